@@ -1,0 +1,3 @@
+//! Runs sqllogictest files against any PostgreSQL server.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Large plans on DataFusion's operators.

@@ -1,0 +1,1 @@
+//! Names and types: from syntax to a logical plan.

@@ -1,0 +1,1 @@
+//! Definitions of databases, tables, indexes and sequences.

@@ -1,0 +1,1 @@
+//! The key space and the row format that every layer shares.

@@ -1,0 +1,1 @@
+//! The threads, sockets and files that run a node.

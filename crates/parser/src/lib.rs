@@ -1,0 +1,1 @@
+//! PostgreSQL's grammar with Weft's clauses.

@@ -1,0 +1,1 @@
+//! Optimisation, index choice and join strategy.

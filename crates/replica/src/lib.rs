@@ -1,0 +1,1 @@
+//! Raft groups, leases, locks and commit, free of I/O.

@@ -1,0 +1,1 @@
+//! One client's statements, transactions and settings.

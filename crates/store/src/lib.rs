@@ -1,0 +1,1 @@
+//! One node's Raft log and multi-version row store.

@@ -1,0 +1,1 @@
+//! Tables and indexes over the key space.

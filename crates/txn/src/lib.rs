@@ -1,0 +1,1 @@
+//! Transactions as a session sees them.

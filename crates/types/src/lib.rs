@@ -1,0 +1,1 @@
+//! SQL types, values and errors.
