@@ -1,1 +1,0 @@
-//! The key space and the row format that every layer shares.

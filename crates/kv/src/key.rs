@@ -1,0 +1,103 @@
+use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
+
+/// A routing key. It starts with a big-endian `u32` family id below `0xff00_0000`; family 0 is the cluster's own.
+pub type Key = SmallVec<[u8; 24]>;
+
+/// Names the rows of one table or index. Ids below [`StorageId::FIRST_FREE`] are the cluster's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StorageId(pub u64);
+
+impl StorageId {
+    pub const FIRST_FREE: StorageId = StorageId(16);
+}
+
+/// The least key above `key`.
+pub fn key_after(key: &[u8]) -> Key {
+    let mut after = Key::from_slice(key);
+    after.push(0);
+    after
+}
+
+/// The least key above all that start with `prefix`.
+pub fn prefix_end(prefix: &[u8]) -> Key {
+    let Some(last) = prefix.iter().rposition(|&byte| byte != 0xff) else { return Span::all().end };
+    let mut end = Key::from_slice(&prefix[..=last]);
+    end[last] += 1;
+    end
+}
+
+/// The keys from `start` up to but not including `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub start: Key,
+    pub end: Key,
+}
+
+impl Span {
+    pub fn new(start: &[u8], end: &[u8]) -> Span {
+        Span { start: Key::from_slice(start), end: Key::from_slice(end) }
+    }
+
+    pub fn all() -> Span {
+        Span { start: Key::new(), end: smallvec![0xff] }
+    }
+
+    pub fn point(key: &[u8]) -> Span {
+        Span { start: Key::from_slice(key), end: key_after(key) }
+    }
+
+    pub fn prefix(prefix: &[u8]) -> Span {
+        Span { start: Key::from_slice(prefix), end: prefix_end(prefix) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.start >= self.end
+    }
+
+    /// Whether `start` is the only key inside.
+    pub fn is_point(&self) -> bool {
+        self.end.split_last() == Some((&0, &self.start[..]))
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        &self.start[..] <= key && key < &self.end[..]
+    }
+
+    pub fn covers(&self, other: &Span) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    pub fn overlaps(&self, other: &Span) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
+    /// The keys in both, which may be none.
+    pub fn intersect(&self, other: &Span) -> Span {
+        Span::new((&self.start).max(&other.start), (&self.end).min(&other.end))
+    }
+
+    /// The least span that covers both.
+    pub fn hull(&self, other: &Span) -> Span {
+        Span::new((&self.start).min(&other.start), (&self.end).max(&other.end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_span_holds_exactly_its_extensions() {
+        let span = Span::prefix(&[1, 0xff]);
+        assert!(span.contains(&[1, 0xff]) && span.contains(&[1, 0xff, 0xff, 7]));
+        assert!(!span.contains(&[1, 0xfe, 0xff]) && !span.contains(&[2]));
+        assert_eq!(Span::prefix(&[]), Span::all());
+    }
+
+    #[test]
+    fn only_a_single_key_is_a_point() {
+        assert!(Span::point(&[4, 2]).is_point());
+        assert!(!Span::prefix(&[4, 2]).is_point());
+    }
+}

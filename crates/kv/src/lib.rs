@@ -1,0 +1,24 @@
+//! Keys, rows and pages: the vocabulary that SQL, transactions and storage share. It knows no SQL types.
+//!
+//! A row is addressed by a [`StorageId`] and a routing [`Key`]. Splits divide keys, whatever their storage, and a
+//! node files rows by storage first. So a parent and its interleaved children share a split, yet a scan of one
+//! storage never steps over the rows of another.
+
+mod key;
+mod page;
+mod page_builder;
+mod row;
+
+pub use key::{Key, Span, StorageId, key_after, prefix_end};
+pub use page::{Column, Page, PageSlice, Values};
+pub use page_builder::PageBuilder;
+pub use row::{Cell, Cells, Columns, Row, RowBuilder};
+
+/// Nanoseconds of cluster time since the Unix epoch.
+pub type Timestamp = u64;
+
+/// A node's number in its cluster, from 1.
+pub type NodeId = u64;
+
+/// A split's number in its cluster, from 1.
+pub type SplitId = u64;
