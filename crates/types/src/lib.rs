@@ -1,1 +1,41 @@
-//! SQL types, values and errors.
+//! SQL types, values and errors, with PostgreSQL's meaning.
+//!
+//! A [`Value`] describes itself, so printing, comparing and encoding one needs no [`Type`]; reading one does.
+//! A value has five outside forms: text and binary for clients, a cell and a key for storage, and an Arrow slot.
+//!
+//! # Invariants
+//! - Keys sort as values do, equal values have one key, and no key is a prefix of another (`keys_sort_as_values_do`).
+//! - Equal values hash alike (`equal_values_hash_alike`).
+//! - Every form but the key gives back the identical value (`forms_give_back_the_value`).
+//! - Cells and keys are on disk: changing their bytes takes a new format version (`stored_bytes_are_fixed`).
+
+pub mod arrow;
+mod blob;
+mod cell;
+mod coerce;
+pub mod datetime;
+mod error;
+mod io;
+mod key;
+mod numeric;
+mod quote;
+mod sql_state;
+mod sql_type;
+mod style;
+#[cfg(test)]
+mod tests;
+mod typmod;
+mod value;
+
+pub use blob::{Blob, Text};
+pub use datetime::{Date, Interval, Time, TimeTz, TimeZone, Timestamp, TimestampTz};
+pub use error::{ErrorFields, Notice, Severity, SqlError, SqlResult};
+pub use io::{NAME_BYTES_MAX, parse_bool, parse_hex, utf8, write_hex};
+pub use key::{KeyOrder, NON_NULL_KEYS, skip_key};
+pub use numeric::{Numeric, Rounding};
+pub use quote::{quote_identifier, quote_literal};
+pub use sql_state::SqlState;
+pub use sql_type::{Category, Oid, Type};
+pub use style::{ByteaOutput, DateOrder, DateStyle, IntervalStyle, Style};
+pub use typmod::{NO_TYPMOD, Typmod};
+pub use value::Value;

@@ -1,0 +1,87 @@
+//! PostgreSQL's binary forms: big-endian, and checked on the way in as strictly as text is.
+
+use crate::{
+    Date, Interval, NAME_BYTES_MAX, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value,
+    sql_error, utf8,
+};
+
+impl Value {
+    pub fn from_binary(ty: Type, mut bytes: &[u8]) -> SqlResult<Value> {
+        let value = read(ty, &mut bytes)?;
+        if !bytes.is_empty() {
+            return Err(sql_error!(INVALID_BINARY_REPRESENTATION, "incorrect binary data format"));
+        }
+        Ok(value)
+    }
+
+    /// Appends the binary form, which for NULL is nothing.
+    pub fn write_binary(&self, out: &mut Vec<u8>) {
+        match self {
+            Value::Null | Value::Void => {}
+            Value::Bool(value) => out.push((*value).into()),
+            Value::Char(value) => out.push(*value),
+            Value::Int2(value) => out.extend(value.to_be_bytes()),
+            Value::Int4(value) | Value::Date(Date(value)) => out.extend(value.to_be_bytes()),
+            Value::Int8(value)
+            | Value::Time(Time(value))
+            | Value::Timestamp(Timestamp(value))
+            | Value::TimestampTz(TimestampTz(value)) => out.extend(value.to_be_bytes()),
+            Value::Oid(value) | Value::Reg(value, _) => out.extend(value.to_be_bytes()),
+            Value::Float4(value) => out.extend(value.to_be_bytes()),
+            Value::Float8(value) => out.extend(value.to_be_bytes()),
+            Value::Numeric(value) => value.write_binary(out),
+            Value::Text(text) | Value::Bpchar(text) => out.extend_from_slice(text.as_bytes()),
+            Value::Bytea(bytes) => out.extend_from_slice(bytes),
+            Value::Uuid(bytes) => out.extend_from_slice(bytes),
+            Value::TimeTz(value) => {
+                out.extend(value.time.0.to_be_bytes());
+                out.extend((-value.offset_seconds).to_be_bytes());
+            }
+            Value::Interval(value) => out.extend(value.to_bits().to_be_bytes()),
+        }
+    }
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> SqlResult<[u8; N]> {
+    let taken = bytes.split_off(..N).and_then(|taken| taken.try_into().ok());
+    taken.ok_or_else(|| sql_error!(PROTOCOL_VIOLATION, "insufficient data left in message"))
+}
+
+fn read(ty: Type, bytes: &mut &[u8]) -> SqlResult<Value> {
+    let int8 = |bytes: &mut &[u8]| take(bytes).map(i64::from_be_bytes);
+    Ok(match ty {
+        Type::Bool => Value::Bool(take(bytes)? != [0]),
+        Type::Char => Value::Char(u8::from_be_bytes(take(bytes)?)),
+        Type::Int2 => i16::from_be_bytes(take(bytes)?).into(),
+        Type::Int4 => i32::from_be_bytes(take(bytes)?).into(),
+        Type::Int8 => int8(bytes)?.into(),
+        Type::Oid => Value::Oid(u32::from_be_bytes(take(bytes)?)),
+        Type::RegClass => take(bytes).map(u32::from_be_bytes).map(|oid| Value::Reg(oid, oid.to_string().into()))?,
+        Type::Float4 => f32::from_be_bytes(take(bytes)?).into(),
+        Type::Float8 => f64::from_be_bytes(take(bytes)?).into(),
+        Type::Numeric => Numeric::read_binary(|| take(bytes).map(u16::from_be_bytes))?.into(),
+        Type::Name if bytes.len() > NAME_BYTES_MAX => return Err(sql_error!(NAME_TOO_LONG, "identifier too long")),
+        Type::Text | Type::Varchar | Type::Name | Type::Unknown => utf8(std::mem::take(bytes))?.into(),
+        Type::Bpchar => Value::Bpchar(utf8(std::mem::take(bytes))?.into()),
+        Type::Bytea => std::mem::take(bytes).into(),
+        Type::Uuid => Value::Uuid(take(bytes)?),
+        Type::Date => match Date(i32::from_be_bytes(take(bytes)?)) {
+            date if date.is_finite() => Date::new(date.0.into())?.into(),
+            infinite => infinite.into(),
+        },
+        Type::Time => Time::new(int8(bytes)?)?.into(),
+        Type::TimeTz => {
+            let time = Time::new(int8(bytes)?)?;
+            TimeTz::new(time, i32::from_be_bytes(take(bytes)?).saturating_neg())?.into()
+        }
+        Type::Timestamp => timestamp(int8(bytes)?)?.into(),
+        Type::TimestampTz => TimestampTz(timestamp(int8(bytes)?)?.0).into(),
+        Type::Interval => Interval::from_bits(u128::from_be_bytes(take(bytes)?)).into(),
+        Type::Void => Value::Void,
+        Type::Any => return Err(SqlError::unsupported("binary input of a pseudo-type")),
+    })
+}
+
+fn timestamp(micros: i64) -> SqlResult<Timestamp> {
+    if Timestamp(micros).is_finite() { Timestamp::new(micros.into()) } else { Ok(Timestamp(micros)) }
+}

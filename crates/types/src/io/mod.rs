@@ -1,0 +1,139 @@
+//! The text and binary forms that clients send and receive.
+
+mod binary;
+mod bytes;
+mod float;
+mod integer;
+
+use std::fmt::Arguments;
+use std::io::Write;
+
+pub use bytes::{parse_hex, write_hex};
+pub(crate) use integer::{split_radix, split_sign, write_integer};
+
+use crate::{
+    Date, Interval, NO_TYPMOD, SqlError, SqlResult, Style, Time, TimeTz, Timestamp, TimestampTz, Type, Typmod, Value,
+    sql_error,
+};
+
+/// The longest identifier.
+pub const NAME_BYTES_MAX: usize = 63;
+
+impl Value {
+    /// Reads the text form of `ty`. A `regclass` is read only as a number, since names need the catalog.
+    pub fn parse(ty: Type, text: &str, style: &Style) -> SqlResult<Value> {
+        Ok(match ty {
+            Type::Bool => Value::Bool(parse_bool(trim(text)).ok_or_else(|| invalid_syntax(ty, text))?),
+            Type::Int2 => Value::Int2(integer::parse(ty, text)?),
+            Type::Int4 => Value::Int4(integer::parse(ty, text)?),
+            Type::Int8 => Value::Int8(integer::parse(ty, text)?),
+            Type::Float4 => Value::Float4(float::parse(ty, text)?),
+            Type::Float8 => Value::Float8(float::parse(ty, text)?),
+            Type::Numeric => Value::Numeric(text.parse()?),
+            Type::Text | Type::Varchar | Type::Unknown => text.into(),
+            Type::Name => text[..text.floor_char_boundary(NAME_BYTES_MAX)].into(),
+            Type::Bpchar => Value::Bpchar(text.into()),
+            Type::Char => Value::Char(bytes::parse_char(text)),
+            Type::Oid => Value::Oid(integer::parse_oid(text)?),
+            Type::RegClass => match text.parse() {
+                Ok(oid) => Value::Reg(oid, text.into()),
+                Err(_) => return Err(SqlError::unsupported("a relation's name as a regclass parameter")),
+            },
+            Type::Bytea => bytes::parse_bytea(text)?.into(),
+            Type::Uuid => Value::Uuid(bytes::parse_uuid(text).ok_or_else(|| invalid_syntax(ty, text))?),
+            Type::Date => Date::parse(text, style)?.into(),
+            Type::Time => Time::parse(text, style)?.into(),
+            Type::TimeTz => TimeTz::parse(text, style)?.into(),
+            Type::Timestamp => Timestamp::parse(text, style)?.into(),
+            Type::TimestampTz => TimestampTz::parse(text, style)?.into(),
+            Type::Interval => Interval::parse(text, NO_TYPMOD, style)?.into(),
+            Type::Void => Value::Void,
+            Type::Any => return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type any")),
+        })
+    }
+
+    /// [`Value::parse`], then [`Value::coerce`]. An interval's modifier also says what `'1'` counts.
+    pub fn parse_as(ty: Type, typmod: Typmod, explicit: bool, text: &str, style: &Style) -> SqlResult<Value> {
+        let value = match ty {
+            Type::Interval => Interval::parse(text, typmod, style)?.into(),
+            _ => Value::parse(ty, text, style)?,
+        };
+        value.coerce(ty, typmod, explicit)
+    }
+
+    /// Appends the text form, which for NULL is nothing.
+    pub fn write_text(&self, style: &Style, out: &mut Vec<u8>) {
+        match self {
+            Value::Null | Value::Void => {}
+            Value::Bool(value) => out.push(if *value { b't' } else { b'f' }),
+            Value::Int2(value) => write_integer(*value, out),
+            Value::Int4(value) => write_integer(*value, out),
+            Value::Int8(value) => write_integer(*value, out),
+            Value::Oid(value) => write_integer(*value, out),
+            Value::Float4(value) => float::write(*value, f32::DIGITS, style, out),
+            Value::Float8(value) => float::write(*value, f64::DIGITS, style, out),
+            Value::Numeric(value) => value.write_text(out),
+            Value::Text(text) | Value::Bpchar(text) | Value::Reg(_, text) => out.extend_from_slice(text.as_bytes()),
+            Value::Char(value) => bytes::write_char(*value, out),
+            Value::Bytea(value) => bytes::write_bytea(value, style.bytea_output, out),
+            Value::Uuid(value) => bytes::write_uuid(value, out),
+            Value::Date(value) => value.write_text(style, out),
+            Value::Time(value) => value.write_text(out),
+            Value::TimeTz(value) => value.write_text(out),
+            Value::Timestamp(value) => value.write_text(style, out),
+            Value::TimestampTz(value) => value.write_text(style, out),
+            Value::Interval(value) => value.write_text(style.interval_style, out),
+        }
+    }
+
+    pub fn to_text(&self, style: &Style) -> String {
+        let mut out = Vec::new();
+        self.write_text(style, &mut out);
+        String::from_utf8(out).expect("text forms are UTF-8")
+    }
+}
+
+/// Checks that bytes from a client are text: UTF-8 with no zero byte.
+#[inline]
+pub fn utf8(bytes: &[u8]) -> SqlResult<&str> {
+    match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {
+        (Ok(text), None) => Ok(text),
+        (text, zero) => {
+            let bad = text.map_or_else(|error| error.valid_up_to(), str::len).min(zero.unwrap_or(usize::MAX));
+            Err(invalid_encoding(&bytes[bad..]))
+        }
+    }
+}
+
+#[cold]
+fn invalid_encoding(rest: &[u8]) -> SqlError {
+    let length = match rest[0].leading_ones() {
+        ones @ 2..=4 => ones as usize,
+        _ => 1,
+    };
+    let shown: Vec<_> = rest.iter().take(length).map(|byte| format!("0x{byte:02x}")).collect();
+    sql_error!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": {}", shown.join(" "))
+}
+
+/// Reads `1`, `0` or an unambiguous start of `true`, `false`, `yes`, `no`, `on` or `off`.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    let starts = |word: &&str| word.get(..text.len()).is_some_and(|start| start.eq_ignore_ascii_case(text));
+    match (["true", "yes", "on", "1"].iter().any(starts), ["false", "no", "off", "0"].iter().any(starts)) {
+        (true, false) => Some(true),
+        (false, true) => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_ascii_whitespace() || c == '\x0b')
+}
+
+#[cold]
+pub(crate) fn invalid_syntax(ty: Type, text: &str) -> SqlError {
+    sql_error!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type {ty}: \"{text}\"")
+}
+
+pub(crate) fn write_formatted(out: &mut impl Write, arguments: Arguments<'_>) {
+    out.write_fmt(arguments).expect("writing to memory succeeds");
+}

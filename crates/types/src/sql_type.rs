@@ -1,0 +1,186 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{SqlError, sql_error};
+
+pub type Oid = u32;
+
+/// The group within which types convert to one another when an overload is chosen: `pg_type.typcategory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Category {
+    Array,
+    Boolean,
+    DateTime,
+    Internal,
+    Numeric,
+    Pseudo,
+    String,
+    Timespan,
+    Unknown,
+    User,
+}
+
+macro_rules! types {
+    ($($(#[$doc:meta])* $variant:ident: $oid:literal, $name:literal, $display:literal, $length:literal, $category:ident;)*) => {
+        /// A SQL type, without its modifier.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(into = "Oid", try_from = "Oid")]
+        #[non_exhaustive]
+        pub enum Type {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Type {
+            pub const ALL: &[Type] = &[$(Type::$variant),*];
+
+            #[inline]
+            pub fn oid(self) -> Oid {
+                match self {
+                    $(Type::$variant => $oid,)*
+                }
+            }
+
+            pub fn from_oid(oid: Oid) -> Option<Type> {
+                match oid {
+                    $($oid => Some(Type::$variant),)*
+                    _ => None,
+                }
+            }
+
+            /// `pg_type.typname`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Type::$variant => $name,)*
+                }
+            }
+
+            pub fn from_name(name: &str) -> Option<Type> {
+                match name {
+                    $($name => Some(Type::$variant),)*
+                    _ => None,
+                }
+            }
+
+            /// The name in messages.
+            pub fn sql_name(self) -> &'static str {
+                match self {
+                    $(Type::$variant => $display,)*
+                }
+            }
+
+            /// `pg_type.typlen`.
+            #[inline]
+            pub fn length(self) -> i16 {
+                match self {
+                    $(Type::$variant => $length,)*
+                }
+            }
+
+            pub fn category(self) -> Category {
+                match self {
+                    $(Type::$variant => Category::$category,)*
+                }
+            }
+        }
+    };
+}
+
+types! {
+    Bool: 16, "bool", "boolean", 1, Boolean;
+    Bytea: 17, "bytea", "bytea", -1, User;
+    /// The one-byte `"char"` of the system catalog.
+    Char: 18, "char", "\"char\"", 1, Internal;
+    Name: 19, "name", "name", 64, String;
+    Int8: 20, "int8", "bigint", 8, Numeric;
+    Int2: 21, "int2", "smallint", 2, Numeric;
+    Int4: 23, "int4", "integer", 4, Numeric;
+    Text: 25, "text", "text", -1, String;
+    Oid: 26, "oid", "oid", 4, Numeric;
+    Float4: 700, "float4", "real", 4, Numeric;
+    Float8: 701, "float8", "double precision", 8, Numeric;
+    /// A string literal or parameter whose type its context has yet to settle.
+    Unknown: 705, "unknown", "unknown", -2, Unknown;
+    /// `char(n)`: padded with spaces, which comparisons ignore.
+    Bpchar: 1042, "bpchar", "character", -1, String;
+    Varchar: 1043, "varchar", "character varying", -1, String;
+    Date: 1082, "date", "date", 4, DateTime;
+    Time: 1083, "time", "time without time zone", 8, DateTime;
+    Timestamp: 1114, "timestamp", "timestamp without time zone", 8, DateTime;
+    TimestampTz: 1184, "timestamptz", "timestamp with time zone", 8, DateTime;
+    Interval: 1186, "interval", "interval", 16, Timespan;
+    TimeTz: 1266, "timetz", "time with time zone", 12, DateTime;
+    Numeric: 1700, "numeric", "numeric", -1, Numeric;
+    RegClass: 2205, "regclass", "regclass", 4, Numeric;
+    /// In a signature, an argument of any type, passed as it is.
+    Any: 2276, "any", "\"any\"", 4, Pseudo;
+    Void: 2278, "void", "void", 4, Pseudo;
+    Uuid: 2950, "uuid", "uuid", 16, User;
+}
+
+impl Type {
+    /// Whether overload resolution favours this type within its category.
+    pub fn is_preferred(self) -> bool {
+        matches!(self, Type::Bool | Type::Text | Type::Oid | Type::Float8 | Type::TimestampTz | Type::Interval)
+    }
+
+    #[inline]
+    pub fn is_integer(self) -> bool {
+        matches!(self, Type::Int2 | Type::Int4 | Type::Int8)
+    }
+
+    /// Whether a column may have this type. A `regclass` value holds a name, which a rename would leave stale.
+    pub fn is_storable(self) -> bool {
+        self.is_ordered() && self != Type::RegClass
+    }
+
+    /// Whether values have `=` and `<`, and so can be keys, sorted and grouped.
+    pub fn is_ordered(self) -> bool {
+        !matches!(self.category(), Category::Pseudo | Category::Unknown)
+    }
+
+    /// Whether equal values are identical, so that a key gives back the value and Arrow compares it rightly.
+    #[inline]
+    pub fn has_exact_key(self) -> bool {
+        use Type::*;
+        !matches!(self, Numeric | Float4 | Float8 | Bpchar | Interval | RegClass)
+    }
+
+    /// Whether reading text of this type depends on settings or on the time.
+    pub fn has_stable_input(self) -> bool {
+        matches!(self.category(), Category::DateTime | Category::Timespan)
+    }
+
+    /// The error for a result that does not fit in this type.
+    #[cold]
+    pub fn out_of_range(self) -> SqlError {
+        match self {
+            Type::Timestamp | Type::TimestampTz => sql_error!(DATETIME_FIELD_OVERFLOW, "timestamp out of range"),
+            Type::Time | Type::TimeTz => sql_error!(DATETIME_FIELD_OVERFLOW, "time out of range"),
+            Type::Date | Type::Interval => sql_error!(DATETIME_FIELD_OVERFLOW, "{self} out of range"),
+            Type::Numeric => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format"),
+            Type::Oid => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "OID out of range"),
+            _ => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "{self} out of range"),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.sql_name())
+    }
+}
+
+impl From<Type> for Oid {
+    fn from(ty: Type) -> Oid {
+        ty.oid()
+    }
+}
+
+impl TryFrom<Oid> for Type {
+    type Error = SqlError;
+
+    fn try_from(oid: Oid) -> Result<Type, SqlError> {
+        Type::from_oid(oid).ok_or_else(|| SqlError::unsupported(format_args!("the type with OID {oid}")))
+    }
+}

@@ -1,0 +1,224 @@
+use std::hash::{BuildHasher, RandomState};
+
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use weft_kv::{Columns, Key, PageBuilder, PageSlice, RowBuilder};
+
+use crate::*;
+
+fn stored_types() -> impl Iterator<Item = Type> {
+    Type::ALL.iter().copied().filter(|ty| ty.is_storable())
+}
+
+fn parse(ty: Type, text: &str) -> Value {
+    Value::parse(ty, text, &Style::default()).unwrap()
+}
+
+/// An integer of random length, so that small and extreme ones are both common.
+fn integer(rng: &mut SmallRng) -> i64 {
+    rng.random::<i64>() >> rng.random_range(0..64)
+}
+
+fn string(rng: &mut SmallRng, alphabet: &[char], length_max: usize) -> String {
+    (0..rng.random_range(0..=length_max)).map(|_| *alphabet.choose(rng).unwrap()).collect()
+}
+
+fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
+    let (n, length) = (integer(rng), *[2, 4, 50].choose(rng).unwrap());
+    let special = ["NaN", "Infinity", "-Infinity", "0", "-0"].choose(rng).filter(|_| rng.random_ratio(1, 6));
+    let time = Time(n.rem_euclid(datetime::DAY));
+    match ty {
+        _ if rng.random_ratio(1, 12) => Value::Null,
+        Type::Float4 | Type::Float8 | Type::Numeric if special.is_some() => parse(ty, special.unwrap()),
+        Type::Bool => (n > 0).into(),
+        Type::Char => Value::Char(n as u8),
+        Type::Int2 => (n as i16).into(),
+        Type::Int4 => (n as i32).into(),
+        Type::Int8 => n.into(),
+        Type::Oid => Value::Oid(n as u32),
+        Type::Float4 => (n as f32 / integer(rng).max(1) as f32).into(),
+        Type::Float8 => (n as f64 / integer(rng).max(1) as f64).into(),
+        Type::Numeric => {
+            let [whole, fraction] = [(); 2].map(|()| string(rng, &['0', '0', '1', '9'], length));
+            parse(ty, &format!("{}0{whole}.{fraction}", if n < 0 { "-" } else { "" }))
+        }
+        Type::Bytea => string(rng, &['\0', '\x01', '\x02', '\\', 'é'], length).into_bytes().into(),
+        Type::Uuid => Value::Uuid(rng.random()),
+        Type::Date => Date((n % 2_000_000) as i32).into(),
+        Type::Time => time.into(),
+        Type::TimeTz => TimeTz { time, offset_seconds: rng.random_range(-2..3) * 1800 }.into(),
+        Type::Timestamp => Timestamp(n / 64).into(),
+        Type::TimestampTz => TimestampTz(n / 64).into(),
+        Type::Interval => {
+            Interval { months: rng.random_range(-14..14), days: rng.random_range(-2..3) * 30, micros: n / 2 }.into()
+        }
+        _ => parse(ty, &string(rng, &[' ', '\x01', 'a', 'é'], length)),
+    }
+}
+
+fn for_each_sample(check: impl Fn(Type, &[Value])) {
+    for ty in stored_types() {
+        let mut rng = SmallRng::seed_from_u64(ty.oid().into());
+        check(ty, &(0..90).map(|_| random_value(ty, &mut rng)).collect::<Vec<_>>());
+    }
+}
+
+fn key_of(value: &Value, order: KeyOrder) -> Key {
+    let mut key = Key::new();
+    value.write_key(order, &mut key);
+    key
+}
+
+#[test]
+fn keys_sort_as_values_do() {
+    for_each_sample(|ty, values| {
+        for (descending, nulls_first) in [(false, false), (false, true), (true, false), (true, true)] {
+            let order = KeyOrder { descending, nulls_first };
+            let keys: Vec<_> = values.iter().map(|value| key_of(value, order)).collect();
+            for (a, a_key) in values.iter().zip(&keys) {
+                let followed = [a_key, &b"rest"[..]].concat();
+                let mut rest = &followed[..];
+                let decoded = Value::read_key(ty, order, &mut rest).unwrap();
+                assert_eq!((&decoded, rest), (a, &b"rest"[..]));
+                assert!(decoded.is_identical(a) || !ty.has_exact_key(), "{a:?}");
+                assert_eq!(NON_NULL_KEYS.contains(&a_key[0]), !a.is_null());
+                for (b, b_key) in values.iter().zip(&keys) {
+                    assert_eq!(a_key.cmp(b_key), order.compare(a, b), "{a:?} and {b:?}");
+                    assert_eq!(a_key.starts_with(b_key), a == b, "{a:?} and {b:?}");
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn equal_values_hash_alike() {
+    let hasher = RandomState::new();
+    for (a, b) in [
+        (Value::Int2(-7), Value::Int8(-7)),
+        (Value::Float4(0.0), Value::Float8(-0.0)),
+        (Value::Float8(f64::NAN), Value::Float8(-f64::NAN)),
+        (parse(Type::Numeric, "10"), parse(Type::Numeric, &format!("10.{}", "0".repeat(60)))),
+        (parse(Type::Bpchar, "a"), parse(Type::Bpchar, "a  ")),
+        (parse(Type::Interval, "1 mon"), parse(Type::Interval, "29 days 24:00")),
+    ] {
+        assert!(a == b && !a.is_identical(&b), "{a:?} and {b:?}");
+        assert_eq!(hasher.hash_one(&a), hasher.hash_one(&b), "{a:?}");
+        assert_eq!(key_of(&a, KeyOrder::ASC), key_of(&b, KeyOrder::ASC), "{a:?}");
+    }
+}
+
+#[test]
+fn forms_give_back_the_value() {
+    let zone = TimeZone::named("Asia/Kathmandu").unwrap();
+    let styles = [
+        Style { time_zone: zone, interval_style: IntervalStyle::Iso8601, ..Style::default() },
+        Style { date_style: DateStyle::Postgres, interval_style: IntervalStyle::PostgresVerbose, ..Style::default() },
+        Style { date_style: DateStyle::German, date_order: DateOrder::Dmy, ..Style::default() },
+        Style { bytea_output: ByteaOutput::Escape, interval_style: IntervalStyle::SqlStandard, ..Style::default() },
+    ];
+    for_each_sample(|ty, values| {
+        for value in values.iter().filter(|value| !value.is_null()) {
+            let mut binary = Vec::new();
+            value.write_binary(&mut binary);
+            let forms = [
+                Value::from_binary(ty, &binary),
+                value.with_cell(|cell| Value::from_cell(ty, cell)),
+                Ok(postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()),
+            ];
+            let texts = styles.iter().map(|style| Value::parse(ty, &value.to_text(style), style));
+            for (form, back) in forms.into_iter().chain(texts).enumerate() {
+                assert!(back.as_ref().is_ok_and(|back| back.is_identical(value)), "form {form}: {value} gave {back:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn pages_become_arrays() {
+    for_each_sample(|ty, values| {
+        let (mut page, mut row) = (PageBuilder::new(Columns::ALL), RowBuilder::default());
+        for (index, value) in values.iter().enumerate() {
+            [value, &values[1], &Value::Null].into_iter().for_each(|value| value.push_cell(&mut row));
+            page.push(&[index as u8], 0, Some(&row.finish()));
+        }
+        let slice = PageSlice { page: page.finish(), rows: 11..70 };
+        let nulls = vec![Value::Null; 59];
+        for (slot, expected) in [&values[11..70], &vec![values[1].clone(); 59], &nulls, &nulls].iter().enumerate() {
+            let array = arrow::from_page(ty, &slice, slot).unwrap();
+            assert_eq!(&array, &arrow::to_array(ty, *expected), "{ty}");
+            for (row, value) in expected.iter().enumerate() {
+                assert!(arrow::value_at(ty, &array, row).unwrap().is_identical(value), "{value:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn stored_bytes_are_fixed() {
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    for (ty, text, cell, key) in [
+        (Type::Bool, "t", "01", "8101"),
+        (Type::Int4, "0", "00000000", "80"),
+        (Type::Int4, "258", "02010000", "820102"),
+        (Type::Int8, "-2", "feffffffffffffff", "7efe"),
+        (Type::Float8, "1", "000000000000f03f", "80bff0000000000000"),
+        (Type::Numeric, "12.50", "02e2040000000000", "818000020d3300"),
+        (Type::Numeric, "NaN", "83", "83"),
+        (Type::Bpchar, "a ", "6120", "806100"),
+        (Type::Bytea, "\\x0001ff", "0001ff", "8001010102ff00"),
+        (Type::Date, "2000-01-02", "01000000", "8101"),
+    ] {
+        let value = parse(ty, text);
+        assert_eq!((&*value.with_cell(|cell| hex(cell.unwrap())), &*hex(&key_of(&value, KeyOrder::ASC))), (cell, key));
+    }
+}
+
+#[test]
+fn random_input_is_read_or_refused() {
+    let pieces = [
+        "0",
+        "1",
+        "12",
+        "366",
+        "2024",
+        "040506",
+        "99999999999",
+        "9223372036854775807",
+        "-",
+        "+",
+        ".",
+        ":",
+        "/",
+        " ",
+        " ",
+        "e",
+        "_",
+        "T",
+        "P",
+        "Y",
+        "j",
+        "jan",
+        "bc",
+        "pm",
+        "days",
+        "ago",
+        "utc",
+        "0x",
+        "é",
+        "\\",
+        "infinity",
+    ];
+    let mut rng = SmallRng::seed_from_u64(1);
+    for _ in 0..4000 {
+        let text: String = (0..rng.random_range(0..8)).map(|_| *pieces.choose(&mut rng).unwrap()).collect();
+        let bytes: Vec<u8> =
+            (0..rng.random_range(0..5) * 4).map(|_| integer(&mut rng) as u8 & rng.random::<u8>()).collect();
+        for ty in stored_types() {
+            for value in [Value::parse(ty, &text, &Style::default()), Value::from_binary(ty, &bytes)].iter().flatten() {
+                assert_eq!(&parse(ty, &value.to_string()), value, "{text:?} or {bytes:?} as {ty}");
+            }
+        }
+    }
+}
