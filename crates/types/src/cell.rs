@@ -3,7 +3,7 @@
 
 use weft_kv::RowBuilder;
 
-use crate::{Date, Interval, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
+use crate::{Array, Date, Interval, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
 
 impl Value {
     /// Lends the value's cell, or `None` for NULL, to `consume`.
@@ -19,6 +19,7 @@ impl Value {
             Value::Text(text) | Value::Bpchar(text) => return consume(Some(text.as_bytes())),
             Value::Bytea(bytes) => return consume(Some(bytes)),
             Value::Reg(oid, name) => return consume(Some(&[&oid.to_le_bytes(), name.as_bytes()].concat())),
+            Value::Array(array) => return consume(Some(array.to_cell().as_bytes())),
             Value::Numeric(number) => match number.short_cell() {
                 Some(cell) => fixed(&cell),
                 None => return consume(Some(&number.long_cell())),
@@ -86,6 +87,7 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::Timestamp => Value::Timestamp(Timestamp(int8()?)),
         Type::TimestampTz => Value::TimestampTz(TimestampTz(int8()?)),
         Type::Interval => Value::Interval(Interval::from_bits(u128::from_le_bytes(bytes.try_into().ok()?))),
-        Type::Void | Type::Any => Value::Void,
+        Type::Array(element) => Array::from_cell(element.ty(), bytes)?.into(),
+        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => Value::Void,
     })
 }

@@ -7,6 +7,7 @@
 //! | Float, UUID, interval, timetz | `80`, then a fixed number of bytes |
 //! | String | `80`, the bytes with `00` as `01 01` and `01` as `01 02`, then `00` |
 //! | Numeric | a byte for its class; if finite and not zero, an exponent and pairs of digits, then `00` |
+//! | Array | `80`, the keys of its elements, `00`, then its dimensions as integers |
 //!
 //! A descending column inverts every byte of a value that is not NULL.
 
@@ -19,7 +20,7 @@ use weft_kv::Key;
 
 use crate::cell::damaged;
 use crate::value::{float_from_rank, float_rank};
-use crate::{Date, Interval, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
+use crate::{Array, Date, Interval, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
 
 const NULL_FIRST: u8 = 0x01;
 const NULL_LAST: u8 = 0xfe;
@@ -71,6 +72,10 @@ impl Value {
             Value::Uuid(bytes) => write_fixed(bytes, key),
             Value::TimeTz(value) => write_fixed(&value.to_sortable_bytes(), key),
             Value::Interval(value) => write_fixed(&(value.span() ^ i128::MIN).to_be_bytes(), key),
+            Value::Array(array) => {
+                key.push(PRESENT);
+                array.write_key(key);
+            }
             Value::Void => write_fixed(&[], key),
         }
         if order.descending {
@@ -132,11 +137,12 @@ fn take<'a>(ty: Type, order: KeyOrder, key: &mut &'a [u8]) -> SqlResult<&'a [u8]
 }
 
 #[inline]
-fn encoded_length(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
+pub(crate) fn encoded_length(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
     let first = key.first()? ^ mask;
     Some(match ty {
         _ if matches!(first, NULL_FIRST | NULL_LAST) => 1,
-        Type::Void | Type::Any => 1,
+        Type::Array(element) => Array::key_length(element.ty(), mask, key)?,
+        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => 1,
         Type::Float4 | Type::Float8 => 9,
         Type::TimeTz => 13,
         Type::Uuid | Type::Interval => 17,
@@ -179,7 +185,8 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::Interval => Value::Interval(Interval::from_span(i128::from_be_bytes(body.try_into().ok()?) ^ i128::MIN)?),
         Type::TimeTz => Value::TimeTz(TimeTz::from_sortable_bytes(body.try_into().ok()?)),
         Type::Uuid => Value::Uuid(body.try_into().ok()?),
-        Type::Void | Type::Any => Value::Void,
+        Type::Array(element) => Array::from_key(element.ty(), body)?.into(),
+        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => Value::Void,
         Type::Text | Type::Varchar | Type::Name | Type::Unknown | Type::Bpchar | Type::Bytea => {
             return decode_string(ty, body.split_last()?.1);
         }

@@ -9,6 +9,7 @@
 //! - Every form but the key gives back the identical value (`forms_give_back_the_value`).
 //! - Cells and keys are on disk: changing their bytes takes a new format version (`stored_bytes_are_fixed`).
 
+mod array;
 pub mod arrow;
 mod blob;
 mod cell;
@@ -27,15 +28,16 @@ mod tests;
 mod typmod;
 mod value;
 
+pub use array::{Array, Dimension};
 pub use blob::{Blob, Text};
 pub use datetime::{Date, Interval, Time, TimeTz, TimeZone, Timestamp, TimestampTz};
 pub use error::{ErrorFields, Notice, Severity, SqlError, SqlResult};
-pub use io::{NAME_BYTES_MAX, parse_bool, parse_hex, utf8, write_hex};
+pub use io::{NAME_BYTES_MAX, parse_bool, parse_hex, utf8, with_length_prefix, write_hex};
 pub use key::{KeyOrder, NON_NULL_KEYS, skip_key};
 pub use numeric::{Numeric, Rounding};
 pub use quote::{quote_identifier, quote_literal};
 pub use sql_state::SqlState;
-pub use sql_type::{Category, Oid, Type};
+pub use sql_type::{Category, Element, Oid, Type};
 pub use style::{ByteaOutput, DateOrder, DateStyle, IntervalStyle, Style};
 pub use typmod::{NO_TYPMOD, Typmod};
 pub use value::Value;

@@ -8,7 +8,7 @@ use weft_kv::{Columns, Key, PageBuilder, PageSlice, RowBuilder};
 use crate::*;
 
 fn stored_types() -> impl Iterator<Item = Type> {
-    Type::ALL.iter().copied().filter(|ty| ty.is_storable())
+    Type::SCALARS.iter().flat_map(|&ty| [Some(ty), ty.array()]).flatten().filter(|ty| ty.is_storable())
 }
 
 fn parse(ty: Type, text: &str) -> Value {
@@ -31,6 +31,12 @@ fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
     match ty {
         _ if rng.random_ratio(1, 12) => Value::Null,
         Type::Float4 | Type::Float8 | Type::Numeric if special.is_some() => parse(ty, special.unwrap()),
+        Type::Array(element) => {
+            let dimension = |_| Dimension { lower: rng.random_range(0..2), length: rng.random_range(1..3) };
+            let dimensions: Vec<_> = (0..n.rem_euclid(3)).map(dimension).collect();
+            let values = (0..Array::capacity(&dimensions).unwrap()).map(|_| random_value(element.ty(), rng)).collect();
+            Array::with_dimensions(element.ty(), dimensions, values).unwrap().into()
+        }
         Type::Bool => (n > 0).into(),
         Type::Char => Value::Char(n as u8),
         Type::Int2 => (n as i16).into(),
@@ -209,6 +215,11 @@ fn random_input_is_read_or_refused() {
         "é",
         "\\",
         "infinity",
+        "{",
+        "}",
+        ",",
+        "\"",
+        "[1]=",
     ];
     let mut rng = SmallRng::seed_from_u64(1);
     for _ in 0..4000 {

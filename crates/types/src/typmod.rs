@@ -51,12 +51,13 @@ pub(crate) fn interval_precision(typmod: Typmod) -> Option<i32> {
 impl Type {
     pub fn has_typmod(self) -> bool {
         use Type::*;
-        matches!(self, Varchar | Bpchar | Numeric | Time | TimeTz | Timestamp | TimestampTz | Interval)
+        matches!(self.scalar(), Varchar | Bpchar | Numeric | Time | TimeTz | Timestamp | TimestampTz | Interval)
     }
 
     /// Checks and packs the modifiers written after a type's name.
     pub fn typmod(self, modifiers: &[i32]) -> SqlResult<Typmod> {
         match (self, modifiers) {
+            (Type::Array(element), _) => element.ty().typmod(modifiers),
             (_, []) | (Type::Interval, [field::ALL]) => Ok(NO_TYPMOD),
             _ if !self.has_typmod() => {
                 Err(sql_error!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name()))
@@ -87,6 +88,7 @@ impl Type {
     pub fn format(self, typmod: Typmod) -> String {
         let name = self.sql_name();
         match self {
+            Type::Array(element) => element.ty().format(typmod) + "[]",
             Type::Bpchar if typmod < 0 => self.name().into(),
             _ if typmod < 0 || !self.has_typmod() => name.into(),
             Type::Varchar | Type::Bpchar => format!("{name}({})", length(typmod)),

@@ -1,10 +1,11 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Blob, Date, Interval, Numeric, Oid, Style, Text, Time, TimeTz, Timestamp, TimestampTz, Type};
+use crate::{Array, Blob, Date, Interval, Numeric, Oid, Style, Text, Time, TimeTz, Timestamp, TimestampTz, Type};
 
 /// A SQL value.
 ///
@@ -37,6 +38,7 @@ pub enum Value {
     Timestamp(Timestamp),
     TimestampTz(TimestampTz),
     Interval(Interval),
+    Array(Arc<Array>),
     Void,
 }
 
@@ -107,6 +109,7 @@ impl Value {
             Value::Timestamp(_) => Type::Timestamp,
             Value::TimestampTz(_) => Type::TimestampTz,
             Value::Interval(_) => Type::Interval,
+            Value::Array(array) => array.ty(),
             Value::Void => Type::Void,
         }
     }
@@ -121,6 +124,7 @@ impl Value {
             Value::Text(text) | Value::Bpchar(text) | Value::Reg(_, text) => text.heap_bytes(),
             Value::Bytea(bytes) => bytes.heap_bytes(),
             Value::Numeric(number) => number.heap_bytes(),
+            Value::Array(array) => array.values().iter().map(|value| size_of::<Value>() + value.heap_bytes()).sum(),
             _ => 0,
         }
     }
@@ -168,6 +172,7 @@ impl Ord for Value {
             (Value::Timestamp(a), Value::Timestamp(b)) => a.cmp(b),
             (Value::TimestampTz(a), Value::TimestampTz(b)) => a.cmp(b),
             (Value::Interval(a), Value::Interval(b)) => a.cmp(b),
+            (Value::Array(a), Value::Array(b)) => a.cmp(b),
             _ => self.compare_mixed(other),
         }
     }
@@ -210,6 +215,7 @@ impl Hash for Value {
             Value::Timestamp(value) => value.hash(state),
             Value::TimestampTz(value) => value.hash(state),
             Value::Interval(value) => value.hash(state),
+            Value::Array(value) => value.values().hash(state),
         }
     }
 }
@@ -265,6 +271,7 @@ conversions! {
     Timestamp => Timestamp,
     TimestampTz => TimestampTz,
     Interval => Interval,
+    Array => Array,
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -328,7 +328,7 @@ impl Slots {
             Some(Zone::Named(zone)) if !zone.is_fixed() => return Err(Problem::Syntax),
             _ => style.now.local(&style.time_zone).date().0.into(),
         };
-        Ok(TimeTz { time: Time(micros), offset_seconds: self.offset(days, micros, style) })
+        TimeTz::new(Time(micros), self.offset(days, micros, style)).map_err(|_| Problem::OffsetRange)
     }
 }
 

@@ -1,8 +1,8 @@
 //! PostgreSQL's binary forms: big-endian, and checked on the way in as strictly as text is.
 
 use crate::{
-    Date, Interval, NAME_BYTES_MAX, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value,
-    sql_error, utf8,
+    Array, Date, Dimension, Interval, NAME_BYTES_MAX, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type,
+    Value, sql_error, utf8,
 };
 
 impl Value {
@@ -37,6 +37,7 @@ impl Value {
                 out.extend(value.time.0.to_be_bytes());
                 out.extend((-value.offset_seconds).to_be_bytes());
             }
+            Value::Array(array) => write_array(array, out),
             Value::Interval(value) => out.extend(value.to_bits().to_be_bytes()),
         }
     }
@@ -78,10 +79,56 @@ fn read(ty: Type, bytes: &mut &[u8]) -> SqlResult<Value> {
         Type::TimestampTz => TimestampTz(timestamp(int8(bytes)?)?.0).into(),
         Type::Interval => Interval::from_bits(u128::from_be_bytes(take(bytes)?)).into(),
         Type::Void => Value::Void,
-        Type::Any => return Err(SqlError::unsupported("binary input of a pseudo-type")),
+        Type::Array(element) => read_array(element.ty(), bytes)?.into(),
+        Type::Any | Type::AnyArray | Type::AnyElement => return Err(super::pseudo_type(ty)),
     })
 }
 
 fn timestamp(micros: i64) -> SqlResult<Timestamp> {
     if Timestamp(micros).is_finite() { Timestamp::new(micros.into()) } else { Ok(Timestamp(micros)) }
+}
+
+/// Appends a value as the protocol frames it: its length, which is -1 for NULL, then what `write` appends.
+#[inline]
+pub fn with_length_prefix(value: &Value, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend((-1i32).to_be_bytes());
+    if !value.is_null() {
+        write(out);
+        let length = (out.len() - start - 4) as u32;
+        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    }
+}
+
+fn write_array(array: &Array, out: &mut Vec<u8>) {
+    let has_null = array.values().iter().any(Value::is_null);
+    let header = [array.dimensions().len() as i32, has_null.into(), array.element().oid().cast_signed()];
+    let dimensions = array.dimensions().iter().flat_map(|dimension| [dimension.length, dimension.lower]);
+    out.extend(header.into_iter().chain(dimensions).flat_map(i32::to_be_bytes));
+    for value in array.values() {
+        with_length_prefix(value, out, |out| value.write_binary(out));
+    }
+}
+
+fn read_array(element: Type, bytes: &mut &[u8]) -> SqlResult<Array> {
+    let int4 = |bytes: &mut &[u8]| take(bytes).map(i32::from_be_bytes);
+    let (rank, _has_null, oid) = (int4(bytes)?, int4(bytes)?, int4(bytes)?.cast_unsigned());
+    if oid != element.oid() {
+        let expected = element.oid();
+        let message = format!("binary data has array element type {oid} instead of expected {expected} ({element})");
+        return Err(sql_error!(DATATYPE_MISMATCH, "{message}"));
+    }
+    let invalid = || sql_error!(INVALID_BINARY_REPRESENTATION, "invalid number of dimensions: {rank}");
+    let dimension = |_| Ok(Dimension { length: int4(bytes)?, lower: int4(bytes)? });
+    let dimensions = (0..u32::try_from(rank).map_err(|_| invalid())?).map(dimension).collect::<SqlResult<Vec<_>>>()?;
+    let value = |_| {
+        let length = match int4(bytes)? {
+            -1 => return Ok(Value::Null),
+            length => length.cast_unsigned() as usize,
+        };
+        let missing = || sql_error!(INVALID_BINARY_REPRESENTATION, "insufficient data left in message");
+        Value::from_binary(element, bytes.split_off(..length).ok_or_else(missing)?)
+    };
+    let values = (0..Array::capacity(&dimensions)?).map(value).collect::<SqlResult<_>>()?;
+    Array::with_dimensions(element, dimensions, values)
 }

@@ -1,5 +1,6 @@
 //! The text and binary forms that clients send and receive.
 
+mod array;
 mod binary;
 mod bytes;
 mod float;
@@ -8,6 +9,7 @@ mod integer;
 use std::fmt::Arguments;
 use std::io::Write;
 
+pub use binary::with_length_prefix;
 pub use bytes::{parse_hex, write_hex};
 pub(crate) use integer::{split_radix, split_sign, write_integer};
 
@@ -48,7 +50,8 @@ impl Value {
             Type::TimestampTz => TimestampTz::parse(text, style)?.into(),
             Type::Interval => Interval::parse(text, NO_TYPMOD, style)?.into(),
             Type::Void => Value::Void,
-            Type::Any => return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type any")),
+            Type::Array(element) => array::parse(element.ty(), text, style)?.into(),
+            Type::Any | Type::AnyArray | Type::AnyElement => return Err(pseudo_type(ty)),
         })
     }
 
@@ -82,6 +85,7 @@ impl Value {
             Value::TimeTz(value) => value.write_text(out),
             Value::Timestamp(value) => value.write_text(style, out),
             Value::TimestampTz(value) => value.write_text(style, out),
+            Value::Array(value) => array::write_text(value, style, out),
             Value::Interval(value) => value.write_text(style.interval_style, out),
         }
     }
@@ -126,12 +130,20 @@ pub fn parse_bool(text: &str) -> Option<bool> {
 }
 
 pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_ascii_whitespace() || c == '\x0b')
+    text.trim_matches(is_space)
+}
+
+fn is_space(c: char) -> bool {
+    c.is_ascii_whitespace() || c == '\x0b'
 }
 
 #[cold]
 pub(crate) fn invalid_syntax(ty: Type, text: &str) -> SqlError {
     sql_error!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type {ty}: \"{text}\"")
+}
+
+fn pseudo_type(ty: Type) -> SqlError {
+    sql_error!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", ty.name())
 }
 
 pub(crate) fn write_formatted(out: &mut impl Write, arguments: Arguments<'_>) {
