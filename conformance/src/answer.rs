@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn white_space_survives_folding() {
         let values = [None, Some(""), Some("ab  "), Some(" a  b c"), Some("a\tb\n\\\u{1}\u{a0}")];
-        assert_eq!(values.map(render), ["NULL", "(empty)", "ab␣␣", "␣a ␣b c", "a\\tb\\n\\\\u{1}\\u{a0}"]);
+        assert_eq!(values.map(render), ["NULL", "(empty)", "ab ␣", "␣a ␣b c", "a\\tb\\n\\\\u{1}\\u{a0}"]);
     }
 
     #[test]

@@ -1,0 +1,197 @@
+use weft_parser::{NodeEnum, OptionList, OptionValue, ast, name_parts};
+use weft_types::{SqlError, SqlResult, sql_error};
+
+use crate::charset::Charset;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    From,
+    To,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Text,
+    Csv,
+    Binary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Header {
+    Absent,
+    Present,
+    /// Present, and must name the columns.
+    Matching,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    pub name: String,
+    pub force_quote: bool,
+    pub force_null: bool,
+    pub force_not_null: bool,
+}
+
+/// The checked options of one `COPY`.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) format: Format,
+    pub(crate) delimiter: u8,
+    pub(crate) quote: u8,
+    pub(crate) escape: u8,
+    pub(crate) null: String,
+    pub(crate) header: Header,
+    pub(crate) charset: Charset,
+    pub(crate) columns: Vec<Column>,
+}
+
+impl Options {
+    /// `columns` are the names of the columns that are copied.
+    pub fn new(options: &[ast::Node], direction: Direction, columns: &[String]) -> SqlResult<Options> {
+        let given = options.distinct_options()?;
+        let format = given.iter().find(|option| option.defname == "format").map_or(Ok(Format::Text), |o| format(o))?;
+        let column =
+            |name: &String| Column { name: name.clone(), force_quote: false, force_null: false, force_not_null: false };
+        let (delimiter, null) = if format == Format::Csv { (b',', "") } else { (b'\t', "\\N") };
+        let mut options = Options {
+            format,
+            delimiter,
+            quote: b'"',
+            escape: b'"',
+            null: null.into(),
+            header: Header::Absent,
+            charset: Charset::Utf8,
+            columns: columns.iter().map(column).collect(),
+        };
+        for option in &given {
+            options.set(option, direction)?;
+        }
+        if given.iter().all(|option| option.defname != "escape") {
+            options.escape = options.quote;
+        }
+        options.check().map(|()| options)
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.format == Format::Binary
+    }
+
+    fn set(&mut self, option: &ast::DefElem, direction: Direction) -> SqlResult<()> {
+        let (name, keyword) = (option.defname.as_str(), option.defname.to_ascii_uppercase());
+        if self.is_binary() && matches!(name, "delimiter" | "null" | "default") {
+            return Err(sql_error!(SYNTAX_ERROR, "cannot specify {keyword} in BINARY mode"));
+        }
+        if self.format != Format::Csv
+            && matches!(name, "quote" | "escape" | "force_quote" | "force_null" | "force_not_null")
+        {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "COPY {keyword} requires CSV mode"));
+        }
+        match (name, direction) {
+            ("format", _) => {}
+            // Rows need no freezing here, so every load has its effect.
+            ("freeze", _) if !option.boolean()? || direction == Direction::From => {}
+            ("delimiter", _) => self.delimiter = one_byte(option)?,
+            ("quote", _) => self.quote = one_byte(option)?,
+            ("escape", _) => self.escape = one_byte(option)?,
+            ("null", _) => self.null = option.text()?.into(),
+            ("header", _) => self.header = header(option, direction)?,
+            ("encoding", _) => match Charset::named(&option.text()?)? {
+                Charset::Utf8 => {}
+                _ if direction == Direction::To => {
+                    return Err(SqlError::unsupported("COPY TO in an encoding but UTF8"));
+                }
+                charset => self.charset = charset,
+            },
+            ("force_quote", Direction::To) => self.mark(option, |column| column.force_quote = true)?,
+            ("force_null", Direction::From) => self.mark(option, |column| column.force_null = true)?,
+            ("force_not_null", Direction::From) => self.mark(option, |column| column.force_not_null = true)?,
+            ("on_error", Direction::From) if option.text()?.eq_ignore_ascii_case("stop") => {}
+            ("default" | "on_error" | "reject_limit" | "log_verbosity", Direction::From) => {
+                return Err(
+                    SqlError::unsupported(format_args!("COPY {keyword} {}", option.text()?)).at(option.location)
+                );
+            }
+            ("force_quote", Direction::From) => {
+                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "COPY {keyword} cannot be used with COPY FROM"));
+            }
+            ("freeze" | "force_null" | "force_not_null" | "default" | "on_error" | "reject_limit", _) => {
+                return Err(sql_error!(INVALID_PARAMETER_VALUE, "COPY {keyword} cannot be used with COPY TO"));
+            }
+            _ => return Err(sql_error!(SYNTAX_ERROR, "option \"{name}\" not recognized").at(option.location)),
+        }
+        Ok(())
+    }
+
+    /// Applies `mark` to the columns that the option lists.
+    fn mark(&mut self, option: &ast::DefElem, mark: fn(&mut Column)) -> SqlResult<()> {
+        let keyword = option.defname.to_ascii_uppercase();
+        match option.value() {
+            Some(NodeEnum::AStar(_)) => self.columns.iter_mut().for_each(mark),
+            Some(NodeEnum::List(list)) => {
+                for name in name_parts(&list.items) {
+                    mark(self.columns.iter_mut().find(|column| column.name == name).ok_or_else(|| {
+                        sql_error!(INVALID_COLUMN_REFERENCE, "{keyword} column \"{name}\" not referenced by COPY")
+                    })?);
+                }
+            }
+            _ => {
+                let name = &option.defname;
+                return Err(invalid(format!("argument to option \"{name}\" must be a list of column names")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self) -> SqlResult<()> {
+        let (is_csv, delimiter) = (self.format == Format::Csv, char::from(self.delimiter));
+        let is_in_escapes = matches!(delimiter, '\\' | '.' | 'a'..='z' | '0'..='9');
+        Err(if self.is_binary() && self.header != Header::Absent {
+            sql_error!(FEATURE_NOT_SUPPORTED, "cannot specify HEADER in BINARY mode")
+        } else if matches!(delimiter, '\r' | '\n') {
+            invalid("COPY delimiter cannot be newline or carriage return")
+        } else if self.null.contains(['\r', '\n']) {
+            invalid("COPY null representation cannot use newline or carriage return")
+        } else if !is_csv && is_in_escapes {
+            invalid(format!("COPY delimiter cannot be \"{delimiter}\""))
+        } else if is_csv && self.delimiter == self.quote {
+            invalid("COPY delimiter and quote must be different")
+        } else if self.null.contains(delimiter) {
+            invalid("COPY delimiter character must not appear in the NULL specification")
+        } else if is_csv && self.null.contains(char::from(self.quote)) {
+            invalid("CSV quote character must not appear in the NULL specification")
+        } else {
+            return Ok(());
+        })
+    }
+}
+
+fn invalid(message: impl Into<String>) -> SqlError {
+    SqlError::new(weft_types::SqlState::INVALID_PARAMETER_VALUE, message)
+}
+
+fn format(option: &ast::DefElem) -> SqlResult<Format> {
+    match &*option.text()? {
+        "text" => Ok(Format::Text),
+        "csv" => Ok(Format::Csv),
+        "binary" => Ok(Format::Binary),
+        other => Err(invalid(format!("COPY format \"{other}\" not recognized")).at(option.location)),
+    }
+}
+
+fn one_byte(option: &ast::DefElem) -> SqlResult<u8> {
+    match option.text()?.as_bytes() {
+        &[byte] => Ok(byte),
+        _ => Err(sql_error!(FEATURE_NOT_SUPPORTED, "COPY {} must be a single one-byte character", option.defname)),
+    }
+}
+
+fn header(option: &ast::DefElem, direction: Direction) -> SqlResult<Header> {
+    match option.boolean() {
+        Ok(is_present) => Ok(if is_present { Header::Present } else { Header::Absent }),
+        Err(_) if !option.text()?.eq_ignore_ascii_case("match") => {
+            Err(sql_error!(SYNTAX_ERROR, "header requires a Boolean value or \"match\""))
+        }
+        Err(_) if direction == Direction::From => Ok(Header::Matching),
+        Err(_) => Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot use \"match\" with HEADER in COPY TO")),
+    }
+}
