@@ -1,1 +1,28 @@
-//! Tables and indexes over the key space.
+//! Tables and indexes as rows in the key space: their keys, their cells, and writes that keep them consistent.
+//!
+//! # Invariants
+//! - A key is the routing key: the family, the root's key, then a tag and the rest of the key for each interleaved
+//!   level. So a child's key starts with its parent's whole key (`a_child_follows_its_parent`).
+//! - Keys sort as their SQL values do, and a span holds exactly the rows it was asked for (`spans_match_sql`).
+//! - Nothing reads values back from keys, except to print a split's bounds. Every column is also a cell.
+//! - A unique value is locked before it is written, and a referenced row is key-share locked while it is relied on.
+//!
+//! This crate evaluates no expressions: defaults and casts are the caller's, and checks call back.
+
+mod decoder;
+mod entries;
+mod keys;
+mod link;
+mod references;
+mod scan;
+mod system;
+mod violation;
+mod writer;
+
+pub use decoder::Decoder;
+pub use entries::fill_index;
+pub use keys::{key_prefix, key_span, split_key};
+pub use references::check_references;
+pub use scan::TableScan;
+pub use system::system_rows;
+pub use writer::{Change, CheckHook, Write, WriteKind, Writer};

@@ -1,0 +1,119 @@
+//! A node's cache of catalog snapshots, and its source of new ids.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use weft_kv::Timestamp;
+use weft_txn::{Gateway, Isolation, Statement, TxnError};
+use weft_types::{Oid, SqlResult, sql_error};
+
+use crate::error::is_transient;
+use crate::sequences::Reservations;
+use crate::{Catalog, Editor, Overlay, counter, rows, system, txn_error};
+
+/// Older versions serve the transactions that began before a schema change.
+const VERSIONS_KEPT: usize = 32;
+/// From where PostgreSQL starts its users' OIDs, up to where family ids end.
+const IDS: Range<Oid> = 16384..0xff00_0000;
+const IDS_PER_BLOCK: Oid = 512;
+
+/// One per node. Clones share everything.
+#[derive(Clone)]
+pub struct CatalogStore(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub gateway: Gateway,
+    pub reservations: Reservations,
+    newest: ArcSwap<Catalog>,
+    versions: Mutex<BTreeMap<Timestamp, Arc<Catalog>>>,
+    free_ids: tokio::sync::Mutex<Range<Oid>>,
+}
+
+impl CatalogStore {
+    /// Creates the superuser and the first database, unless the cluster has them. Several nodes may try at once.
+    pub async fn open(gateway: Gateway, superuser_verifier: Option<String>) -> SqlResult<CatalogStore> {
+        let (reservations, newest, versions, free_ids) = Default::default();
+        let store = CatalogStore(Arc::new(Shared { gateway, reservations, newest, versions, free_ids }));
+        loop {
+            match store.bootstrap(superuser_verifier.clone()).await {
+                Err(error) if is_transient(&error) => tokio::task::yield_now().await,
+                result => return result.map(|()| store),
+            }
+        }
+    }
+
+    async fn bootstrap(&self, superuser_verifier: Option<String>) -> SqlResult<()> {
+        let transaction = self.0.gateway.begin(Isolation::Serializable);
+        let statement = transaction.statement().await.map_err(txn_error)?;
+        let catalog = self.snapshot(&statement).await?;
+        if catalog.version == 0 {
+            let mut editor = Editor::new(catalog);
+            system::first_objects(superuser_verifier).into_iter().for_each(|object| editor.put(object));
+            editor.write(&statement, &mut Overlay::default()).await?;
+            transaction.commit().await.map_err(txn_error)?;
+        }
+        Ok(())
+    }
+
+    /// The committed catalog as of the statement's snapshot.
+    #[inline]
+    pub async fn snapshot(&self, statement: &Statement) -> SqlResult<Arc<Catalog>> {
+        let newest = self.0.newest.load_full();
+        // Boxed, so that every statement's future need not have room for a load.
+        if newest.version == statement.catalog_version() { Ok(newest) } else { Box::pin(self.load(statement)).await }
+    }
+
+    /// The catalog as it is now, read in a transaction of its own.
+    pub async fn latest(&self) -> SqlResult<Arc<Catalog>> {
+        let transaction = self.0.gateway.begin(Isolation::Serializable);
+        transaction.set_read_only();
+        self.snapshot(&transaction.statement().await.map_err(txn_error)?).await
+    }
+
+    async fn load(&self, statement: &Statement) -> SqlResult<Arc<Catalog>> {
+        let version = statement.catalog_version();
+        let nearest = self.0.versions.lock().range(..=version).next_back().map(|(_, catalog)| catalog.clone());
+        let mut catalog = match nearest {
+            Some(nearest) if nearest.version == version => return Ok(nearest),
+            Some(nearest) => Catalog::clone(&nearest),
+            None => Catalog::default(),
+        };
+        let changes_since = |since| statement.changes(rows::OBJECTS, rows::object_span(), since);
+        let mut changed_rows = changes_since(catalog.version).await;
+        if matches!(changed_rows, Err(TxnError::SnapshotTooOld)) {
+            (catalog, changed_rows) = (Catalog::default(), changes_since(0).await);
+        }
+        let changed_rows = changed_rows.map_err(txn_error)?.into_iter();
+        let changes =
+            changed_rows.map(|(key, row)| Ok((rows::oid_in(&key)?, row.as_ref().map(rows::decode).transpose()?)));
+        catalog.apply(&changes.collect::<SqlResult<Vec<_>>>()?);
+        catalog.version = version;
+
+        let mut versions = self.0.versions.lock();
+        let catalog = versions.entry(version).or_insert_with(|| Arc::new(catalog)).clone();
+        if versions.len() > VERSIONS_KEPT {
+            versions.pop_first();
+        }
+        if version > self.0.newest.load().version {
+            self.0.newest.store(catalog.clone());
+        }
+        Ok(catalog)
+    }
+
+    /// A number that was never an OID, a storage id or a family id.
+    pub async fn new_id(&self) -> SqlResult<Oid> {
+        let mut free = self.0.free_ids.lock().await;
+        if free.is_empty() {
+            let reserve = |next: Option<Oid>| match next.unwrap_or(IDS.start) {
+                start if start + IDS_PER_BLOCK <= IDS.end => Ok((start + IDS_PER_BLOCK, start..start + IDS_PER_BLOCK)),
+                _ => Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "the cluster has run out of object identifiers")),
+            };
+            *free = counter::update(&self.0.gateway, rows::IDS, reserve).await?;
+        }
+        free.start += 1;
+        Ok(free.start - 1)
+    }
+}

@@ -1,0 +1,99 @@
+//! Keeps one index in step with changes to its table's rows. The primary index is treated like any other.
+
+use foldhash::HashSet;
+use smallvec::SmallVec;
+use weft_catalog::{Index, Table, txn_error};
+use weft_kv::{Key, Row, RowBuilder};
+use weft_txn::{LockMode, LockWait, Statement};
+use weft_types::{SqlResult, Value};
+
+use crate::keys::entry_key;
+use crate::violation;
+
+/// A row before and after, whole and by slot. The row before is locked.
+#[derive(Clone, Copy)]
+pub(crate) struct Edit<'a> {
+    pub old: Option<&'a [Value]>,
+    pub new: Option<&'a [Value]>,
+}
+
+fn encode(index: &Index, row: &[Value], builder: &mut RowBuilder) -> Row {
+    if index.is_primary {
+        row.iter().for_each(|value| value.push_cell(builder));
+    } else {
+        index.stored_slots().for_each(|slot| row[slot].push_cell(builder));
+    }
+    builder.finish()
+}
+
+/// Applies the edits to `index`. Gives the position of an edit whose unique key is taken, if one is.
+pub(crate) async fn apply(statement: &Statement, index: &Index, edits: &[Edit<'_>]) -> SqlResult<Option<usize>> {
+    let storage = index.storage;
+    let is_row_id = index.is_primary && !index.is_constraint;
+    let mut builder = RowBuilder::with_capacity(128);
+    let (mut released, mut claimed) = (SmallVec::<[Key; 1]>::new(), SmallVec::<[Key; 1]>::new());
+    let mut claims = SmallVec::<[(usize, &[Value]); 1]>::new();
+    for (position, edit) in edits.iter().enumerate() {
+        if let Edit { old: Some(old), new: Some(new) } = edit
+            && !index.is_primary
+            && index.stored_slots().all(|slot| old[slot].is_identical(&new[slot]))
+        {
+            continue;
+        }
+        let old = edit.old.map(|row| entry_key(index, row));
+        let new = edit.new.map(|row| (entry_key(index, row), row));
+        let keeps_key = matches!((&old, &new), (Some((old, _)), Some(((new, _), _))) if old == new);
+        match old {
+            Some((key, true)) if !keeps_key && !index.is_primary => released.push(key),
+            Some((key, _)) if !keeps_key => statement.delete(storage, key).map_err(txn_error)?,
+            _ => {}
+        }
+        match new {
+            Some(((key, true), row)) if !keeps_key && !is_row_id => {
+                claimed.push(key);
+                claims.push((position, row));
+            }
+            Some(((key, _), row)) => {
+                statement.put(storage, key, encode(index, row, &mut builder)).map_err(txn_error)?
+            }
+            None => {}
+        }
+    }
+    if !released.is_empty() {
+        // A foreign key may rely on the entry, and an insert of its value must wait to see whether it goes.
+        lock(statement, index, &released).await?;
+        released.into_iter().try_for_each(|key| statement.delete(storage, key)).map_err(txn_error)?;
+    }
+    if claimed.is_empty() {
+        return Ok(None);
+    }
+    let holders = lock(statement, index, &claimed).await?;
+    if let Some(taken) = holders.iter().position(Option::is_some).into_iter().chain(first_repeat(&claimed)).min() {
+        return Ok(Some(claims[taken].0));
+    }
+    for (key, (_, row)) in claimed.into_iter().zip(claims) {
+        statement.put(storage, key, encode(index, row, &mut builder)).map_err(txn_error)?;
+    }
+    Ok(None)
+}
+
+pub(crate) async fn lock(statement: &Statement, index: &Index, keys: &[Key]) -> SqlResult<Vec<Option<Row>>> {
+    statement.lock(index.storage, keys, LockMode::Update, LockWait::Block).await.map_err(txn_error)
+}
+
+fn first_repeat(keys: &[Key]) -> Option<usize> {
+    if keys.is_sorted_by(|a, b| a < b) {
+        return None;
+    }
+    let mut seen = HashSet::with_capacity_and_hasher(keys.len(), Default::default());
+    keys.iter().position(|key| !seen.insert(key))
+}
+
+/// Adds the entries of existing rows to an index that is being built, which may be the primary.
+pub async fn fill_index(statement: &Statement, table: &Table, index: &Index, rows: &[Vec<Value>]) -> SqlResult<()> {
+    let edits: Vec<_> = rows.iter().map(|row| Edit { old: None, new: Some(row) }).collect();
+    match apply(statement, index, &edits).await? {
+        Some(position) => Err(violation::duplicated(table, index, &rows[position])),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,277 @@
+//! Inserts, updates and deletes rows with their index entries, and enforces the table's constraints.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use weft_catalog::{Catalog, ColumnState, Index, ReferenceAction, Table, txn_error};
+use weft_kv::{Key, Row, RowBuilder};
+use weft_txn::{Access, LockMode, Statement};
+use weft_types::{SqlResult, Value};
+
+use crate::entries::{self, Edit};
+use crate::keys::entry_key;
+use crate::link::Link;
+use crate::references::References;
+use crate::{Decoder, key_prefix, violation};
+
+/// Says whether the table's check at a position is true or NULL for a row that is given by slot.
+pub type CheckHook<'a> = &'a mut (dyn FnMut(usize, &[Value]) -> SqlResult<bool> + Send);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WriteKind {
+    Insert,
+    /// With the slots that are assigned.
+    Update(Vec<usize>),
+    Delete,
+}
+
+/// A locked row and its new values, in the order of the assigned slots.
+pub struct Change {
+    pub key: Key,
+    pub old: Row,
+    pub values: Vec<Value>,
+}
+
+/// What can be worked out once for a kind of write to a table.
+pub struct Writer {
+    catalog: Arc<Catalog>,
+    table: Arc<Table>,
+    decoder: Decoder,
+    assigned: Vec<usize>,
+    /// For an update that concerns no key, index or constraint but NOT NULL: by slot, which new value it takes.
+    in_place: Option<Vec<Option<usize>>>,
+    /// All that the write can come to enforce, through cascades too.
+    links: Vec<Link>,
+    objects: Vec<(u32, Access)>,
+    lock_mode: LockMode,
+}
+
+impl Writer {
+    pub fn new(catalog: &Arc<Catalog>, table: &Arc<Table>, kind: WriteKind) -> Writer {
+        let (mut links, mut objects) = (Vec::new(), Vec::new());
+        gather_links(catalog, table, &kind, &mut links, &mut objects);
+        let is_update = matches!(kind, WriteKind::Update(_));
+        let assigned = if let WriteKind::Update(slots) = kind { slots } else { Vec::new() };
+        let is_assigned = |slot| assigned.contains(&slot);
+        let mut unique_keys = table.all_indexes().filter(|index| index.is_unique).flat_map(Index::declared_key);
+        let keeps_keys = is_update && !unique_keys.any(|column| is_assigned(column.slot));
+        let is_in_place = keeps_keys
+            && links.is_empty()
+            && table.checks.iter().all(|check| !check.slots.iter().copied().any(is_assigned))
+            && !table.indexes.iter().flat_map(Index::stored_slots).any(is_assigned);
+        let sources = (0..table.columns.len()).map(|slot| assigned.iter().position(|&target| target == slot));
+        Writer {
+            catalog: catalog.clone(),
+            table: table.clone(),
+            decoder: Decoder::whole(table),
+            in_place: is_in_place.then(|| sources.collect()),
+            assigned,
+            links,
+            objects,
+            lock_mode: if keeps_keys { LockMode::NoKeyUpdate } else { LockMode::Update },
+        }
+    }
+
+    /// The tables that the write may touch, for [`Statement::use_objects`].
+    pub fn objects(&self) -> &[(u32, Access)] {
+        &self.objects
+    }
+
+    /// The mode that rows must be locked in before they are updated or deleted.
+    #[inline]
+    pub fn lock_mode(&self) -> LockMode {
+        self.lock_mode
+    }
+
+    #[inline]
+    pub fn begin<'a>(&'a self, statement: &'a Statement) -> Write<'a> {
+        Write { writer: self, statement, references: References::new(&self.catalog, &self.links), failed_row: None }
+    }
+
+    fn updated(&self, change: &Change) -> SqlResult<(Vec<Value>, Vec<Value>)> {
+        let old = self.decoder.values(&change.old)?;
+        let mut new = old.clone();
+        self.assigned.iter().zip(&change.values).for_each(|(&slot, value)| new[slot] = value.clone());
+        Ok((old, new))
+    }
+
+    /// Copies the cells that stay, without decoding them.
+    fn update_in_place(&self, statement: &Statement, sources: &[Option<usize>], changes: &[Change]) -> SqlResult<()> {
+        let mut builder = RowBuilder::with_capacity(changes.first().map_or(0, |first| first.old.as_bytes().len() + 32));
+        for change in changes {
+            let mut cells = change.old.cells();
+            for (column, source) in self.table.columns.iter().zip(sources) {
+                let cell = cells.next().unwrap_or(column.missing.as_deref());
+                match source.map(|source| &change.values[source]) {
+                    Some(Value::Null) if column.not_null => {
+                        return check_not_null(&self.catalog, &self.table, &self.updated(change)?.1);
+                    }
+                    Some(value) => value.push_cell(&mut builder),
+                    None => builder.push(cell.filter(|_| column.state != ColumnState::Dropped)),
+                }
+            }
+            statement.put(self.table.primary.storage, change.key.clone(), builder.finish()).map_err(txn_error)?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds the links that a write to `table` concerns and the tables that it uses, following cascades.
+fn gather_links(
+    catalog: &Catalog,
+    table: &Arc<Table>,
+    kind: &WriteKind,
+    links: &mut Vec<Link>,
+    objects: &mut Vec<(u32, Access)>,
+) {
+    let (mut writes, mut followed) = (vec![(table.clone(), kind.clone())], Vec::new());
+    while let Some((table, kind)) = writes.pop() {
+        use_table(objects, table.oid, Access::Write);
+        let (is_insert, is_delete) = (kind == WriteKind::Insert, kind == WriteKind::Delete);
+        let is_assigned = |slots: &[usize]| matches!(&kind, WriteKind::Update(assigned) if assigned.iter().any(|s| slots.contains(s)));
+        let mut concerned = Link::from_child(catalog, &table);
+        concerned.retain(|link| is_insert || is_assigned(&link.child_slots));
+        for link in Link::to_parent(catalog, &table) {
+            if !is_delete && !is_assigned(&link.parent_slots) {
+                continue;
+            }
+            let action = if is_delete { link.on_delete } else { link.on_update };
+            let is_cascading = matches!(action, ReferenceAction::Cascade | ReferenceAction::SetNull);
+            if is_cascading && !followed.contains(&(link.oid, is_delete)) {
+                followed.push((link.oid, is_delete));
+                let deletes_children = is_delete && action == ReferenceAction::Cascade;
+                let kind =
+                    if deletes_children { WriteKind::Delete } else { WriteKind::Update(link.child_slots.clone()) };
+                writes.push((link.child.clone(), kind));
+            }
+            concerned.push(link);
+        }
+        for link in concerned {
+            if links.iter().all(|known| known.oid != link.oid) {
+                use_table(objects, link.parent.oid, Access::Read);
+                use_table(objects, link.child.oid, Access::Read);
+                links.push(link);
+            }
+        }
+    }
+}
+
+fn use_table(objects: &mut Vec<(u32, Access)>, oid: u32, access: Access) {
+    match (objects.iter_mut().find(|(used, _)| *used == oid), access) {
+        (Some(used), Access::Write) => used.1 = access,
+        (Some(_), Access::Read) => {}
+        (None, _) => objects.push((oid, access)),
+    }
+}
+
+/// One statement's write. It takes any number of batches, and is not complete before [`Write::finish`].
+pub struct Write<'a> {
+    writer: &'a Writer,
+    statement: &'a Statement,
+    references: References<'a>,
+    failed_row: Option<usize>,
+}
+
+impl Write<'_> {
+    /// Each row has a value of its column's type in every slot. That of a hidden key is filled in here.
+    pub async fn insert(&mut self, rows: &mut [Vec<Value>], checks: CheckHook<'_>) -> SqlResult<()> {
+        if let Some(slot) = self.writer.table.row_id_slot() {
+            let first = self.statement.gateway().row_ids(rows.len() as u64);
+            rows.iter_mut().zip(first..).for_each(|(row, id)| row[slot] = Value::Uuid(id.to_be_bytes()));
+        }
+        let edits: SmallVec<[_; 1]> = rows.iter().map(|row| Edit { old: None, new: Some(row) }).collect();
+        self.check(&edits, checks)?;
+        self.apply(&edits).await
+    }
+
+    /// Each row was locked in [`Writer::lock_mode`], and comes once in the statement.
+    pub async fn update(&mut self, changes: &[Change], checks: CheckHook<'_>) -> SqlResult<()> {
+        if let Some(sources) = &self.writer.in_place {
+            return self.writer.update_in_place(self.statement, sources, changes);
+        }
+        let rows = changes.iter().map(|change| self.writer.updated(change)).collect::<SqlResult<Vec<_>>>()?;
+        let edits: Vec<_> = rows.iter().map(|(old, new)| Edit { old: Some(old), new: Some(new) }).collect();
+        self.check(&edits, checks)?;
+        Box::pin(self.apply(&edits)).await
+    }
+
+    /// Each row was locked in [`Writer::lock_mode`], and comes once in the statement.
+    pub async fn delete(&mut self, rows: &[(Key, Row)]) -> SqlResult<()> {
+        let table = &self.writer.table;
+        if table.indexes.is_empty() && self.references.is_empty() {
+            let delete = |(key, _): &(Key, Row)| self.statement.delete(table.primary.storage, key.clone());
+            return rows.iter().try_for_each(delete).map_err(txn_error);
+        }
+        let rows = rows.iter().map(|(_, row)| self.writer.decoder.values(row)).collect::<SqlResult<Vec<_>>>()?;
+        let edits: Vec<_> = rows.iter().map(|old| Edit { old: Some(old), new: None }).collect();
+        Box::pin(self.apply(&edits)).await
+    }
+
+    /// Checks parents, and cascades to children.
+    #[inline]
+    pub async fn finish(mut self) -> SqlResult<()> {
+        if self.references.is_empty() { Ok(()) } else { Box::pin(self.references.finish(self.statement)).await }
+    }
+
+    /// After an error, which row of the last batch caused it, if that is known.
+    pub fn failed_row(&self) -> Option<usize> {
+        self.failed_row
+    }
+
+    /// Locks the value that `row` has in a unique index, and gives the primary key of the row that holds it.
+    pub async fn conflict(&mut self, index: &Index, row: &[Value]) -> SqlResult<Option<Key>> {
+        let (key, true) = entry_key(index, row) else { return Ok(None) };
+        let Some(holder) = entries::lock(self.statement, index, &[key]).await?.remove(0) else { return Ok(None) };
+        let table = &self.writer.table;
+        let key_slots: Vec<_> = table.primary.key.iter().map(|column| column.slot).collect();
+        Ok(Some(key_prefix(&table.primary, &Decoder::new(table, index, &key_slots).values(&holder)?)))
+    }
+
+    fn check(&mut self, edits: &[Edit], checks: CheckHook) -> SqlResult<()> {
+        let Writer { catalog, table, .. } = self.writer;
+        for (position, row) in edits.iter().filter_map(|edit| edit.new).enumerate() {
+            self.failed_row = Some(position);
+            check_not_null(catalog, table, row)?;
+            for (number, check) in table.checks.iter().enumerate() {
+                if !checks(number, row)? {
+                    return Err(violation::check(catalog, table, &check.name, row));
+                }
+            }
+        }
+        self.failed_row = None;
+        Ok(())
+    }
+
+    async fn apply(&mut self, edits: &[Edit<'_>]) -> SqlResult<()> {
+        let Writer { catalog, table, .. } = self.writer;
+        apply_edits(self.statement, catalog, table, edits, &mut self.failed_row).await?;
+        if !self.references.is_empty() {
+            self.references.note(table, edits)?;
+            Box::pin(self.references.check_early(self.statement)).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_not_null(catalog: &Catalog, table: &Table, row: &[Value]) -> SqlResult<()> {
+    match table.columns.iter().zip(row).position(|(column, value)| column.not_null && value.is_null()) {
+        Some(slot) => Err(violation::null(catalog, table, slot, row)),
+        None => Ok(()),
+    }
+}
+
+pub(crate) async fn apply_edits(
+    statement: &Statement,
+    catalog: &Catalog,
+    table: &Table,
+    edits: &[Edit<'_>],
+    failed_row: &mut Option<usize>,
+) -> SqlResult<()> {
+    for index in table.all_indexes() {
+        *failed_row = entries::apply(statement, index, edits).await?;
+        if let Some(row) = failed_row.and_then(|position| edits[position].new) {
+            return Err(violation::duplicate(catalog, table, index, row));
+        }
+    }
+    Ok(())
+}
