@@ -90,7 +90,7 @@ impl<'a> References<'a> {
     }
 
     async fn cascade(&mut self, statement: &Statement, link: &Link, removals: &[Removal]) -> SqlResult<()> {
-        let present = statement.step_to_now().await.map_err(txn_error)?;
+        let present = statement.checks().await.map_err(txn_error)?;
         let wanted: Vec<_> = removals.iter().map(|removal| &removal.old[..]).collect();
         let children = link.find_children(&present, &wanted, false).await?;
         let (table, decoder) = (&*link.child, Decoder::whole(&link.child));
@@ -191,7 +191,7 @@ impl Pending {
         if gone.is_empty() {
             return Ok(());
         }
-        let present = statement.step_to_now().await.map_err(txn_error)?;
+        let present = statement.checks().await.map_err(txn_error)?;
         let wanted: Vec<_> = gone.iter().map(|(values, _)| &values[..]).collect();
         match link.find_children(&present, &wanted, true).await?.first() {
             Some(&(position, _)) => Err(violation::remaining_child(catalog, link, wanted[position], gone[position].1)),
