@@ -227,6 +227,14 @@ impl Write<'_> {
         Ok(Some(key_prefix(&table.primary, &Decoder::new(table, index, &key_slots).values(&holder)?)))
     }
 
+    /// Enforces NOT NULL and CHECK on a row that ON CONFLICT may keep from being inserted.
+    pub fn validate(&mut self, row: &mut [Value], checks: CheckHook) -> SqlResult<()> {
+        if let Some(slot) = self.writer.table.row_id_slot() {
+            row[slot] = Value::Uuid([0; 16]);
+        }
+        self.check(&[Edit { old: None, new: Some(row) }], checks)
+    }
+
     fn check(&mut self, edits: &[Edit], checks: CheckHook) -> SqlResult<()> {
         let Writer { catalog, table, .. } = self.writer;
         for (position, row) in edits.iter().filter_map(|edit| edit.new).enumerate() {
