@@ -1,1 +1,186 @@
-//! Names and types: from syntax to a logical plan.
+//! Gives meaning to syntax: PostgreSQL's rules for names, types, casts, overloads and parameters. The result is a
+//! DataFusion `LogicalPlan` whose expressions convert to and from [`Scalar`].
+//!
+//! # Invariants
+//! - Binding is a pure function of the syntax and the catalog. It reads no rows and no settings.
+//! - A column is known by its [`ColumnId`], never by its name, so DataFusion resolves nothing.
+//! - Every operand already has the type that its operator takes, so DataFusion coerces nothing.
+//! - A subquery is a separate [`Subplan`]. It sees the enclosing query only through [`Op::Outer`] slots, which are
+//!   filled from the arguments of the expression or `Apply` node that runs it.
+
+mod binder;
+mod bridge;
+mod call;
+mod coerce;
+mod columns;
+mod cte;
+mod expression;
+mod from;
+mod grouping;
+mod insert;
+mod literal;
+mod logical;
+mod modify;
+mod names;
+mod operator;
+mod overload;
+mod predicate;
+mod query;
+mod scalar;
+mod select;
+mod subquery;
+mod syntax;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion_expr::LogicalPlan;
+use weft_catalog::{Catalog, Scope, Table};
+use weft_parser::{Literal, NodeEnum, ast};
+use weft_txn::Access;
+use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
+
+use crate::binder::{Binder, Clause, Level};
+pub use crate::bridge::raise;
+pub use crate::coerce::resolve_type;
+pub use crate::columns::{ColumnId, ColumnInfo, Columns};
+pub use crate::logical::{Relational, column_ids, plan_error};
+pub use crate::operator::*;
+pub use crate::scalar::{Constant, Op, Scalar, Subquery, SubqueryKind};
+
+/// What a statement is bound against.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    pub catalog: &'a Arc<Catalog>,
+    pub scope: &'a Scope,
+    /// The declared types of `$n`; the others are inferred. `None` if the statement may have no parameters.
+    pub parameter_types: Option<&'a [Option<Type>]>,
+    /// The literal tokens that may be lifted out of a statement without parameters, in order.
+    pub literals: &'a [Literal<'a>],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Select,
+    Insert,
+    Update,
+    Delete,
+    Explain,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResultColumn {
+    pub name: String,
+    pub ty: Type,
+    pub typmod: Typmod,
+    /// Zero, like `attnum`, unless this is a table's column.
+    pub table_oid: Oid,
+    pub attnum: i16,
+}
+
+/// What binding found besides the main plan or expression.
+#[derive(Default)]
+pub struct Definitions {
+    pub columns: Columns,
+    pub subplans: Vec<Subplan>,
+    pub ctes: Vec<Cte>,
+    /// How many recursive queries there are.
+    pub work_tables: usize,
+    pub usage: Usage,
+    /// Expressions and relations bound, which limits how deep any rewrite of the plan can be.
+    pub size: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Usage {
+    /// Every table and view that is read or written, those behind views included.
+    pub objects: Vec<(Oid, Access)>,
+    /// The relations that the text itself names.
+    pub relations: Vec<Oid>,
+    /// The tables and slots of the columns that the text itself names.
+    pub columns: Vec<(Oid, usize)>,
+    /// Whether the statement writes, locks or advances a sequence.
+    pub has_effects: bool,
+}
+
+pub struct BoundStatement {
+    pub command: Command,
+    pub plan: LogicalPlan,
+    /// `None` for a write without RETURNING.
+    pub results: Option<Vec<(ColumnId, ResultColumn)>>,
+    pub parameter_types: Vec<Type>,
+    pub definitions: Definitions,
+}
+
+/// Binds a SELECT, INSERT, UPDATE or DELETE.
+pub fn bind_statement(node: &ast::Node, environment: Environment) -> SqlResult<BoundStatement> {
+    let mut binder = Binder::new(environment);
+    let command = match syntax::kind(node)? {
+        NodeEnum::InsertStmt(_) => Command::Insert,
+        NodeEnum::UpdateStmt(_) => Command::Update,
+        NodeEnum::DeleteStmt(_) => Command::Delete,
+        _ => Command::Select,
+    };
+    let query = binder.statement(node)?;
+    let (plan, fields) = binder.settle(query)?;
+    let returns_rows = command == Command::Select || !fields.is_empty();
+    let results = fields.into_iter().map(|field| {
+        let info = &binder.definitions.columns[field.id];
+        let (table_oid, attnum) = info.origin.map_or((0, 0), |origin| (origin.table, origin.number));
+        (field.id, ResultColumn { name: field.name, ty: info.ty, typmod: info.typmod, table_oid, attnum })
+    });
+    let results = returns_rows.then(|| results.collect());
+    let parameter_types = binder.parameter_types()?;
+    Ok(BoundStatement { command, plan, results, parameter_types, definitions: binder.finish() })
+}
+
+/// Where an expression outside a query stands, which decides what it may contain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExpressionKind {
+    Default,
+    Check,
+    Index,
+    Using,
+    Constant,
+}
+
+pub struct BoundExpression {
+    pub scalar: Scalar,
+    /// The table's columns, by slot.
+    pub row: Vec<ColumnId>,
+    pub definitions: Definitions,
+}
+
+/// Binds an expression over a row of `table`, if there is one, and converts it to `target` as an assignment would.
+pub fn bind_expression(
+    node: &ast::Node,
+    kind: ExpressionKind,
+    table: Option<&Arc<Table>>,
+    target: Option<(Type, Typmod)>,
+    environment: Environment,
+) -> SqlResult<BoundExpression> {
+    let mut binder = Binder::new(environment);
+    let row = table.map(|table| binder.table_columns(table, &table.name)).unwrap_or_default();
+    let namespace = table.map(|table| binder.table_entry(table, &row, None)).transpose()?;
+    let level = Level::new(namespace.into_iter().collect(), Clause::Standalone(kind));
+    let scalar = binder.within(level, |binder| binder.expression(node))?.0;
+    let scalar = match (kind, target) {
+        (ExpressionKind::Check, _) => binder.boolean(scalar, "CHECK")?,
+        (_, Some((ty, typmod))) => binder.assign(scalar, ty, typmod, |found| {
+            let what = if kind == ExpressionKind::Default { "default expression" } else { "expression" };
+            SqlError::new(
+                weft_types::SqlState::DATATYPE_MISMATCH,
+                format!("column is of type {ty} but {what} is of type {found}"),
+            )
+        })?,
+        (_, None) => binder.known(scalar)?,
+    };
+    Ok(BoundExpression { scalar, row, definitions: binder.finish() })
+}
+
+/// Binds what INSERT puts in a column that is given no value.
+pub fn bind_default(table: &Table, slot: usize, environment: Environment) -> SqlResult<BoundExpression> {
+    let mut binder = Binder::new(environment);
+    let scalar = binder.column_default(table, slot)?;
+    Ok(BoundExpression { scalar, row: Vec::new(), definitions: binder.finish() })
+}

@@ -1,0 +1,290 @@
+//! The state of one binding: the nesting of queries, and what each has collected so far.
+
+use std::collections::HashMap;
+
+use weft_catalog::Scope;
+use weft_txn::Access;
+use weft_types::{Oid, SqlError, SqlResult, Type, sql_error};
+
+use crate::cte::CteName;
+use crate::names::Entry;
+use crate::window::{NamedWindow, PendingWindowCall};
+use crate::{AggregateCall, ColumnId, Columns, Definitions, Environment, ExpressionKind, Op, Scalar};
+
+const DEPTH_MAX: usize = 1000;
+/// Views that each use the one before twice double in size with every step.
+const SIZE_MAX: usize = 20_000_000;
+
+/// Runs one step of a recursion, on a new stack segment if this one is nearly full.
+pub(crate) fn deeper<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(1 << 20, 8 << 20, step)
+}
+
+/// The part of a statement that is being bound.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clause {
+    Select,
+    /// ORDER BY or DISTINCT ON.
+    Order,
+    Having,
+    GroupBy,
+    Where,
+    JoinOn,
+    From,
+    FromFunction,
+    Values,
+    /// A VALUES list of one row in an INSERT.
+    InsertRow,
+    Update,
+    Returning,
+    Limit,
+    Offset,
+    Filter,
+    WindowDefinition,
+    WindowOffset,
+    Standalone(ExpressionKind),
+}
+
+impl Clause {
+    /// The words that complete "... are not allowed in".
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Clause::Select => "SELECT",
+            Clause::Order => "ORDER BY",
+            Clause::Having => "HAVING",
+            Clause::GroupBy => "GROUP BY",
+            Clause::Where => "WHERE",
+            Clause::JoinOn => "JOIN conditions",
+            Clause::From => "FROM clause of their own query level",
+            Clause::FromFunction => "functions in FROM",
+            Clause::Values | Clause::InsertRow => "VALUES",
+            Clause::Update => "UPDATE",
+            Clause::Returning => "RETURNING",
+            Clause::Limit => "LIMIT",
+            Clause::Offset => "OFFSET",
+            Clause::Filter => "FILTER",
+            Clause::WindowDefinition => "window definitions",
+            Clause::WindowOffset => "window frame offsets",
+            Clause::Standalone(ExpressionKind::Default) => "DEFAULT expressions",
+            Clause::Standalone(ExpressionKind::Check) => "check constraints",
+            Clause::Standalone(ExpressionKind::Index) => "index expressions",
+            Clause::Standalone(ExpressionKind::Using) => "transform expressions",
+            Clause::Standalone(ExpressionKind::Constant) => "constant expressions",
+        }
+    }
+}
+
+/// The names that one query brings into scope, and the calls found in it that become operators of their own.
+pub(crate) struct Level {
+    pub namespace: Vec<Entry>,
+    pub clause: Clause,
+    /// For the FROM items to the left of the one being bound: whether LATERAL has made them visible.
+    pub lateral: Option<bool>,
+    /// How many correlations were open when the level began.
+    pub correlation: usize,
+    /// Whether the select list is never compared with other expressions, so that its literals may be lifted.
+    pub lifts_outputs: bool,
+    pub aggregates: Vec<AggregateCall>,
+    /// The results of GROUPING(), with its arguments.
+    pub groupings: Vec<(ColumnId, Vec<Scalar>)>,
+    pub named_windows: Vec<NamedWindow>,
+    pub window_calls: Vec<PendingWindowCall>,
+    pub set_calls: Vec<(ColumnId, Scalar)>,
+}
+
+impl Level {
+    pub(crate) fn new(namespace: Vec<Entry>, clause: Clause) -> Level {
+        Level {
+            namespace,
+            clause,
+            lateral: None,
+            correlation: 0,
+            lifts_outputs: false,
+            aggregates: Vec::new(),
+            groupings: Vec::new(),
+            named_windows: Vec::new(),
+            window_calls: Vec::new(),
+            set_calls: Vec::new(),
+        }
+    }
+}
+
+/// What a plan that may be run repeatedly takes from its surroundings.
+#[derive(Default)]
+pub(crate) struct Correlation {
+    /// Each slot, and the column of the directly enclosing query that fills it.
+    pub parameters: Vec<(ColumnId, Scalar)>,
+    /// How often a parameter has been named.
+    pub uses: usize,
+    /// Whether it depends on any enclosing query, near or far.
+    pub is_varying: bool,
+    /// The varying common table expressions that are defined inside.
+    pub ctes: Vec<usize>,
+}
+
+pub(crate) struct Binder<'a> {
+    pub environment: Environment<'a>,
+    pub definitions: Definitions,
+    pub levels: Vec<Level>,
+    pub correlations: Vec<Correlation>,
+    /// For each [`Op::Outer`] slot, the level and the column that it comes from.
+    pub slots: HashMap<ColumnId, (usize, ColumnId)>,
+    pub cte_names: Vec<CteName>,
+    pub parameters: Vec<Option<Type>>,
+    /// Set while text from the catalog is bound: the scope of its names.
+    pub stored_scope: Option<Scope>,
+    pub volatile_calls: usize,
+    /// How many statements and subqueries enclose the current one, itself included.
+    pub nesting: usize,
+    depth: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub(crate) fn new(environment: Environment<'a>) -> Binder<'a> {
+        let declared = environment.parameter_types.unwrap_or_default().iter();
+        Binder {
+            environment,
+            definitions: Definitions::default(),
+            levels: Vec::new(),
+            correlations: Vec::new(),
+            slots: HashMap::new(),
+            cte_names: Vec::new(),
+            parameters: declared.map(|ty| ty.filter(|&ty| ty != Type::Unknown)).collect(),
+            stored_scope: None,
+            volatile_calls: 0,
+            nesting: 0,
+            depth: 0,
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Definitions {
+        let usage = &mut self.definitions.usage;
+        usage.columns.sort_unstable();
+        usage.columns.dedup();
+        self.definitions
+    }
+
+    pub(crate) fn parameter_types(&self) -> SqlResult<Vec<Type>> {
+        let undetermined = |n| sql_error!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${n}");
+        self.parameters.iter().zip(1..).map(|(ty, number)| ty.ok_or_else(|| undetermined(number))).collect()
+    }
+
+    pub(crate) fn columns(&mut self) -> &mut Columns {
+        &mut self.definitions.columns
+    }
+
+    pub(crate) fn column(&self, id: ColumnId) -> Scalar {
+        Scalar::column(id, &self.definitions.columns)
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        self.stored_scope.as_ref().unwrap_or(self.environment.scope)
+    }
+
+    pub(crate) fn level(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("expressions are bound within a level")
+    }
+
+    /// One step down the syntax tree.
+    pub(crate) fn descend<T>(&mut self, step: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
+        self.definitions.size += 1;
+        if self.depth >= DEPTH_MAX || self.definitions.size > SIZE_MAX {
+            return Err(SqlError::too_deep());
+        }
+        self.depth += 1;
+        let result = deeper(|| step(self));
+        self.depth -= 1;
+        result
+    }
+
+    pub(crate) fn within<T>(
+        &mut self,
+        level: Level,
+        bind: impl FnOnce(&mut Self) -> SqlResult<T>,
+    ) -> SqlResult<(T, Level)> {
+        self.levels.push(Level { correlation: self.correlations.len(), ..level });
+        let result = bind(self)?;
+        Ok((result, self.levels.pop().expect("pushed above")))
+    }
+
+    pub(crate) fn in_clause<T>(
+        &mut self,
+        clause: Clause,
+        bind: impl FnOnce(&mut Self) -> SqlResult<T>,
+    ) -> SqlResult<T> {
+        let outer = std::mem::replace(&mut self.level().clause, clause);
+        let result = bind(self)?;
+        self.level().clause = outer;
+        Ok(result)
+    }
+
+    pub(crate) fn correlated<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> SqlResult<T>,
+    ) -> SqlResult<(T, Correlation)> {
+        self.correlations.push(Correlation::default());
+        let result = bind(self)?;
+        Ok((result, self.correlations.pop().expect("pushed above")))
+    }
+
+    /// Makes the enclosing subplan, if there is one, compute `ctes` afresh on each run.
+    pub(crate) fn renew_with_enclosing(&mut self, ctes: impl IntoIterator<Item = usize>) {
+        if let Some(enclosing) = self.correlations.last_mut() {
+            enclosing.ctes.extend(ctes);
+        }
+    }
+
+    pub(crate) fn mark_varying(&mut self, first_correlation: usize) {
+        self.correlations[first_correlation..].iter_mut().for_each(|correlation| correlation.is_varying = true);
+    }
+
+    /// Column `id` of `level`, as the query being bound sees it.
+    pub(crate) fn reference(&mut self, level: usize, id: ColumnId, location: i32) -> Scalar {
+        let column = self.column(id).at(location);
+        if let Some(origin) = self.definitions.columns[id].origin.filter(|origin| origin.is_direct) {
+            self.definitions.usage.columns.push((origin.table, origin.slot));
+        }
+        let first = self.levels[level].correlation;
+        let Some(correlation) = self.correlations.get_mut(first) else { return column };
+        correlation.uses += 1;
+        let known = correlation.parameters.iter().find(|parameter| parameter.1 == column).map(|parameter| parameter.0);
+        let slot = known.unwrap_or_else(|| {
+            let slot = self.definitions.columns.copy(id);
+            correlation.parameters.push((slot, column.clone()));
+            self.slots.insert(slot, (level, id));
+            slot
+        });
+        self.mark_varying(first);
+        Scalar { op: Op::Outer(slot), ..column }
+    }
+
+    /// Binds text that is stored in the catalog. It sees none of the statement's names, and has no positions in it.
+    pub(crate) fn stored<T>(&mut self, scope: Scope, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
+        let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.cte_names));
+        let outer_scope = self.stored_scope.replace(scope);
+        let result = bind(self).map_err(|mut error| {
+            error.position = None;
+            error
+        });
+        (self.levels, self.cte_names) = outer;
+        self.stored_scope = outer_scope;
+        result
+    }
+
+    pub(crate) fn use_object(&mut self, oid: Oid, access: Access) {
+        let objects = &mut self.definitions.usage.objects;
+        match objects.iter_mut().find(|object| object.0 == oid) {
+            Some(object) if matches!(access, Access::Write) => object.1 = access,
+            Some(_) => {}
+            None => objects.push((oid, access)),
+        }
+        self.name_relation(oid);
+    }
+
+    pub(crate) fn name_relation(&mut self, oid: Oid) {
+        let relations = &mut self.definitions.usage.relations;
+        if self.stored_scope.is_none() && !relations.contains(&oid) {
+            relations.push(oid);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Type names, casts, and the choice of one type for several values.
+
+use weft_functions::CastContext;
+use weft_parser::ast::{self, a_const};
+use weft_parser::name_parts;
+use weft_types::{NO_TYPMOD, SqlError, SqlResult, Style, Type, Typmod, Value, sql_error};
+
+use crate::binder::Binder;
+use crate::syntax::{self, builtin_name, syntax_error};
+use crate::{Constant, Op, Scalar};
+
+pub fn resolve_type(name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
+    let resolve = || {
+        let Some(ty) = builtin_name(&name.names).and_then(Type::from_name) else {
+            let name = name_parts(&name.names).join(".");
+            return Err(sql_error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"));
+        };
+        if !name.array_bounds.is_empty() {
+            return Err(SqlError::unsupported("an array type"));
+        }
+        let modifiers = name.typmods.iter().map(type_modifier).collect::<SqlResult<Vec<_>>>()?;
+        Ok((ty, ty.typmod(&modifiers)?))
+    };
+    resolve().map_err(|error| error.at(name.location))
+}
+
+fn type_modifier(node: &ast::Node) -> SqlResult<i32> {
+    let text = match syntax::constant(node).and_then(|constant| constant.val.as_ref()) {
+        Some(a_const::Val::Ival(integer)) => return Ok(integer.ival),
+        Some(a_const::Val::Fval(number)) => Some(&*number.fval),
+        Some(a_const::Val::Sval(text)) => Some(&*text.sval),
+        _ => syntax::bare_name(node).map(|name| name.0),
+    };
+    let text = text.ok_or_else(|| syntax_error("type modifiers must be simple constants or identifiers", -1))?;
+    Ok(Value::parse(Type::Int4, text, &Style::default())?.as_i64().unwrap_or_default() as i32)
+}
+
+pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
+    from == to || to == Type::Any || weft_functions::cast(from, to).is_some_and(|cast| cast.context <= context)
+}
+
+/// The type to which `construct` converts all of `values`.
+pub(crate) fn common_type<'a>(values: impl IntoIterator<Item = &'a Scalar>, construct: &str) -> SqlResult<Type> {
+    let mut best = Type::Unknown;
+    for value in values.into_iter().filter(|value| value.ty != Type::Unknown) {
+        let ty = value.ty;
+        if best != Type::Unknown && ty.category() != best.category() {
+            let error = sql_error!(DATATYPE_MISMATCH, "{construct} types {best} and {ty} cannot be matched");
+            return Err(error.at(value.location));
+        }
+        let is_wider = || can_coerce(best, ty, CastContext::Implicit) && !can_coerce(ty, best, CastContext::Implicit);
+        if best == Type::Unknown || (ty != best && !best.is_preferred() && is_wider()) {
+            best = ty;
+        }
+    }
+    Ok(if best == Type::Unknown { Type::Text } else { best })
+}
+
+/// The type modifier of `values`, if they all have the same.
+pub(crate) fn common_typmod<'a>(values: impl IntoIterator<Item = &'a Scalar>) -> Typmod {
+    itertools::Itertools::all_equal_value(&mut values.into_iter().map(|value| value.typmod)).unwrap_or(NO_TYPMOD)
+}
+
+impl Binder<'_> {
+    /// Converts `value` to `ty`, or fails with `refusal` of its present type if `context` has no such cast.
+    pub(crate) fn coerce(
+        &mut self,
+        value: Scalar,
+        ty: Type,
+        context: CastContext,
+        refusal: impl FnOnce(Type) -> SqlError,
+    ) -> SqlResult<Scalar> {
+        if value.ty == ty {
+            return Ok(value);
+        }
+        if ty == Type::Any {
+            return self.known(value);
+        }
+        let location = value.location;
+        let Some(cast) = weft_functions::cast(value.ty, ty).filter(|cast| cast.context <= context) else {
+            return Err(refusal(value.ty).at(location));
+        };
+        if value.ty == Type::Unknown
+            && let Some(op) = self.type_unknown(&value.op, ty).map_err(|error| error.at(location))?
+        {
+            return Ok(Scalar::new(op, Vec::new(), ty).at(location));
+        }
+        Ok(match cast.function {
+            Some(function) => Scalar::new(Op::Call(function), vec![value], ty),
+            None => Scalar { ty, typmod: NO_TYPMOD, ..value },
+        })
+    }
+
+    /// Reads a string literal, NULL or untyped parameter as `ty`. `None` if that depends on the session's settings.
+    fn type_unknown(&mut self, op: &Op, ty: Type) -> SqlResult<Option<Op>> {
+        let text = match op {
+            Op::Argument(index) => return self.infer_parameter(*index, ty).map(|()| Some(op.clone())),
+            Op::Constant(Constant(Value::Null)) => return Ok(Some(op.clone())),
+            Op::Constant(value) | Op::Literal { value, .. } => value.0.as_str(),
+            _ => None,
+        };
+        let Some(text) = text.filter(|_| !ty.has_stable_input()) else { return Ok(None) };
+        if ty == Type::RegClass && text.parse::<u32>().is_err() {
+            let relation = self.environment.catalog.resolve_text(self.scope(), text)?;
+            self.name_relation(relation.oid());
+            let name = weft_types::quote_identifier(relation.name());
+            return Ok(Some(Op::Constant(Constant(Value::Reg(relation.oid(), (*name).into())))));
+        }
+        let value = Constant(Value::parse(ty, text, &Style::default())?);
+        Ok(Some(match *op {
+            Op::Literal { index, is_negated, .. } if ty != Type::RegClass => Op::Literal { index, is_negated, value },
+            _ => Op::Constant(value),
+        }))
+    }
+
+    /// Takes a value of unknown type as text.
+    pub(crate) fn known(&mut self, value: Scalar) -> SqlResult<Scalar> {
+        if value.ty == Type::Unknown { self.implicit(value, Type::Text, "the expression") } else { Ok(value) }
+    }
+
+    pub(crate) fn implicit(&mut self, value: Scalar, ty: Type, construct: &str) -> SqlResult<Scalar> {
+        self.coerce(value, ty, CastContext::Implicit, |from| {
+            sql_error!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}")
+        })
+    }
+
+    /// Converts the argument of a construct that takes one particular type.
+    pub(crate) fn argument(&mut self, value: Scalar, ty: Type, construct: &str) -> SqlResult<Scalar> {
+        self.coerce(value, ty, CastContext::Assignment, |from| {
+            sql_error!(DATATYPE_MISMATCH, "argument of {construct} must be type {ty}, not type {from}")
+        })
+    }
+
+    pub(crate) fn boolean(&mut self, value: Scalar, construct: &str) -> SqlResult<Scalar> {
+        self.argument(value, Type::Bool, construct)
+    }
+
+    pub(crate) fn assign(
+        &mut self,
+        value: Scalar,
+        ty: Type,
+        typmod: Typmod,
+        refusal: impl FnOnce(Type) -> SqlError,
+    ) -> SqlResult<Scalar> {
+        let hinted = |from| refusal(from).hint("You will need to rewrite or cast the expression.");
+        Ok(apply_typmod(self.coerce(value, ty, CastContext::Assignment, hinted)?, typmod, false))
+    }
+
+    pub(crate) fn cast(&mut self, value: Scalar, ty: Type, typmod: Typmod, location: i32) -> SqlResult<Scalar> {
+        let refusal = |from| sql_error!(CANNOT_COERCE, "cannot cast type {from} to {ty}").at(location);
+        Ok(apply_typmod(self.coerce(value, ty, CastContext::Explicit, refusal)?, typmod, true))
+    }
+
+    /// Converts all of `values` to their common type.
+    pub(crate) fn unify(&mut self, values: Vec<Scalar>, construct: &str) -> SqlResult<(Vec<Scalar>, Type, Typmod)> {
+        let ty = common_type(&values, construct)?;
+        let values =
+            values.into_iter().map(|value| self.implicit(value, ty, construct)).collect::<SqlResult<Vec<_>>>()?;
+        let typmod = common_typmod(&values);
+        Ok((values, ty, typmod))
+    }
+
+    /// Checks that values of this type can be sorted and grouped.
+    pub(crate) fn comparable(&mut self, value: Scalar, operator: &str) -> SqlResult<Scalar> {
+        let value = self.known(value)?;
+        let ty = value.ty;
+        if !ty.is_ordered() {
+            let error = sql_error!(UNDEFINED_FUNCTION, "could not identify an {operator} operator for type {ty}");
+            return Err(error.at(value.location));
+        }
+        Ok(value)
+    }
+}
+
+pub(crate) fn apply_typmod(value: Scalar, typmod: Typmod, is_explicit: bool) -> Scalar {
+    let ty = value.ty;
+    match weft_functions::typmod_coercion(ty).filter(|_| typmod != NO_TYPMOD && typmod != value.typmod) {
+        Some(function) => {
+            let args = vec![value, Scalar::constant(typmod, Type::Int4), Scalar::constant(is_explicit, Type::Bool)];
+            Scalar::new(Op::Call(function), args, ty).with_typmod(typmod)
+        }
+        None => value.with_typmod(typmod),
+    }
+}

@@ -1,0 +1,182 @@
+//! WITH clauses: plain, recursive and writing.
+
+use datafusion_expr::LogicalPlan;
+use itertools::Itertools;
+use weft_parser::{NodeEnum, ast};
+use weft_types::{SqlError, SqlResult, sql_error};
+
+use crate::binder::Binder;
+use crate::names::{Field, rename};
+use crate::query::{Query, has_tail};
+use crate::syntax::{expect_node, kind, required};
+use crate::{Cte, Operator};
+
+pub(crate) struct CteName {
+    name: String,
+    fields: Vec<Field>,
+    meaning: Meaning,
+    /// If its rows depend on an enclosing query or round, the first correlation that a reference makes varying.
+    varying_from: Option<usize>,
+}
+
+enum Meaning {
+    Defined(usize),
+    /// Inside its own recursive term. Counts the references.
+    WorkTable(usize, usize),
+    /// Inside its own definition, where it may not be named, for the reason given.
+    Forbidden(&'static str),
+}
+
+impl Binder<'_> {
+    /// Binds a statement or subquery with the names of its WITH clause in scope.
+    pub(crate) fn with(
+        &mut self,
+        clause: Option<&ast::WithClause>,
+        bind: impl FnOnce(&mut Self) -> SqlResult<Query>,
+    ) -> SqlResult<Query> {
+        let outer_names = self.cte_names.len();
+        self.nesting += 1;
+        let query = self.descend(|binder| {
+            for node in clause.iter().flat_map(|clause| &clause.ctes) {
+                let cte = expect_node!(node, CommonTableExpr);
+                let name = &cte.ctename;
+                if binder.cte_names[outer_names..].iter().any(|known| known.name == *name) {
+                    let error = sql_error!(DUPLICATE_ALIAS, "WITH query name \"{name}\" specified more than once");
+                    return Err(error.at(cte.location));
+                }
+                let is_recursive = clause.is_some_and(|clause| clause.recursive);
+                binder.define(cte, is_recursive).map_err(|error| error.at(cte.location))?;
+            }
+            bind(binder)
+        })?;
+        self.nesting -= 1;
+        self.cte_names.truncate(outer_names);
+        Ok(query)
+    }
+
+    fn define(&mut self, cte: &ast::CommonTableExpr, is_recursive: bool) -> SqlResult<()> {
+        if cte.search_clause.is_some() || cte.cycle_clause.is_some() {
+            return Err(SqlError::unsupported("a SEARCH or CYCLE clause"));
+        }
+        let (name, node) = (&cte.ctename, required(&cte.ctequery)?);
+        let is_write = !matches!(kind(node)?, NodeEnum::SelectStmt(_));
+        if is_write && self.nesting > 1 {
+            let message = "WITH clause containing a data-modifying statement must be at the top level";
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}"));
+        }
+        let volatile_calls = self.volatile_calls;
+        let ((plan, mut fields), correlation) = self.correlated(|binder| {
+            let query = match kind(node)? {
+                NodeEnum::SelectStmt(select) if is_recursive && select.op() == ast::SetOperation::SetopUnion => {
+                    binder.with(select.with_clause.as_ref(), |binder| binder.recursive_union(cte, select))?
+                }
+                _ if is_recursive => {
+                    let reason = "does not have the form non-recursive-term UNION [ALL] recursive-term";
+                    binder.naming(name, Vec::new(), Meaning::Forbidden(reason), |binder| binder.statement(node))?.0
+                }
+                _ => binder.statement(node)?,
+            };
+            binder.settle(query)
+        })?;
+        rename(&mut fields, &cte.aliascolnames, || format!("WITH query \"{name}\""))?;
+        let id = self.definitions.ctes.len();
+        let may_inline =
+            !is_write && cte.ctematerialized() != ast::CteMaterialize::Always && self.volatile_calls == volatile_calls;
+        let outputs = fields.iter().map(|field| field.id).collect();
+        self.definitions.ctes.push(Cte { name: name.clone(), plan, outputs, references: 0, may_inline, is_write });
+        let varying_from = correlation.is_varying.then_some(self.correlations.len());
+        self.renew_with_enclosing(correlation.ctes.into_iter().chain(varying_from.map(|_| id)));
+        self.cte_names.push(CteName { name: name.clone(), fields, meaning: Meaning::Defined(id), varying_from });
+        Ok(())
+    }
+
+    fn naming(
+        &mut self,
+        name: &str,
+        fields: Vec<Field>,
+        meaning: Meaning,
+        bind: impl FnOnce(&mut Self) -> SqlResult<Query>,
+    ) -> SqlResult<(Query, Meaning)> {
+        let varying_from = Some(self.correlations.len() - 1);
+        self.cte_names.push(CteName { name: name.to_owned(), fields, meaning, varying_from });
+        let query = bind(self)?;
+        Ok((query, self.cte_names.pop().expect("pushed above").meaning))
+    }
+
+    fn recursive_union(&mut self, cte: &ast::CommonTableExpr, union: &ast::SelectStmt) -> SqlResult<Query> {
+        let name = &cte.ctename;
+        let forbidden = Meaning::Forbidden("must not refer to itself within its non-recursive term");
+        let first = self.naming(name, Vec::new(), forbidden, |binder| binder.query(required(&union.larg)?))?.0;
+        let (plan, fields) = self.settle(first)?;
+        let mut work_fields = fields.clone();
+        rename(&mut work_fields, &cte.aliascolnames, || format!("WITH query \"{name}\""))?;
+        let first = self.query_of(plan, fields.clone());
+
+        let work_table = self.definitions.work_tables;
+        self.definitions.work_tables += 1;
+        let ((step, meaning), round) = self.correlated(|binder| {
+            let meaning = Meaning::WorkTable(work_table, 0);
+            binder.naming(name, work_fields, meaning, |binder| binder.query(required(&union.rarg)?))
+        })?;
+        if matches!(meaning, Meaning::WorkTable(_, 0)) {
+            self.renew_with_enclosing(round.ctes);
+            let query = self.set_operation(union, first, step)?;
+            return self.order_whole(union, query, "UNION/INTERSECT/EXCEPT");
+        }
+        if has_tail(union) {
+            return Err(SqlError::unsupported("ORDER BY, LIMIT, OFFSET or FOR UPDATE in a recursive query"));
+        }
+        if step.lock_obstacle == Some("aggregate functions") {
+            let message = "aggregate functions are not allowed in a recursive query's recursive term";
+            return Err(sql_error!(INVALID_RECURSION, "{message}"));
+        }
+        let (inputs, results) = self.match_operands(union, first, step)?;
+        let columns = &self.definitions.columns;
+        for (number, (field, result)) in (1..).zip(fields.iter().zip(&results)) {
+            let [first, overall] = [field, result].map(|field| columns[field.id].ty.format(columns[field.id].typmod));
+            if first != overall {
+                return Err(sql_error!(
+                    DATATYPE_MISMATCH,
+                    "recursive query \"{name}\" column {number} has type {first} in non-recursive term but type {overall} overall"
+                )
+                .hint("Cast the output of the non-recursive term to the correct type."));
+            }
+        }
+        let operator = Operator::Recursive { work_table, keeps_duplicates: union.all, ctes: round.ctes };
+        let plan = columns.node(operator, inputs, results.iter().map(|field| field.id).collect())?;
+        Ok(self.query_of(plan, results))
+    }
+
+    /// The rows of the common table expression that `name` refers to, if it does.
+    pub(crate) fn cte_reference(&mut self, name: &ast::RangeVar) -> SqlResult<Option<(LogicalPlan, Vec<Field>)>> {
+        let ast::RangeVar { schemaname, relname, location, .. } = name;
+        let found = self.cte_names.iter_mut().rfind(|cte| schemaname.is_empty() && cte.name == *relname);
+        let Some(cte) = found else { return Ok(None) };
+        let misuse = |reason| sql_error!(INVALID_RECURSION, "recursive query \"{relname}\" {reason}").at(*location);
+        let operator = match &mut cte.meaning {
+            Meaning::Forbidden(reason) => return Err(misuse(*reason)),
+            Meaning::WorkTable(_, 1..) => return Err(misuse("must not refer to itself more than once")),
+            Meaning::WorkTable(id, references) => {
+                *references += 1;
+                Operator::WorkTable(*id)
+            }
+            Meaning::Defined(id) => {
+                let definition = &mut self.definitions.ctes[*id];
+                if definition.is_write && cte.fields.is_empty() {
+                    let message = format!("WITH query \"{relname}\" does not have a RETURNING clause");
+                    return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}").at(*location));
+                }
+                definition.references += 1;
+                Operator::Cte(*id)
+            }
+        };
+        let columns = &mut self.definitions.columns;
+        let fields = cte.fields.iter().map(|field| Field { name: field.name.clone(), id: columns.copy(field.id) });
+        let fields = fields.collect_vec();
+        let plan = columns.node(operator, Vec::new(), fields.iter().map(|field| field.id).collect())?;
+        if let Some(first) = cte.varying_from {
+            self.mark_varying(first);
+        }
+        Ok(Some((plan, fields)))
+    }
+}

@@ -1,0 +1,249 @@
+//! Typed expressions. Every node is an operation over a list of arguments, so one traversal serves all of them.
+
+use std::hash::{Hash, Hasher};
+
+use weft_functions::{Body, Comparison, Context, Function, Volatility};
+use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
+
+use crate::{ColumnId, Columns};
+
+/// Two scalars are equal if they compute the same thing; a mere relabelling of the type does not count.
+#[derive(Clone, Debug)]
+pub struct Scalar {
+    pub op: Op,
+    pub args: Vec<Scalar>,
+    pub ty: Type,
+    pub typmod: Typmod,
+    /// The byte offset in the statement, or -1.
+    pub location: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Column(ColumnId),
+    /// A value from an enclosing query, fixed during one run of a subplan.
+    Outer(ColumnId),
+    Constant(Constant),
+    /// A constant that the planner may turn into an [`Op::Argument`], so that the plan serves other values too.
+    Literal {
+        index: usize,
+        is_negated: bool,
+        value: Constant,
+    },
+    /// A parameter or a lifted literal, counted from 0.
+    Argument(usize),
+    Call(&'static Function),
+    /// Compares two values by their own order.
+    Compare(Comparison),
+    /// `=` by the values' own order, with NULL equal to NULL.
+    NotDistinct,
+    /// Whether the first argument equals any other, by the values' own order.
+    InList,
+    And,
+    Or,
+    Not,
+    IsNull,
+    /// IS TRUE or IS FALSE.
+    Is(bool),
+    /// Conditions and results in turn, then the result otherwise.
+    Case,
+    Coalesce,
+    Greatest,
+    Least,
+    /// Computes its first argument once, then gives its second, in which [`Op::Operand`] stands for the first.
+    Share,
+    Operand,
+    /// The arguments are the subplan's parameters, then the operands of its test.
+    Subquery(Subquery),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subquery {
+    pub subplan: usize,
+    pub kind: SubqueryKind,
+    /// Whether its rows can differ between runs within one statement.
+    pub is_varying: bool,
+    pub is_volatile: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SubqueryKind {
+    Exists,
+    Value,
+    /// Whether the subplan's test holds for any row.
+    Any,
+}
+
+/// A value that equals only its exact copy: `1.0` is not `1.00`.
+#[derive(Clone, Debug)]
+pub struct Constant(pub Value);
+
+impl PartialEq for Constant {
+    fn eq(&self, other: &Constant) -> bool {
+        self.0.is_identical(&other.0)
+    }
+}
+
+impl Eq for Constant {}
+
+impl Hash for Constant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Scalar) -> bool {
+        self.op == other.op && self.args == other.args
+    }
+}
+
+impl Op {
+    pub fn volatility(&self) -> Volatility {
+        match self {
+            Op::Call(function) => function.volatility,
+            Op::Subquery(subquery) if subquery.is_volatile => Volatility::Volatile,
+            Op::Subquery(_) => Volatility::Stable,
+            _ => Volatility::Immutable,
+        }
+    }
+
+    /// Whether any NULL argument makes the result NULL.
+    pub fn is_strict(&self) -> bool {
+        match self {
+            Op::Call(function) => function.is_strict,
+            op => matches!(op, Op::Compare(_) | Op::Not),
+        }
+    }
+
+    /// The result of an operation that needs only the values of its arguments. `None` for any other.
+    pub fn apply(&self, args: &[Value], context: &Context) -> Option<SqlResult<Value>> {
+        let present = || args.iter().filter(|arg| !arg.is_null());
+        Some(Ok(match (self, args) {
+            (Op::Call(Function { body: Body::Scalar(call), .. }), _) => return Some(call(args, context)),
+            (Op::Compare(_), [Value::Null, _] | [_, Value::Null]) | (Op::InList, [Value::Null, ..]) => Value::Null,
+            (Op::Compare(comparison), [left, right]) => comparison.holds(left.cmp(right)).into(),
+            (Op::NotDistinct, [left, right]) => (left == right).into(),
+            (Op::InList, [value, items @ ..]) if items.contains(value) => true.into(),
+            (Op::InList, _) => (!args.iter().any(Value::is_null)).then_some(false).into(),
+            (Op::Not, [value]) => value.as_bool().map(|truth| !truth).into(),
+            (Op::IsNull, [value]) => value.is_null().into(),
+            (Op::Is(truth), [value]) => (value.as_bool() == Some(*truth)).into(),
+            // Of equal values the first is kept, which shows for 1.0 and 1.00.
+            (Op::Greatest, _) => present().rev().max().cloned().unwrap_or_default(),
+            (Op::Least, _) => present().min().cloned().unwrap_or_default(),
+            _ => return None,
+        }))
+    }
+}
+
+impl Scalar {
+    pub fn new(op: Op, args: Vec<Scalar>, ty: Type) -> Scalar {
+        let location = args.first().map_or(-1, |first| first.location);
+        Scalar { op, args, ty, typmod: NO_TYPMOD, location }
+    }
+
+    pub fn constant(value: impl Into<Value>, ty: Type) -> Scalar {
+        Scalar::new(Op::Constant(Constant(value.into())), Vec::new(), ty)
+    }
+
+    pub fn null(ty: Type) -> Scalar {
+        Scalar::constant(Value::Null, ty)
+    }
+
+    pub fn column(id: ColumnId, columns: &Columns) -> Scalar {
+        Scalar::new(Op::Column(id), Vec::new(), columns[id].ty).with_typmod(columns[id].typmod)
+    }
+
+    pub fn predicate(op: Op, args: Vec<Scalar>) -> Scalar {
+        Scalar::new(op, args, Type::Bool)
+    }
+
+    pub fn negated(self) -> Scalar {
+        Scalar::predicate(Op::Not, vec![self])
+    }
+
+    pub fn is_null(self) -> Scalar {
+        Scalar::predicate(Op::IsNull, vec![self])
+    }
+
+    /// The AND of `terms`, which is true if there are none.
+    pub fn all(terms: Vec<Scalar>) -> Scalar {
+        Scalar::junction(Op::And, terms)
+    }
+
+    /// The OR of `terms`, which is false if there are none.
+    pub fn any(terms: Vec<Scalar>) -> Scalar {
+        Scalar::junction(Op::Or, terms)
+    }
+
+    pub fn junction(op: Op, terms: Vec<Scalar>) -> Scalar {
+        let mut args = Vec::with_capacity(terms.len());
+        for term in terms {
+            if term.op == op { args.extend(term.args) } else { args.push(term) }
+        }
+        match args.len() {
+            0 => Scalar::constant(op == Op::And, Type::Bool),
+            1 => args.remove(0),
+            _ => Scalar::predicate(op, args),
+        }
+    }
+
+    /// The terms that must all hold for this to hold.
+    pub fn conjuncts(self) -> Vec<Scalar> {
+        match self.op {
+            Op::And => self.args,
+            Op::Constant(Constant(Value::Bool(true))) => Vec::new(),
+            _ => vec![self],
+        }
+    }
+
+    pub fn with_typmod(self, typmod: Typmod) -> Scalar {
+        Scalar { typmod, ..self }
+    }
+
+    pub fn at(self, location: i32) -> Scalar {
+        Scalar { location, ..self }
+    }
+
+    pub fn as_column(&self) -> Option<ColumnId> {
+        if let Op::Column(id) = self.op { Some(id) } else { None }
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        if let Op::Constant(Constant(value)) = &self.op { Some(value) } else { None }
+    }
+
+    /// Every node, parents first.
+    pub fn nodes(&self) -> impl Iterator<Item = &Scalar> {
+        let (mut first, mut waiting) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            let node = first.take().or_else(|| waiting.pop())?;
+            waiting.extend(node.args.iter().rev());
+            Some(node)
+        })
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
+        self.nodes().filter_map(Scalar::as_column)
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.nodes().any(|node| node.op.volatility() == Volatility::Volatile)
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        self.nodes().any(|node| matches!(node.op, Op::Subquery(_)))
+    }
+
+    /// Offers each node to `replace`, parents first. A replacement is not searched again.
+    pub fn substitute(&mut self, replace: &mut impl FnMut(&Scalar) -> Option<Scalar>) {
+        let mut waiting = vec![self];
+        while let Some(node) = waiting.pop() {
+            match replace(node) {
+                Some(new) => *node = Scalar { ty: node.ty, typmod: node.typmod, location: node.location, ..new },
+                None => waiting.extend(node.args.iter_mut().rev()),
+            }
+        }
+    }
+}
