@@ -1,1 +1,73 @@
-//! Optimisation, index choice and join strategy.
+//! Turns a bound statement into a [`Physical`] plan.
+//!
+//! DataFusion's optimizer moves filters down and reduces outer joins to inner ones. Its other rules are left out:
+//! they fold constants and coerce types in ways that PostgreSQL does not. One pass from the top then folds constants,
+//! drops unused columns, orders joins, picks indexes and key ranges, and leaves out the sorts that key order makes
+//! needless.
+//!
+//! # Invariants
+//! - A plan is right for all values of its arguments: key ranges are expressions, evaluated when it runs.
+//! - A literal whose value shaped the plan is reported as pinned.
+//!
+//! There are no table statistics. All tables count as equally large, and the estimates favour the plans whose cost
+//! follows the size of their result.
+
+mod access;
+mod estimate;
+mod explain;
+mod fold;
+mod join;
+mod join_order;
+mod order;
+mod physical;
+mod planner;
+mod rules;
+
+use weft_binder::{BoundStatement, ColumnId, Columns, Test};
+use weft_types::{SqlResult, Type};
+
+pub use crate::explain::{ExplainLine, explain};
+pub use crate::physical::*;
+use crate::planner::Planner;
+
+/// A statement's plan, with all that it refers to by number.
+pub struct Planned {
+    pub root: Physical,
+    /// `None` where nothing is left that would run it, as in `ctes`.
+    pub subplans: Vec<Option<PlannedSubplan>>,
+    pub ctes: Vec<Option<PlannedCte>>,
+    pub work_tables: usize,
+    pub columns: Columns,
+    /// What each argument is read from, for a statement without parameters.
+    pub lifted: Vec<Lifted>,
+    /// The literals that must be the same for the plan to serve another text.
+    pub pinned: Vec<usize>,
+}
+
+pub struct PlannedSubplan {
+    pub plan: Physical,
+    pub parameters: Vec<ColumnId>,
+    pub ctes: Vec<usize>,
+    pub test: Option<Test>,
+}
+
+pub struct PlannedCte {
+    pub name: String,
+    pub plan: Physical,
+    pub is_write: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lifted {
+    pub literal: usize,
+    pub is_negated: bool,
+    pub ty: Type,
+}
+
+/// `literals` is how many literal tokens the statement was bound with. The root's outputs are the statement's results.
+pub fn plan_statement(statement: BoundStatement, literals: usize) -> SqlResult<Planned> {
+    let results: Vec<ColumnId> = statement.results.iter().flatten().map(|result| result.0).collect();
+    let mut planner = Planner::new(statement.definitions, literals);
+    let root = planner.plan_exactly(statement.plan, &results)?;
+    planner.finish(root)
+}

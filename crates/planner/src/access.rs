@@ -1,0 +1,298 @@
+//! Chooses how to read a table: which index, which key ranges, and in which direction.
+
+use std::sync::Arc;
+
+use weft_binder::{ColumnId, Op, Scalar, SubqueryKind};
+use weft_catalog::{Index, Table};
+use weft_functions::Comparison;
+use weft_types::{KeyOrder, Type};
+
+use crate::estimate::{self, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
+use crate::order::{Goal, Order, OrderKey, Source};
+use crate::planner::{ColumnSet, Planner};
+use crate::{KeyChoice, KeyRange, Node, Physical, Scan};
+
+/// The most key prefixes that several IN lists may multiply to.
+const PREFIXES_MAX: f64 = 10_000.0;
+
+/// A table in a FROM clause.
+pub(crate) struct TableLeaf {
+    pub table: Arc<Table>,
+    pub alias: String,
+    /// Its columns by slot.
+    pub row: Vec<ColumnId>,
+}
+
+/// One way to read the rows of a table that pass some terms.
+pub(crate) struct Access<'a> {
+    pub index: &'a Index,
+    ranges: Ranges,
+    is_reverse: bool,
+    pub cost: f64,
+    /// About how many rows pass all the terms.
+    pub rows: f64,
+    pub is_ordered: bool,
+}
+
+#[derive(Default)]
+struct Ranges {
+    ranges: Vec<KeyRange>,
+    /// The terms that shaped the ranges, by position, and whether each then needs no further check.
+    used: Vec<(usize, bool)>,
+    seeks: f64,
+    rows: f64,
+}
+
+enum Restriction {
+    /// With the number of values, and the share of rows that have one of them.
+    Choice(KeyChoice, f64, f64),
+    Bound(Comparison, Scalar),
+}
+
+fn mirrored(comparison: Comparison) -> Comparison {
+    match comparison {
+        Comparison::Lt => Comparison::Gt,
+        Comparison::LtEq => Comparison::GtEq,
+        Comparison::Gt => Comparison::Lt,
+        Comparison::GtEq => Comparison::LtEq,
+        symmetric => symmetric,
+    }
+}
+
+impl TableLeaf {
+    pub(crate) fn has(&self, column: ColumnId) -> bool {
+        self.row.binary_search(&column).is_ok()
+    }
+
+    /// Whether `value` can be computed before the table is read.
+    fn is_known(&self, value: &Scalar) -> bool {
+        !value.columns().any(|column| self.has(column)) && !value.is_volatile()
+    }
+
+    fn order(&self, index: &Index, ranges: &[KeyRange], is_reverse: bool) -> Order {
+        let keys = index.key.iter().map(|key| OrderKey {
+            columns: vec![self.row[key.slot]],
+            padded: Vec::new(),
+            order: KeyOrder { descending: key.descending != is_reverse, nulls_first: key.nulls_first != is_reverse },
+            is_nullable: !self.table.columns[key.slot].not_null,
+        });
+        let mut order = Order { keys: keys.collect(), unique_after: Some(index.key.len()), ..Order::default() };
+        if let [range] = ranges {
+            for (choice, key) in range.prefix.iter().zip(&index.key) {
+                if matches!(choice, KeyChoice::Null) || matches!(choice, KeyChoice::Values(values) if values.len() == 1)
+                {
+                    order.fixed.push(self.row[key.slot]);
+                }
+            }
+        }
+        let has_no_null = ranges.iter().all(|range| range.is_points(index))
+            || order.keys[..index.declared].iter().all(|key| !key.is_nullable);
+        if index.is_unique && has_no_null {
+            order.unique_after = Some(index.declared);
+        }
+        order
+    }
+
+    /// The scan, and the terms that are left to check. It gives the `needed` columns and those of these terms.
+    pub(crate) fn scan(&self, access: Access, terms: Vec<Scalar>, needed: &ColumnSet) -> (Physical, Vec<Scalar>) {
+        let Access { index, ranges: Ranges { ranges, used, rows, .. }, is_reverse, .. } = access;
+        let (mut conditions, mut remaining) = (Vec::new(), Vec::new());
+        for (position, term) in terms.into_iter().enumerate() {
+            match used.iter().find(|used| used.0 == position) {
+                Some((_, true)) => conditions.push(term),
+                Some((_, false)) => {
+                    conditions.push(term.clone());
+                    remaining.push(term);
+                }
+                None => remaining.push(term),
+            }
+        }
+        let checked: ColumnSet = remaining.iter().flat_map(Scalar::columns).collect();
+        let read = self.row.iter().copied().enumerate().filter(|(_, id)| needed.contains(id) || checked.contains(id));
+        let (slots, outputs) = read.unzip::<usize, ColumnId, _, _>();
+        let (table, alias) = (self.table.clone(), self.alias.clone());
+        let source =
+            Source { table: table.clone(), index: index.oid, is_reverse, conditions: conditions.clone(), rows };
+        let order = Order { source: Some(source), ..self.order(index, &ranges, is_reverse) };
+        let scan = Scan {
+            table,
+            alias,
+            index: index.oid,
+            ranges,
+            conditions,
+            slots,
+            is_reverse,
+            keeps_order: false,
+            lock: None,
+        };
+        (Physical { node: Node::Scan(scan), outputs, rows, order }, remaining)
+    }
+}
+
+impl Access<'_> {
+    /// Whether the term at `position` bounds the scan.
+    pub(crate) fn uses(&self, position: usize) -> bool {
+        self.ranges.used.iter().any(|used| used.0 == position)
+    }
+
+    pub(crate) fn scanned_rows(&self) -> f64 {
+        self.ranges.rows
+    }
+
+    pub(crate) fn in_direction(self, is_reverse: bool) -> Self {
+        Access { is_reverse, ..self }
+    }
+}
+
+impl Planner {
+    /// The cheapest way to read `leaf`. Columns of other tables in `terms` are taken to be known.
+    pub(crate) fn best_access<'a>(
+        &self,
+        leaf: &'a TableLeaf,
+        terms: &[&Scalar],
+        needed: &ColumnSet,
+        goal: Goal,
+    ) -> Access<'a> {
+        let accesses = leaf.table.all_indexes().map(|index| self.access(leaf, index, terms, needed, goal));
+        accesses.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("a table has a primary index")
+    }
+
+    pub(crate) fn access<'a>(
+        &self,
+        leaf: &TableLeaf,
+        index: &'a Index,
+        terms: &[&Scalar],
+        needed: &ColumnSet,
+        goal: Goal,
+    ) -> Access<'a> {
+        let ranges = self.ranges(leaf, index, terms);
+        let unused = || terms.iter().enumerate().filter(|(at, _)| !ranges.used.iter().any(|used| used.0 == *at));
+        let rows = ranges.rows * estimate::combined(unused().map(|(_, term)| *term));
+        let checked = || terms.iter().flat_map(|term| term.columns());
+        let is_read = |id: &ColumnId| needed.contains(id) || checked().any(|column| column == *id);
+        let is_covering =
+            index.is_primary || leaf.row.iter().enumerate().all(|(slot, id)| index.covers(slot) || !is_read(id));
+        let mut cost = ranges.seeks * SEEK_COST + ranges.rows * if is_covering { 1.0 } else { 1.0 + FETCH_COST };
+
+        let serves =
+            |&reverse: &bool| goal.order.is_empty() || leaf.order(index, &ranges.ranges, reverse).satisfies(goal.order);
+        let direction = [false, true].into_iter().find(serves);
+        match (direction, goal.limit) {
+            (None, _) => cost += rows * SORT_COST,
+            (Some(_), Some(limit)) => cost *= (limit.max(1.0) / rows).min(1.0),
+            (Some(_), None) => {}
+        }
+        Access { index, ranges, is_reverse: direction.unwrap_or(false), cost, rows, is_ordered: direction.is_some() }
+    }
+
+    /// The narrower of one range from all terms, and one for each arm of an OR together with the other terms.
+    fn ranges(&self, leaf: &TableLeaf, index: &Index, terms: &[&Scalar]) -> Ranges {
+        let mut best = self.range(leaf, index, terms);
+        for (position, either) in terms.iter().enumerate().filter(|(_, term)| term.op == Op::Or) {
+            let mut union = Ranges { used: vec![(position, false)], ..Ranges::default() };
+            for arm in &either.args {
+                let arm = if arm.op == Op::And { &arm.args[..] } else { std::slice::from_ref(arm) };
+                let part = self.range(leaf, index, &terms.iter().copied().chain(arm).collect::<Vec<_>>());
+                for (used, _) in part.used {
+                    if used < terms.len() && !union.used.contains(&(used, false)) {
+                        union.used.push((used, false));
+                    }
+                }
+                union.ranges.extend(part.ranges);
+                (union.seeks, union.rows) = (union.seeks + part.seeks, union.rows + part.rows);
+                if union.rows >= best.rows {
+                    break;
+                }
+            }
+            if union.rows < best.rows {
+                best = union;
+            }
+        }
+        best
+    }
+
+    fn range(&self, leaf: &TableLeaf, index: &Index, terms: &[&Scalar]) -> Ranges {
+        let (mut range, mut used, mut seeks, mut share) = (KeyRange::default(), Vec::new(), 1.0, 1.0);
+        let key = if index.is_unique { index.declared_key() } else { &index.key };
+        for column in key {
+            let (mut choice, mut bounds) = (None::<(usize, KeyChoice, f64, f64)>, Vec::new());
+            for (position, term) in terms.iter().enumerate() {
+                match self.restriction(leaf, leaf.row[column.slot], term) {
+                    Some(Restriction::Choice(values, count, each))
+                        if choice.as_ref().is_none_or(|old| count < old.2) =>
+                    {
+                        choice = Some((position, values, count, each));
+                    }
+                    Some(Restriction::Bound(comparison, value)) => bounds.push((position, (comparison, value))),
+                    _ => {}
+                }
+            }
+            // The size of a subquery is a guess, so it is never multiplied.
+            let is_open_ended = |values: &KeyChoice| matches!(values, KeyChoice::Subplan(_));
+            let is_affordable = |(_, values, count, _): &(usize, KeyChoice, f64, f64)| {
+                let is_counted = !range.prefix.iter().chain([values]).any(is_open_ended);
+                seeks == 1.0 || *count == 1.0 || (is_counted && seeks * count <= PREFIXES_MAX)
+            };
+            match choice.filter(is_affordable) {
+                Some((position, values, count, each)) => {
+                    range.prefix.push(values);
+                    used.push((position, true));
+                    (seeks, share) = (seeks * count, share * (count * each).min(BOUNDED));
+                }
+                None => {
+                    share *= BOUNDED.powi(bounds.len().min(2) as i32);
+                    used.extend(bounds.iter().map(|bound| (bound.0, true)));
+                    range.bounds = bounds.into_iter().map(|bound| bound.1).collect();
+                    break;
+                }
+            }
+        }
+        // Even a long prefix of a key that is not unique counts as more than one row, so that a whole key wins.
+        let rows = if range.is_points(index) { seeks.min(TABLE_ROWS * BOUNDED) } else { TABLE_ROWS * share + 1.0 };
+        Ranges { ranges: vec![range], used, seeks: seeks.min(rows), rows }
+    }
+
+    /// What `term` says about `column`, if an index can make use of it.
+    fn restriction(&self, leaf: &TableLeaf, column: ColumnId, term: &Scalar) -> Option<Restriction> {
+        let is_column = |side: &Scalar| side.as_column() == Some(column);
+        let one = |value: Scalar| {
+            let share = if value.columns().next().is_some() { JOINED } else { EQUAL };
+            Restriction::Choice(KeyChoice::Values(vec![value]), 1.0, share)
+        };
+        let truth = |truth: bool| {
+            Restriction::Choice(KeyChoice::Values(vec![Scalar::constant(truth, Type::Bool)]), 1.0, BOUNDED)
+        };
+        let compare = |comparison, value: &Scalar| match comparison {
+            Comparison::Eq => Some(one(value.clone())),
+            Comparison::NotEq => None,
+            _ => Some(Restriction::Bound(comparison, value.clone())),
+        };
+        match (&term.op, &term.args[..]) {
+            (Op::Column(_), _) if is_column(term) => Some(truth(true)),
+            (Op::Not, [operand]) if is_column(operand) => Some(truth(false)),
+            (Op::IsNull, [operand]) if is_column(operand) => Some(Restriction::Choice(KeyChoice::Null, 1.0, EQUAL)),
+            (&Op::Compare(comparison), [left, right]) if is_column(left) && leaf.is_known(right) => {
+                compare(comparison, right)
+            }
+            (&Op::Compare(comparison), [left, right]) if is_column(right) && leaf.is_known(left) => {
+                compare(mirrored(comparison), left)
+            }
+            (Op::InList, [operand, items @ ..])
+                if is_column(operand) && items.iter().all(|item| leaf.is_known(item)) =>
+            {
+                Some(Restriction::Choice(KeyChoice::Values(items.to_vec()), items.len() as f64, EQUAL))
+            }
+            (Op::Subquery(subquery), [operand]) if is_column(operand) && subquery.kind == SubqueryKind::Any => {
+                let subplan = self.subplans[subquery.subplan].as_ref()?;
+                let is_list = !subquery.is_varying && subplan.test.as_ref()?.is_equality;
+                let count = subplan.plan.rows.max(2.0);
+                (is_list && count < TABLE_ROWS).then_some(Restriction::Choice(
+                    KeyChoice::Subplan(subquery.subplan),
+                    count,
+                    JOINED,
+                ))
+            }
+            _ => None,
+        }
+    }
+}
