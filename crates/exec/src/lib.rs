@@ -1,1 +1,32 @@
-//! Row programs.
+//! Plans statements and runs them as row programs.
+//!
+//! A [`Plan`] is compiled once and shared between sessions. Running it opens a tree of operators, from which a
+//! [`Cursor`] pulls batches of rows. A read of one key skips the tree altogether.
+//!
+//! # Invariants
+//! - A program is immutable. All that changes during a run is in its operators or its cursor.
+//! - An operator computes few more rows than it is asked for, so LIMIT bounds what is read, locked and validated.
+//! - No loop runs long without passing through `Env::pause`, so a statement can always be cancelled.
+//! - What sorts and hash tables hold is counted against the node's budget. They do not spill: past it they fail.
+
+mod compiler;
+mod cursor;
+mod effect;
+mod engine;
+mod env;
+mod explain;
+mod expr;
+mod operator;
+mod plan;
+mod rows;
+mod scalar;
+mod standalone;
+
+pub use weft_binder::{Command, ExpressionKind, ResultColumn, resolve_type};
+pub use weft_parser::{Literal, LiteralKind};
+
+pub use crate::cursor::Cursor;
+pub use crate::engine::{BatchEngine, BatchPlan, Engine};
+pub use crate::plan::{Plan, Request, plan};
+pub use crate::rows::Rows;
+pub use crate::standalone::{Expression, RowFunction, column_default, expression};

@@ -1,0 +1,100 @@
+//! One run of a plan.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use weft_functions::Context;
+use weft_txn::Statement;
+use weft_types::{SqlResult, Value};
+
+use crate::engine::Reservation;
+use crate::env::{Env, Memory};
+use crate::expr::Input;
+use crate::operator::{BATCH_ROWS, Program, Stream};
+use crate::plan::Body;
+use crate::{Plan, Rows};
+
+/// Dropping it stops the statement.
+pub struct Cursor {
+    plan: Arc<Plan>,
+    statement: Statement,
+    arguments: Vec<Value>,
+    has_started: bool,
+    /// Made on first use: a read of one key needs none.
+    run: Option<Box<Run>>,
+}
+
+#[derive(Default)]
+struct Run {
+    rows: Stream,
+    memory: Memory,
+    reservation: Reservation,
+}
+
+impl Cursor {
+    #[inline]
+    pub(crate) fn new(plan: Arc<Plan>, statement: Statement, arguments: Vec<Value>) -> Cursor {
+        Cursor { plan, statement, arguments, has_started: false, run: None }
+    }
+
+    /// From one to `max_rows` rows, or `None` at the end. A plan that is not read-only does all its work in the first
+    /// call, so that it can restart before the client has seen a row.
+    pub async fn next(&mut self, context: &Context, max_rows: usize) -> SqlResult<Option<Rows>> {
+        let Cursor { plan, statement, arguments, has_started, run } = self;
+        let (is_first, surroundings) = (!std::mem::replace(has_started, true), &plan.surroundings);
+        match &plan.body {
+            Body::Point(_) if !is_first => Ok(None),
+            Body::Point(point) => {
+                point
+                    .run(&mut Env { surroundings, statement, context, arguments, memory: &mut Memory::default() })
+                    .await
+            }
+            Body::Program(program) => {
+                let Run { rows, memory, reservation } = &mut **run.get_or_insert_default();
+                let env = &mut Env { surroundings, statement, context, arguments, memory };
+                if is_first {
+                    *rows = start(plan, program, reservation, env).await?;
+                }
+                rows.next(env, max_rows).await
+            }
+        }
+    }
+
+    /// The rows that an INSERT, UPDATE or DELETE wrote.
+    #[inline]
+    pub fn rows_affected(&self) -> u64 {
+        self.run.as_ref().map_or(0, |run| run.memory.rows_affected)
+    }
+}
+
+async fn drain(mut rows: Stream, env: &mut Env<'_>) -> SqlResult<()> {
+    while rows.next(env, BATCH_ROWS).await?.is_some() {}
+    Ok(())
+}
+
+async fn start(
+    plan: &Plan,
+    program: &Arc<dyn Program>,
+    reservation: &mut Reservation,
+    env: &mut Env<'_>,
+) -> SqlResult<Stream> {
+    if let Some(explanation) = plan.explanation.as_ref().filter(|explanation| !explanation.options.analyzes) {
+        return Ok(Stream::holding(explanation.rows(None)));
+    }
+    for constant in &plan.at_start {
+        constant.evaluate_now(Input::none(), &mut env.frame(&[]))?;
+    }
+    let (started, mut rows) = (plan.explanation.as_ref().map(|_| Instant::now()), Stream::open(program));
+    if plan.columns().is_none() || started.is_some() {
+        drain(std::mem::take(&mut rows), env).await?;
+    } else if !plan.is_read_only() {
+        rows = Stream::holding(rows.collect(env, reservation).await?);
+    }
+    for write in &plan.writes {
+        drain(Stream::open(write), env).await?;
+    }
+    Ok(match plan.explanation.as_ref().zip(started) {
+        Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),
+        None => rows,
+    })
+}

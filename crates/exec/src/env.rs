@@ -1,0 +1,88 @@
+//! What operators and expressions can reach while they run.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use weft_catalog::{Catalog, Scope};
+use weft_functions::Context;
+use weft_txn::Statement;
+use weft_types::{SqlResult, Value};
+
+use crate::effect::SubqueryResult;
+use crate::engine::Reservation;
+use crate::expr::Frame;
+use crate::operator::CteState;
+use crate::{Engine, Rows};
+
+/// What a plan was made against.
+pub(crate) struct Surroundings {
+    pub catalog: Arc<Catalog>,
+    pub scope: Scope,
+    pub engine: Engine,
+}
+
+/// Numbered cells that cost nothing until they are used.
+pub(crate) struct Cells<T>(Vec<T>);
+
+impl<T> Default for Cells<T> {
+    fn default() -> Self {
+        Cells(Vec::new())
+    }
+}
+
+impl<T: Default> Cells<T> {
+    #[inline]
+    pub(crate) fn at(&mut self, number: usize) -> &mut T {
+        if number >= self.0.len() {
+            self.0.resize_with(number + 1, T::default);
+        }
+        &mut self.0[number]
+    }
+}
+
+/// The state of one run that is no single operator's.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// The parameters of subplans, and the expressions that are evaluated only once.
+    pub values: Cells<Option<Value>>,
+    pub lists: Cells<Option<HashSet<Value>>>,
+    pub subqueries: Cells<Option<Arc<SubqueryResult>>>,
+    pub ctes: Cells<CteState>,
+    pub work_tables: Cells<Rows>,
+    /// For EXPLAIN ANALYZE: each node's rows and runs.
+    pub counts: Cells<(u64, u64)>,
+    pub rows_affected: u64,
+}
+
+pub(crate) struct Env<'a> {
+    pub surroundings: &'a Surroundings,
+    pub statement: &'a Statement,
+    pub context: &'a Context,
+    pub arguments: &'a [Value],
+    pub memory: &'a mut Memory,
+}
+
+impl Env<'_> {
+    #[inline]
+    pub(crate) fn frame<'f>(&'f mut self, answers: &'f [Value]) -> Frame<'f> {
+        Frame { arguments: self.arguments, context: self.context, memory: self.memory, answers }
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> SqlResult<()> {
+        reservation.grow(bytes, &self.surroundings.engine)
+    }
+
+    /// Lets other tasks run after a stretch of work on about `rows` rows, and notices a cancel.
+    pub(crate) async fn pause(&mut self, rows: usize) -> SqlResult<()> {
+        // The runtime yields after about a hundred units, which this makes some ten thousand rows.
+        for _ in 0..=rows / 128 {
+            tokio::task::coop::consume_budget().await;
+        }
+        self.context.session.check_interrupt()
+    }
+
+    pub(crate) fn renew_ctes(&mut self, ctes: &[usize]) {
+        ctes.iter().for_each(|&cte| *self.memory.ctes.at(cte) = CteState::default());
+    }
+}

@@ -1,0 +1,154 @@
+//! Operators that work on one row at a time: filters, projections and set-returning functions.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use weft_binder::{Op, Scalar};
+use weft_functions::{Body, SetFn};
+use weft_planner::Physical;
+use weft_types::{SqlResult, Value};
+
+use super::{Operator, Program, Reader, Stream};
+use crate::Rows;
+use crate::compiler::Compiler;
+use crate::env::Env;
+use crate::expr::{Expr, Input, evaluate_all};
+use crate::scalar::Layout;
+
+struct Map {
+    input: Arc<dyn Program>,
+    step: Step,
+}
+
+enum Step {
+    Filter(Expr),
+    Project(Vec<Expr>),
+}
+
+struct Expand {
+    input: Arc<dyn Program>,
+    /// Without a function, the one argument is a set of one.
+    calls: Vec<(Option<SetFn>, Vec<Expr>)>,
+    has_ordinality: bool,
+    width: usize,
+}
+
+impl Compiler<'_> {
+    pub(crate) fn filter(&mut self, input: &Physical, predicate: &Scalar) -> SqlResult<Arc<dyn Program>> {
+        let step = Step::Filter(self.per_row(predicate, Layout::row(&input.outputs))?);
+        Ok(Arc::new(Map { input: self.program(input)?, step }))
+    }
+
+    pub(crate) fn project(&mut self, input: &Physical, exprs: &[Scalar]) -> SqlResult<Arc<dyn Program>> {
+        let step = Step::Project(self.per_row_all(exprs, Layout::row(&input.outputs))?);
+        Ok(Arc::new(Map { input: self.program(input)?, step }))
+    }
+
+    pub(crate) fn expand(
+        &mut self,
+        input: &Physical,
+        calls: &[Scalar],
+        has_ordinality: bool,
+    ) -> SqlResult<Arc<dyn Program>> {
+        let layout = Layout::row(&input.outputs);
+        let width = input.outputs.len() + calls.len() + usize::from(has_ordinality);
+        let calls = calls.iter().map(|call| match call.op {
+            Op::Call(&weft_functions::Function { body: Body::Set(function), .. }) => {
+                Ok((Some(function), self.single_use_all(&call.args, layout)?))
+            }
+            _ => Ok((None, vec![self.single_use(call, layout)?])),
+        });
+        let calls = calls.collect::<SqlResult<_>>()?;
+        Ok(Arc::new(Expand { input: self.program(input)?, calls, has_ordinality, width }))
+    }
+}
+
+impl Program for Map {
+    fn open(self: Arc<Self>) -> Box<dyn Operator> {
+        Box::new(MapOperator { input: Stream::open(&self.input), program: self })
+    }
+}
+
+struct MapOperator {
+    program: Arc<Map>,
+    input: Stream,
+}
+
+#[async_trait]
+impl Operator for MapOperator {
+    async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
+        let Some(mut rows) = self.input.next(env, want).await? else { return Ok(None) };
+        match &self.program.step {
+            Step::Filter(predicate) => {
+                let mut kept = Vec::with_capacity(rows.len());
+                for row in rows.iter() {
+                    kept.push(predicate.holds(Input::row(row), env).await?);
+                }
+                rows.retain(&kept);
+                Ok(Some(rows))
+            }
+            Step::Project(exprs) => {
+                let mut projected = Rows::with_capacity(exprs.len(), rows.len());
+                for row in rows.iter() {
+                    evaluate_all(exprs, Input::row(row), env, projected.grow()).await?;
+                }
+                Ok(Some(projected))
+            }
+        }
+    }
+
+    fn bound(&mut self, rows: usize) {
+        if let Step::Project(_) = self.program.step {
+            self.input.bound(rows);
+        }
+    }
+}
+
+impl Program for Expand {
+    fn open(self: Arc<Self>) -> Box<dyn Operator> {
+        let input = Reader::new(Stream::open(&self.input), 1);
+        Box::new(ExpandOperator { program: self, input, sets: Vec::new(), ordinal: 0 })
+    }
+}
+
+struct ExpandOperator {
+    program: Arc<Expand>,
+    input: Reader,
+    /// Those of the current input row.
+    sets: Vec<Box<dyn Iterator<Item = SqlResult<Value>> + Send>>,
+    ordinal: i64,
+}
+
+#[async_trait]
+impl Operator for ExpandOperator {
+    async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
+        let (mut rows, mut items) = (Rows::new(self.program.width), Vec::new());
+        while rows.len() < want {
+            for set in &mut self.sets {
+                items.push(set.next().transpose()?);
+            }
+            if items.iter().any(Option::is_some) {
+                self.ordinal += 1;
+                let ordinal = self.program.has_ordinality.then_some(Value::Int8(self.ordinal));
+                let items = items.drain(..).map(Option::unwrap_or_default);
+                rows.push(self.input.current().iter().cloned().chain(items).chain(ordinal));
+                continue;
+            }
+            items.clear();
+            self.sets.clear();
+            self.ordinal = 0;
+            if !self.input.advance(env).await? {
+                return Ok(Some(rows).filter(|rows| !rows.is_empty()));
+            }
+            for (function, exprs) in &self.program.calls {
+                let mut args = Vec::new();
+                evaluate_all(exprs, Input::row(self.input.current()), env, &mut args).await?;
+                self.sets.push(match function {
+                    Some(function) => Box::new(function(&args, env.context)?.fuse()),
+                    None => Box::new(args.into_iter().map(Ok)),
+                });
+            }
+        }
+        Ok(Some(rows))
+    }
+}

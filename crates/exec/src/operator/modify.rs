@@ -1,0 +1,388 @@
+//! INSERT, UPDATE and DELETE. Each does all its work on the first pull, and then gives the rows for RETURNING.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use foldhash::HashSet;
+use smallvec::SmallVec;
+use weft_binder::{Action, ColumnId, Modify, Scalar};
+use weft_catalog::{Index, Table, txn_error};
+use weft_functions::Context;
+use weft_kv::{Key, Row};
+use weft_planner::{Node, Physical};
+use weft_table::{Change, Decoder, WriteKind, Writer, key_prefix};
+use weft_txn::LockWait;
+use weft_types::{SqlResult, Value, sql_error};
+
+use super::scan::ScanProgram;
+use super::{BATCH_ROWS, Operator, Program, Stream};
+use crate::Rows;
+use crate::compiler::Compiler;
+use crate::engine::Reservation;
+use crate::env::{Env, Memory};
+use crate::expr::{Expr, Frame, Input, evaluate_all, passes};
+use crate::scalar::{Layout, position, positions};
+
+struct ModifyProgram {
+    table: Arc<Table>,
+    work: Work,
+    checks: Vec<Expr>,
+    width: usize,
+    is_counted: bool,
+}
+
+enum Work {
+    Insert(Insert),
+    Update(Targets, Revision),
+    Delete(Targets, Revision),
+}
+
+struct Insert {
+    input: Arc<dyn Program>,
+    writer: Writer,
+    /// The slot of each output. `None` for a column of the old row.
+    outputs: Vec<Option<usize>>,
+    arbiters: Vec<Index>,
+    /// For ON CONFLICT DO UPDATE.
+    revision: Option<Revision>,
+}
+
+/// Finds the rows to update or delete.
+enum Targets {
+    /// Keys that are known without reading anything.
+    Point(ScanProgram),
+    Points(ScanProgram),
+    /// With the positions of the primary key.
+    Query(Arc<dyn Program>, Vec<usize>),
+}
+
+/// What becomes of a row that exists. Its expressions see the old row on the left and the input's on the right.
+struct Revision {
+    writer: Writer,
+    decoder: Decoder,
+    condition: Option<Expr>,
+    assignments: Vec<Expr>,
+    outputs: Vec<Output>,
+}
+
+enum Output {
+    Old(usize),
+    Assigned(usize),
+    Input(usize),
+    Null,
+}
+
+impl Compiler<'_> {
+    pub(crate) fn modify(
+        &mut self,
+        input: &Physical,
+        modify: &Modify,
+        outputs: &[ColumnId],
+    ) -> SqlResult<Arc<dyn Program>> {
+        let table = &modify.table;
+        let work = match &modify.action {
+            Action::Insert { on_conflict, .. } => {
+                let arbiters = on_conflict.iter().flat_map(|conflict| &conflict.arbiters);
+                let update = on_conflict.as_ref().filter(|conflict| !conflict.assignments.is_empty());
+                Work::Insert(Insert {
+                    input: self.program(input)?,
+                    writer: self.writer(table, WriteKind::Insert),
+                    outputs: outputs.iter().map(|&id| position(&modify.new, id).ok()).collect(),
+                    arbiters: arbiters.filter_map(|&oid| table.index(oid)).cloned().collect(),
+                    revision: update
+                        .map(|update| self.revision(modify, input, &update.assignments, &update.condition, outputs))
+                        .transpose()?,
+                })
+            }
+            Action::Update(assignments) => {
+                Work::Update(self.targets(input, modify)?, self.revision(modify, input, assignments, &None, outputs)?)
+            }
+            Action::Delete => {
+                Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], &None, outputs)?)
+            }
+        };
+        let checks = self.single_use_all(&modify.checks, Layout::row(&modify.new))?;
+        Ok(Arc::new(ModifyProgram {
+            table: table.clone(),
+            work,
+            checks,
+            width: outputs.len(),
+            is_counted: modify.is_counted,
+        }))
+    }
+
+    fn writer(&mut self, table: &Arc<Table>, kind: WriteKind) -> Writer {
+        let writer = Writer::new(&self.surroundings.catalog, table, kind);
+        self.objects.extend(writer.objects());
+        writer
+    }
+
+    fn targets(&mut self, input: &Physical, modify: &Modify) -> SqlResult<Targets> {
+        Ok(match &input.node {
+            Node::Scan(scan) if scan.index().is_primary && scan.point().is_some() => {
+                Targets::Point(self.scan_program(scan, &[])?)
+            }
+            Node::Scan(scan) if scan.index().is_primary && scan.is_lookup() => {
+                Targets::Points(self.scan_program(scan, &[])?)
+            }
+            _ => {
+                let key: Vec<ColumnId> =
+                    modify.table.primary.key.iter().map(|column| modify.old[column.slot]).collect();
+                Targets::Query(self.program(input)?, positions(&input.outputs, &key)?)
+            }
+        })
+    }
+
+    /// Without assignments, the row is deleted.
+    fn revision(
+        &mut self,
+        modify: &Modify,
+        input: &Physical,
+        assignments: &[(usize, Scalar)],
+        condition: &Option<Scalar>,
+        outputs: &[ColumnId],
+    ) -> SqlResult<Revision> {
+        let (table, values) = (&modify.table, assignments.iter().map(|assignment| &assignment.1));
+        let named: Vec<ColumnId> =
+            values.clone().chain(condition).flat_map(Scalar::columns).chain(outputs.iter().copied()).collect();
+        let is_read = |&slot: &usize| named.contains(&modify.old[slot]) || named.contains(&modify.new[slot]);
+        let slots: Vec<usize> = (0..table.columns.len()).filter(is_read).collect();
+        let old: Vec<ColumnId> = slots.iter().map(|&slot| modify.old[slot]).collect();
+        let assigned: Vec<usize> = assignments.iter().map(|assignment| assignment.0).collect();
+        let output = |&id: &ColumnId| match position(&modify.new, id) {
+            Ok(_) if assigned.is_empty() => Ok(Output::Null),
+            Ok(slot) => match assigned.iter().position(|&target| target == slot) {
+                Some(assignment) => Ok(Output::Assigned(assignment)),
+                None => position(&old, modify.old[slot]).map(Output::Old),
+            },
+            Err(_) => position(&old, id).map(Output::Old).or_else(|_| position(&input.outputs, id).map(Output::Input)),
+        };
+        let outputs = outputs.iter().map(output).collect::<SqlResult<_>>()?;
+        let layout = Layout { left: &old, right: &input.outputs };
+        let is_one_row = matches!(&input.node, Node::Scan(scan) if scan.point().is_some());
+        Ok(Revision {
+            writer: self
+                .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) }),
+            decoder: Decoder::new(table, &table.primary, &slots),
+            condition: self.condition(condition, layout)?,
+            assignments: if is_one_row {
+                self.single_use_all(values, layout)
+            } else {
+                self.per_row_all(values, layout)
+            }?,
+            outputs,
+        })
+    }
+}
+
+/// The rows written so far, as RETURNING sees them.
+struct Written {
+    rows: Rows,
+    reservation: Reservation,
+}
+
+impl Written {
+    fn push(&mut self, row: impl IntoIterator<Item = Value>, env: &Env) -> SqlResult<()> {
+        self.rows.push(row);
+        env.reserve(&mut self.reservation, crate::rows::value_bytes(self.rows.row(self.rows.len() - 1)))
+    }
+}
+
+impl Targets {
+    /// The keys, each once, and the input row for each if there is more to it than the key.
+    async fn find(
+        &self,
+        table: &Table,
+        env: &mut Env<'_>,
+        reservation: &mut Reservation,
+    ) -> SqlResult<(SmallVec<[Key; 1]>, Rows)> {
+        let (mut keys, mut inputs) = (SmallVec::new(), Rows::default());
+        match self {
+            Targets::Point(scan) => keys.extend(scan.point_key(Input::none(), env).await?),
+            Targets::Points(scan) => {
+                keys.extend(scan.spans(Input::none(), env).await?.into_iter().map(|span| span.start))
+            }
+            Targets::Query(program, positions) => {
+                let (mut stream, mut seen) = (Stream::open(program), HashSet::default());
+                while let Some(mut rows) = stream.next(env, BATCH_ROWS).await? {
+                    let mut is_new = |row: &[Value]| {
+                        let key = key_prefix(&table.primary, positions.iter().map(|&at| &row[at]));
+                        seen.insert(key.clone()).then(|| keys.push(key)).is_some()
+                    };
+                    let kept: Vec<bool> = rows.iter().map(&mut is_new).collect();
+                    rows.retain(&kept);
+                    env.reserve(reservation, rows.bytes() + rows.len() * 2 * size_of::<Key>())?;
+                    if inputs.is_empty() { inputs = rows } else { inputs.append(rows) }
+                }
+            }
+        }
+        Ok((keys, inputs))
+    }
+}
+
+impl Revision {
+    /// Gives the assigned values, unless the condition leaves the row alone.
+    async fn revise(
+        &self,
+        row: &Row,
+        input: &[Value],
+        written: &mut Written,
+        env: &mut Env<'_>,
+    ) -> SqlResult<Option<Vec<Value>>> {
+        let (mut old, mut values) = (Vec::new(), Vec::with_capacity(self.assignments.len()));
+        self.decoder.decode_row(row, &mut old)?;
+        if !passes(&self.condition, Input::pair(&old, input), env).await? {
+            return Ok(None);
+        }
+        evaluate_all(&self.assignments, Input::pair(&old, input), env, &mut values).await?;
+        let output = |output: &Output| match *output {
+            Output::Old(at) => old[at].clone(),
+            Output::Assigned(at) => values[at].clone(),
+            Output::Input(at) => input[at].clone(),
+            Output::Null => Value::Null,
+        };
+        written.push(self.outputs.iter().map(output), env)?;
+        Ok(Some(values))
+    }
+}
+
+impl ModifyProgram {
+    fn check_hook<'a>(&'a self, context: &'a Context) -> impl FnMut(usize, &[Value]) -> SqlResult<bool> + Send + 'a {
+        move |check, row| {
+            let mut frame = Frame { arguments: &[], context, memory: &mut Memory::default(), answers: &[] };
+            Ok(self.checks[check].evaluate_now(Input::row(row), &mut frame)?.as_bool() != Some(false))
+        }
+    }
+
+    async fn lock(&self, keys: &[Key], revision: &Revision, env: &mut Env<'_>) -> SqlResult<Vec<Option<Row>>> {
+        let (storage, mode) = (self.table.primary.storage, revision.writer.lock_mode());
+        env.statement.lock(storage, keys, mode, LockWait::Block).await.map_err(txn_error)
+    }
+
+    async fn revise_all(
+        &self,
+        targets: &Targets,
+        revision: &Revision,
+        written: &mut Written,
+        env: &mut Env<'_>,
+    ) -> SqlResult<()> {
+        let (keys, inputs) = targets.find(&self.table, env, &mut written.reservation).await?;
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let (count, rows) = (keys.len(), self.lock(&keys, revision, env).await?);
+        let (mut write, mut checks) = (revision.writer.begin(env.statement), self.check_hook(env.context));
+        let mut changes = SmallVec::<[Change; 1]>::new();
+        for (position, (key, row)) in keys.into_iter().zip(rows).enumerate() {
+            if let Some(old) = row {
+                let input = if inputs.is_empty() { &[] } else { inputs.row(position) };
+                let values = revision.revise(&old, input, written, env).await?;
+                changes.extend(values.map(|values| Change { key, old, values }));
+            }
+            if changes.len() == BATCH_ROWS || position + 1 == count {
+                if let Work::Delete(..) = self.work {
+                    let deleted: Vec<(Key, Row)> = changes.drain(..).map(|change| (change.key, change.old)).collect();
+                    write.delete(&deleted).await?;
+                } else {
+                    write.update(&changes, &mut checks).await?;
+                }
+                if position + 1 < count {
+                    changes.clear();
+                    env.pause(BATCH_ROWS).await?;
+                }
+            }
+        }
+        write.finish().await
+    }
+
+    async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
+        let (mut write, mut checks) = (insert.writer.begin(env.statement), self.check_hook(env.context));
+        let mut input = Stream::open(&insert.input);
+        while let Some(mut batch) = input.next(env, BATCH_ROWS).await? {
+            let mut rows: SmallVec<[Vec<Value>; 1]> = match batch.len() {
+                1 => [batch.into_values()].into(),
+                count => (0..count).map(|position| batch.take(position).collect()).collect(),
+            };
+            write.insert(&mut rows, &mut checks).await?;
+            rows.iter().try_for_each(|row| insert.note(row, written, env))?;
+        }
+        write.finish().await
+    }
+
+    /// Rows go one at a time, since each may conflict with the one before.
+    async fn upsert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
+        let (mut write, mut checks) = (insert.writer.begin(env.statement), self.check_hook(env.context));
+        let mut update = insert.revision.as_ref().map(|revision| (revision, revision.writer.begin(env.statement)));
+        let (mut input, mut affected) = (Stream::open(&insert.input), HashSet::default());
+        while let Some(row) = input.next(env, 1).await? {
+            let (mut rows, mut holder) = ([row.into_values()], None);
+            write.validate(&mut rows[0], &mut checks)?;
+            for index in &insert.arbiters {
+                if holder.is_none() {
+                    holder = write.conflict(index, &rows[0]).await?;
+                }
+            }
+            match (holder, &mut update) {
+                (None, _) => {
+                    write.insert(&mut rows, &mut checks).await?;
+                    affected.insert(self.key_of(&rows[0]));
+                    insert.note(&rows[0], written, env)?;
+                }
+                (Some(_), None) => {}
+                (Some(key), Some(_)) if affected.contains(&key) => {
+                    return Err(sql_error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
+                        .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
+                }
+                (Some(key), Some((revision, update))) => {
+                    if let Some(old) = self.lock(std::slice::from_ref(&key), revision, env).await?.pop().flatten()
+                        && let Some(values) = revision.revise(&old, &rows[0], written, env).await?
+                    {
+                        affected.insert(key.clone());
+                        update.update(&[Change { key, old, values }], &mut checks).await?;
+                    }
+                }
+            }
+        }
+        if let Some((_, update)) = update {
+            update.finish().await?;
+        }
+        write.finish().await
+    }
+
+    fn key_of(&self, row: &[Value]) -> Key {
+        key_prefix(&self.table.primary, self.table.primary.key.iter().map(|column| &row[column.slot]))
+    }
+}
+
+impl Insert {
+    fn note(&self, row: &[Value], written: &mut Written, env: &Env) -> SqlResult<()> {
+        written.push(self.outputs.iter().map(|slot| slot.map_or(Value::Null, |slot| row[slot].clone())), env)
+    }
+}
+
+impl Program for ModifyProgram {
+    fn open(self: Arc<Self>) -> Box<dyn Operator> {
+        Box::new(ModifyOperator(Some(self)))
+    }
+}
+
+struct ModifyOperator(Option<Arc<ModifyProgram>>);
+
+#[async_trait]
+impl Operator for ModifyOperator {
+    async fn next(&mut self, env: &mut Env<'_>, _: usize) -> SqlResult<Option<Rows>> {
+        let Some(program) = self.0.take() else { return Ok(None) };
+        let mut written = Written { rows: Rows::new(program.width), reservation: Reservation::default() };
+        match &program.work {
+            Work::Insert(insert) if insert.arbiters.is_empty() => program.insert(insert, &mut written, env).await?,
+            Work::Insert(insert) => Box::pin(program.upsert(insert, &mut written, env)).await?,
+            Work::Update(targets, revision) | Work::Delete(targets, revision) => {
+                program.revise_all(targets, revision, &mut written, env).await?;
+            }
+        }
+        if program.is_counted {
+            env.memory.rows_affected = written.rows.len() as u64;
+        }
+        Ok(Some(written.rows))
+    }
+}

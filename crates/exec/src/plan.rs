@@ -1,0 +1,194 @@
+//! From a statement's syntax to a plan that any session can run.
+
+use std::sync::Arc;
+
+use weft_binder::{BoundStatement, Command, Environment, ResultColumn, Usage};
+use weft_catalog::{Catalog, Scope};
+use weft_functions::Context;
+use weft_parser::{Literal, NodeEnum, ast};
+use weft_planner::Lifted;
+use weft_txn::{Access, Statement};
+use weft_types::{Oid, SqlResult, Type, Value};
+
+use crate::compiler::Compiler;
+use crate::env::Surroundings;
+use crate::explain::{self, Explanation};
+use crate::expr::Expr;
+use crate::operator::{PointRead, Program};
+use crate::{Cursor, Engine};
+
+pub struct Request<'a> {
+    pub catalog: &'a Arc<Catalog>,
+    pub scope: &'a Scope,
+    /// The types that the client declared. The others are inferred.
+    pub parameter_types: &'a [Option<Type>],
+    pub allow_parameters: bool,
+    /// The text's literal tokens, in order. They are lifted only if parameters are not allowed.
+    pub literals: &'a [Literal<'a>],
+    pub engine: &'a Engine,
+}
+
+impl<'a> Request<'a> {
+    /// A request without parameters or lifted literals.
+    pub fn new(catalog: &'a Arc<Catalog>, scope: &'a Scope, engine: &'a Engine) -> Request<'a> {
+        Request { catalog, scope, parameter_types: &[], allow_parameters: false, literals: &[], engine }
+    }
+
+    pub(crate) fn environment(&self) -> Environment<'a> {
+        let Request { catalog, scope, literals, .. } = *self;
+        Environment { catalog, scope, parameter_types: self.allow_parameters.then_some(self.parameter_types), literals }
+    }
+
+    pub(crate) fn surroundings(&self) -> Surroundings {
+        Surroundings { catalog: self.catalog.clone(), scope: self.scope.clone(), engine: self.engine.clone() }
+    }
+}
+
+/// A compiled statement. It holds for the catalog and the scope that it was made with.
+pub struct Plan {
+    command: Command,
+    columns: Option<Vec<ResultColumn>>,
+    parameter_types: Vec<Type>,
+    usage: Usage,
+    lifted: Vec<Lifted>,
+    pinned: Vec<usize>,
+    pub(crate) surroundings: Surroundings,
+    pub(crate) body: Body,
+    /// Evaluated before anything is read.
+    pub(crate) at_start: Vec<Expr>,
+    /// The WITH queries that write, which run whether or not they are read.
+    pub(crate) writes: Vec<Arc<dyn Program>>,
+    pub(crate) explanation: Option<Explanation>,
+}
+
+pub(crate) enum Body {
+    Point(Box<PointRead>),
+    Program(Arc<dyn Program>),
+}
+
+/// Plans a SELECT, INSERT, UPDATE, DELETE or EXPLAIN.
+pub fn plan(node: &ast::Node, request: &Request) -> SqlResult<Arc<Plan>> {
+    let (statement, options) = match &node.node {
+        Some(NodeEnum::ExplainStmt(explain)) => {
+            let options = explain::Options::new(&explain.options)?;
+            let environment = Environment { literals: &[], ..request.environment() };
+            (weft_binder::bind_statement(explain.query.as_deref().unwrap_or(node), environment)?, Some(options))
+        }
+        _ => (weft_binder::bind_statement(node, request.environment())?, None),
+    };
+    with_stack_for(statement.definitions.size, || compile(statement, options, request)).map(Arc::new)
+}
+
+/// Planning recurses in code that does not check its stack, DataFusion's included, but never deeper than the statement
+/// is large. Stack that is reserved and not touched costs nothing.
+pub(crate) fn with_stack_for<T>(size: usize, work: impl FnOnce() -> T) -> T {
+    let bytes = (256 << 10) + size.min(1 << 16) * (16 << 10);
+    stacker::maybe_grow(bytes, bytes, work)
+}
+
+fn compile(mut statement: BoundStatement, options: Option<explain::Options>, request: &Request) -> SqlResult<Plan> {
+    let (mut command, parameter_types) = (statement.command, std::mem::take(&mut statement.parameter_types));
+    let mut columns = statement.results.as_ref().map(|results| results.iter().map(|result| result.1.clone()).collect());
+    let mut usage = std::mem::take(&mut statement.definitions.usage);
+    let planned = weft_planner::plan_statement(statement, request.literals.len())?;
+
+    let surroundings = request.surroundings();
+    let mut compiler = Compiler::new(&surroundings, &planned);
+    let explanation = options.map(|options| {
+        (command, columns) = (Command::Explain, Some(vec![explain::column()]));
+        usage.has_effects &= options.analyzes;
+        Explanation::new(options, weft_planner::explain(&planned), &mut compiler.counted)
+    });
+    let writes = planned.ctes.iter().enumerate().filter(|(_, cte)| cte.as_ref().is_some_and(|cte| cte.is_write));
+    let writes = writes.map(|(number, _)| compiler.cte(number)).collect::<SqlResult<Vec<_>>>()?;
+    let is_plain = explanation.is_none() && writes.is_empty();
+    let body = match is_plain.then(|| compiler.point_read(&planned.root)).transpose()?.flatten() {
+        Some(point) => Body::Point(Box::new(point)),
+        None => Body::Program(compiler.program(&planned.root)?),
+    };
+    usage.objects.append(&mut compiler.objects);
+    usage.objects.sort_by_key(|&(oid, access)| (oid, matches!(access, Access::Read)));
+    usage.objects.dedup_by_key(|object| object.0);
+    let at_start = compiler.scalars.at_start;
+    let (lifted, pinned) = (planned.lifted, planned.pinned);
+    Ok(Plan {
+        command,
+        columns,
+        parameter_types,
+        usage,
+        lifted,
+        pinned,
+        surroundings,
+        body,
+        at_start,
+        writes,
+        explanation,
+    })
+}
+
+impl Plan {
+    #[inline]
+    pub fn command(&self) -> Command {
+        self.command
+    }
+
+    /// `None` for a write without RETURNING.
+    #[inline]
+    pub fn columns(&self) -> Option<&[ResultColumn]> {
+        self.columns.as_deref()
+    }
+
+    #[inline]
+    pub fn parameter_types(&self) -> &[Type] {
+        &self.parameter_types
+    }
+
+    /// What to pass to [`Statement::use_objects`] before running it.
+    #[inline]
+    pub fn objects(&self) -> &[(Oid, Access)] {
+        &self.usage.objects
+    }
+
+    /// The tables, views and sequences that the text itself names.
+    pub fn relations(&self) -> &[Oid] {
+        &self.usage.relations
+    }
+
+    /// The tables and slots of the columns that the text itself names.
+    pub fn columns_used(&self) -> &[(Oid, usize)] {
+        &self.usage.columns
+    }
+
+    /// Whether it neither writes, locks nor advances a sequence.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        !self.usage.has_effects
+    }
+
+    /// The positions of the literals whose text must be the same for the plan to be used again.
+    #[inline]
+    pub fn pinned_literals(&self) -> &[usize] {
+        &self.pinned
+    }
+
+    /// Appends the arguments for a text that has the same tokens, literal kinds and pinned literals as the plan's own.
+    pub fn lift(&self, literals: &[Literal], context: &Context, arguments: &mut Vec<Value>) -> SqlResult<()> {
+        arguments.reserve(self.lifted.len());
+        for &Lifted { literal, is_negated, ty } in &self.lifted {
+            let Literal { text, location, .. } = &literals[literal];
+            let value = match (ty, text.parse::<i32>()) {
+                (Type::Int4, Ok(number)) => Ok(Value::Int4(if is_negated { -number } else { number })),
+                _ if is_negated => Value::parse(ty, &format!("-{text}"), &context.style),
+                _ => Value::parse(ty, text, &context.style),
+            };
+            arguments.push(value.map_err(|error| error.at(*location as i32))?);
+        }
+        Ok(())
+    }
+
+    /// `arguments` are the values of the parameters, or what [`Plan::lift`] gave.
+    #[inline]
+    pub fn run(self: &Arc<Self>, statement: Statement, arguments: Vec<Value>) -> Cursor {
+        Cursor::new(self.clone(), statement, arguments)
+    }
+}

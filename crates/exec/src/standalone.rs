@@ -1,0 +1,114 @@
+//! Expressions that are evaluated outside a plan: defaults, checks, and the batch engine's row-by-row fallback.
+
+use std::sync::Arc;
+
+use weft_binder::{BoundExpression, ColumnId, ExpressionKind, Op, Scalar};
+use weft_catalog::Table;
+use weft_functions::{Body, Context};
+use weft_parser::ast;
+use weft_txn::Statement;
+use weft_types::{Oid, SqlResult, Type, Typmod, Value};
+
+use crate::Request;
+use crate::env::{Env, Memory, Surroundings};
+use crate::expr::{Expr, Frame, Input};
+use crate::plan::with_stack_for;
+use crate::scalar::{Layout, ScalarCompiler};
+
+/// An expression that never has to wait.
+pub struct RowFunction(Expr);
+
+impl RowFunction {
+    /// Compiles `scalar` for rows of `columns`. `None` if it needs more than the row, the arguments and the context.
+    pub fn compile(scalar: &Scalar, columns: &[ColumnId]) -> Option<RowFunction> {
+        let needs_more = |node: &Scalar| match node.op {
+            Op::Call(function) => matches!(function.body, Body::Host(_)),
+            _ => matches!(node.op, Op::Outer(_) | Op::Subquery(_)),
+        };
+        if scalar.nodes().any(needs_more) {
+            return None;
+        }
+        ScalarCompiler::default().compile(scalar, Layout::row(columns), false).ok().map(RowFunction)
+    }
+
+    pub fn evaluate(&self, row: &[Value], arguments: &[Value], context: &Context) -> SqlResult<Value> {
+        self.0.evaluate_now(
+            Input::row(row),
+            &mut Frame { arguments, context, memory: &mut Memory::default(), answers: &[] },
+        )
+    }
+}
+
+/// An expression over a table's row, given by slot.
+pub struct Expression {
+    function: RowFunction,
+    ty: Type,
+    is_volatile: bool,
+    columns: Vec<usize>,
+    relations: Vec<Oid>,
+    surroundings: Surroundings,
+}
+
+/// Binds an expression that may name the columns of `table`, and converts it to `target` as an assignment would.
+pub fn expression(
+    node: &ast::Node,
+    kind: ExpressionKind,
+    table: Option<&Arc<Table>>,
+    target: Option<(Type, Typmod)>,
+    request: &Request,
+) -> SqlResult<Expression> {
+    Expression::new(weft_binder::bind_expression(node, kind, table, target, request.environment())?, request)
+}
+
+/// What INSERT puts in `slot` when it is given no value.
+pub fn column_default(table: &Arc<Table>, slot: usize, request: &Request) -> SqlResult<Expression> {
+    Expression::new(weft_binder::bind_default(table, slot, request.environment())?, request)
+}
+
+impl Expression {
+    /// Constants are not folded: a default of `1 / 0` is an error only when it is used.
+    fn new(bound: BoundExpression, request: &Request) -> SqlResult<Expression> {
+        let BoundExpression { scalar, row, definitions } = bound;
+        let expr =
+            with_stack_for(definitions.size, || ScalarCompiler::default().compile(&scalar, Layout::row(&row), false))?;
+        Ok(Expression {
+            function: RowFunction(expr),
+            ty: scalar.ty,
+            is_volatile: scalar.is_volatile(),
+            columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
+            relations: definitions.usage.relations,
+            surroundings: request.surroundings(),
+        })
+    }
+
+    pub fn ty(&self) -> Type {
+        self.ty
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.is_volatile
+    }
+
+    /// The slots that it reads.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    /// The relations that its `regclass` constants name.
+    pub fn relations(&self) -> &[Oid] {
+        &self.relations
+    }
+
+    pub async fn evaluate(&self, row: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
+        let (surroundings, memory) = (&self.surroundings, &mut Memory::default());
+        self.function
+            .0
+            .evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments: &[], memory })
+            .await
+    }
+
+    /// Fails if the expression has to wait, as for `nextval`.
+    pub fn evaluate_now(&self, row: &[Value], context: &Context) -> SqlResult<Value> {
+        self.function.evaluate(row, &[], context)
+    }
+}
