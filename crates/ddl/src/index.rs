@@ -1,0 +1,170 @@
+//! Defines indexes: those that `CREATE INDEX` names, and those behind constraints.
+
+use weft_catalog::{Index, KeyColumn, Placement, Relation, Table};
+use weft_kv::StorageId;
+use weft_parser::ast::{self, SortByDir, SortByNulls};
+use weft_parser::{Clause, NodeEnum, name_parts};
+use weft_txn::Recall;
+use weft_types::{Category, Oid, SqlError, SqlResult, Type, sql_error};
+
+use crate::column::check_collation;
+use crate::ddl::{Ddl, nodes, refuse, required};
+use crate::options::Parameters;
+
+const INDEX_COLUMNS_MAX: usize = 32;
+
+pub(crate) fn check_key_type(ty: Type) -> SqlResult<()> {
+    if ty.is_ordered() {
+        return Ok(());
+    }
+    Err(sql_error!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"btree\""))
+}
+
+pub(crate) fn check_tablespace(name: &str) -> SqlResult<()> {
+    match name {
+        "" | "pg_default" => Ok(()),
+        _ => Err(sql_error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")),
+    }
+}
+
+/// The columns of a list whose items are names or index elements.
+pub(crate) fn key_columns(
+    table: &Table,
+    list: &[ast::Node],
+    missing: fn(&str) -> SqlError,
+) -> SqlResult<Vec<KeyColumn>> {
+    let key_column = |node: &ast::Node| {
+        let element = match &node.node {
+            Some(NodeEnum::IndexElem(element)) => (**element).clone(),
+            _ => ast::IndexElem { name: name_parts(std::slice::from_ref(node)).concat(), ..Default::default() },
+        };
+        // `((a))` is the column itself.
+        let name = match element.expr.as_ref().and_then(|expression| expression.node.as_ref()) {
+            None => &element.name,
+            Some(NodeEnum::ColumnRef(column)) if column.fields.len() == 1 => &name_parts(&column.fields).concat(),
+            Some(_) => return Err(SqlError::unsupported("an index on an expression")),
+        };
+        let (slot, column) = table.column(name).ok_or_else(|| missing(name))?;
+        check_collation(&element.collation, column.ty)?;
+        check_operator_class(&element, column.ty)?;
+        let descending = element.ordering() == SortByDir::SortbyDesc;
+        let nulls_first = match element.nulls_ordering() {
+            SortByNulls::SortbyNullsFirst => true,
+            SortByNulls::SortbyNullsLast => false,
+            _ => descending,
+        };
+        Ok(KeyColumn { slot, ty: column.ty, descending, nulls_first })
+    };
+    list.iter().map(key_column).collect()
+}
+
+/// Text is ordered by its bytes already, so the pattern classes are the default ones.
+fn check_operator_class(element: &ast::IndexElem, ty: Type) -> SqlResult<()> {
+    let Some(&class) = name_parts(&element.opclass).last() else { return Ok(()) };
+    let family = class.strip_suffix("_pattern_ops").or(class.strip_suffix("_ops")).and_then(Type::from_name);
+    let is_string = |ty: Type| ty.category() == Category::String;
+    match family {
+        _ if !element.opclassopts.is_empty() => Err(SqlError::unsupported("a parameter of an operator class")),
+        Some(family) if family == ty || (is_string(family) && is_string(ty)) => Ok(()),
+        Some(_) => Err(sql_error!(DATATYPE_MISMATCH, "operator class \"{class}\" does not accept data type {ty}")),
+        None => {
+            Err(sql_error!(UNDEFINED_OBJECT, "operator class \"{class}\" does not exist for access method \"btree\""))
+        }
+    }
+}
+
+impl Ddl<'_> {
+    /// An unnamed index in a family of its own. It gets its storage and the rest of its key when it joins a table.
+    pub async fn new_index(&self, key: Vec<KeyColumn>, include: Vec<usize>) -> SqlResult<Index> {
+        if key.len() + include.len() > INDEX_COLUMNS_MAX {
+            return Err(sql_error!(TOO_MANY_COLUMNS, "cannot use more than {INDEX_COLUMNS_MAX} columns in an index"));
+        }
+        key.iter().try_for_each(|column| check_key_type(column.ty))?;
+        let oid = self.store.new_id().await?;
+        Ok(Index {
+            oid,
+            name: String::new(),
+            storage: StorageId(0),
+            placement: Placement::root(oid),
+            declared: key.len(),
+            key,
+            include,
+            is_unique: false,
+            nulls_not_distinct: false,
+            is_primary: false,
+            is_constraint: false,
+            interleaved_in: None,
+            options: Vec::new(),
+        })
+    }
+
+    pub async fn create_index(&mut self, create: &ast::IndexStmt, clause: Option<&Clause>) -> SqlResult<()> {
+        let oid = match self.resolve(required(&create.relation)?)? {
+            Relation::Table(table) => table.oid,
+            other => return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{}\"", other.name())),
+        };
+        self.lock(oid, Recall::Writers).await?;
+        let mut table = self.table_copy(oid)?;
+        check_method(create)?;
+        check_tablespace(&create.table_space)?;
+        refuse([(create.where_clause.is_some(), "a partial index")])?;
+        let parameters = Parameters::new(&create.options, false)?;
+        let missing = |name: &str| sql_error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist");
+        let key = key_columns(&table, &create.index_params, missing)?;
+        check_included(&create.index_including_params)?;
+        let include = key_columns(&table, &create.index_including_params, missing)?.iter().map(|c| c.slot).collect();
+        let mut index = self.new_index(key, include).await?;
+        index.name = match create.idxname.as_str() {
+            "" => self.choose_name(&table, &Vec::from_iter(index.stored_slots()), "idx"),
+            name => name.into(),
+        };
+        if let Err(error) = self.check_name_is_free(table.schema, &index.name) {
+            return self.skip_or_fail(create.if_not_exists, error);
+        }
+        (index.is_unique, index.nulls_not_distinct) = (create.unique, create.nulls_not_distinct);
+        if let Some(interleave) = self.requested_interleave(clause, &parameters)? {
+            self.interleave_index(&table, &mut index, &interleave.parent)?;
+        }
+        if create.concurrent {
+            self.notice(format!("writes to table \"{}\" waited while the index was built", table.name));
+        }
+        index.options = parameters.tuning;
+        table.indexes.push(index);
+        self.redefine(table, None).await
+    }
+
+    pub async fn drop_index(&mut self, table: Oid, index: Oid, cascades: bool) -> SqlResult<()> {
+        self.drop_dependents(table, crate::drop::Part::Index(index), cascades).await?;
+        let mut table = self.table_copy(table)?;
+        if table.primary.oid == index {
+            self.remove_primary_key(&mut table).await?;
+        }
+        table.indexes.retain(|kept| kept.oid != index);
+        self.redefine(table, None).await
+    }
+}
+
+/// An ordered index answers all that a hash index does.
+fn check_method(create: &ast::IndexStmt) -> SqlResult<()> {
+    match create.access_method.as_str() {
+        "btree" => Ok(()),
+        "hash" if !create.unique && create.index_params.len() == 1 => Ok(()),
+        "hash" => Err(SqlError::unsupported("a unique or multicolumn index with access method \"hash\"")),
+        method @ ("gin" | "gist" | "spgist" | "brin") => {
+            Err(SqlError::unsupported(format_args!("access method \"{method}\"")))
+        }
+        method => Err(sql_error!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist")),
+    }
+}
+
+fn check_included(list: &[ast::Node]) -> SqlResult<()> {
+    let has_order = |element: &ast::IndexElem| {
+        element.ordering() != SortByDir::SortbyDefault || element.nulls_ordering() != SortByNulls::SortbyNullsDefault
+    };
+    if nodes!(list, IndexElem)
+        .any(|element| has_order(element) || !element.opclass.is_empty() || !element.collation.is_empty())
+    {
+        return Err(sql_error!(INVALID_OBJECT_DEFINITION, "including column does not support ordering options"));
+    }
+    Ok(())
+}
