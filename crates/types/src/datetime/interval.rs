@@ -1,6 +1,8 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use serde::{Deserialize, Serialize};
+
 use super::{DAY, HOUR, MINUTE, round_micros};
 use crate::typmod::{self, field};
 use crate::{SqlResult, Type, Typmod};
@@ -8,7 +10,7 @@ use crate::{SqlResult, Type, Typmod};
 /// Months, days and microseconds, kept apart because months and days vary in length.
 ///
 /// Comparisons take a month as 30 days and a day as 24 hours, so `1 mon` equals `30 days`.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Interval {
     pub months: i32,
     pub days: i32,

@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub use arithmetic::Rounding;
 use num_bigint::{BigInt, Sign};
 use num_traits::ToPrimitive;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{SqlResult, Type};
 
@@ -259,5 +260,18 @@ impl Hash for Numeric {
         let mut key = weft_kv::Key::new();
         self.write_key(&mut key);
         state.write(&key);
+    }
+}
+
+impl Serialize for Numeric {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.long_cell().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Numeric {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Numeric, D::Error> {
+        let cell = Vec::<u8>::deserialize(deserializer)?;
+        Numeric::from_cell(&cell).ok_or_else(|| serde::de::Error::custom("damaged numeric"))
     }
 }

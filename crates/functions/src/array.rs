@@ -1,0 +1,147 @@
+use weft_types::{Array, Dimension, SqlResult, Type, Value, sql_error};
+
+use crate::declare::{Element, List, wrong_arguments};
+use crate::registry::Declarations;
+use crate::{Body, Context, Function};
+
+pub(crate) fn declare(all: &mut Declarations) {
+    for ((element, append), (_, prepend)) in per_type!(append).zip(per_type!(prepend)) {
+        let Some(array) = element.array() else { continue };
+        for (name, args, body) in
+            [("array_append", [array, element], append), ("array_prepend", [element, array], prepend)]
+        {
+            all.add(
+                &["||".into(), name.into()],
+                Function { is_strict: false, ..Function::new(&args, array, Body::Scalar(body)) },
+            );
+        }
+    }
+    declare! { all;
+        scalar ["||", "array_cat"] (a: Option<&Array>, b: Option<&Array>) -> Option<Array> = match (a, b) {
+            (Some(a), Some(b)) => Some(concatenate(a, b)?),
+            _ => a.or(b).cloned(),
+        };
+        scalar ["@>"] (a: &Array, b: &Array) -> bool = b.values().iter().all(holds(a));
+        scalar ["<@"] (a: &Array, b: &Array) -> bool = a.values().iter().all(holds(b));
+        scalar ["&&"] (a: &Array, b: &Array) -> bool = a.values().iter().any(holds(b));
+        scalar ["cardinality"] (a: &Array) -> i32 = a.values().len() as i32;
+        scalar ["array_ndims"] (a: &Array) -> Option<i32> = Some(a.dimensions().len() as i32).filter(|&rank| rank > 0);
+        scalar ["array_length"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(|found| found.length);
+        scalar ["array_lower"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(|found| found.lower);
+        scalar ["array_upper"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(Dimension::upper);
+        scalar ["array_dims"] (a: &Array) -> Option<String> =
+            dimension(a, 1).map(|_| a.dimensions().iter().map(|each| format!("[{}:{}]", each.lower, each.upper())).collect());
+        scalar ["array_position"] (a: &Array, wanted: Option<Element>) -> Option<i32> = positions(a, wanted)?.next();
+        scalar ["array_position"] (a: &Array, wanted: Option<Element>, start: i32) -> Option<i32> =
+            positions(a, wanted)?.find(|&position| position >= start);
+        scalar ["array_positions"] (a: &Array, wanted: Option<Element>) -> List<i32> =
+            List(positions(a, wanted)?.collect());
+        scalar ["array_remove"] (a: &Array, unwanted: Option<Element>) -> Array = remove(a, &or_null(unwanted))?;
+        scalar ["array_replace"] (a: &Array, old: Option<Element>, new: Option<Element>) -> Array = {
+            let (old, new) = (or_null(old), or_null(new));
+            a.map(a.element(), |value| Ok(if *value == old { &new } else { value }.clone()))?
+        };
+        scalar ["array_reverse"] (a: &Array) -> Array = rearrange(a, |slices| slices.reverse())?;
+        scalar ["array_sort"] (a: &Array) -> Array = rearrange(a, |slices| slices.sort())?;
+        scalar ["trim_array"] (a: &Array, count: i32) -> Array = trim(a, count)?;
+        scalar ["array_to_string"] (a: &Array, separator: &str) -> String, Stable cx = join(a, separator, None, cx)?;
+        scalar ["array_to_string"] (a: &Array, separator: &str, null: Option<&str>) -> String, Stable cx = join(a, separator, null, cx)?;
+        set ["unnest"] (a: &Array) -> Value = Vec::from(a.values()).into_iter().map(Ok);
+        set ["generate_subscripts"] (a: &Array, n: i32) -> i32 =
+            dimension(a, n).into_iter().flat_map(|found| found.lower..=found.upper()).map(Ok);
+    }
+}
+
+fn or_null(element: Option<Element>) -> Value {
+    element.map_or(Value::Null, |element| element.0.clone())
+}
+
+fn dimension(array: &Array, number: i32) -> Option<Dimension> {
+    array.dimensions().get(usize::try_from(number).ok()?.checked_sub(1)?).copied()
+}
+
+/// A test of whether the array holds a value. No array holds NULL.
+fn holds(array: &Array) -> impl Fn(&Value) -> bool {
+    let mut sorted: Vec<_> = array.values().iter().filter(|value| !value.is_null()).collect();
+    sorted.sort_unstable();
+    move |value| sorted.binary_search(&value).is_ok()
+}
+
+/// An array like `model`, with as many entries in its first dimension as `values` fill.
+fn refill(model: &Array, values: Vec<Value>) -> SqlResult<Array> {
+    let mut dimensions = model.dimensions().to_vec();
+    let Some((first, inner)) = dimensions.split_first_mut() else { return Ok(Array::new(model.element(), values)) };
+    first.length = values.len() as i32 / inner.iter().map(|dimension| dimension.length).product::<i32>();
+    Array::with_dimensions(model.element(), dimensions, values)
+}
+
+fn insert(element: Type, array: &Value, value: &Value, is_first: bool) -> SqlResult<Value> {
+    let array = match array {
+        Value::Array(array) if array.dimensions().len() <= 1 => array,
+        Value::Array(_) => return Err(sql_error!(DATA_EXCEPTION, "argument must be empty or one-dimensional array")),
+        _ => return Ok(Array::new(element, vec![value.clone()]).into()),
+    };
+    let mut values = array.values().to_vec();
+    values.insert(if is_first { 0 } else { values.len() }, value.clone());
+    Ok(refill(array, values)?.into())
+}
+
+fn append<const TYPE: usize>(args: &[Value], _: &Context) -> SqlResult<Value> {
+    if let [array, value] = args { insert(Type::SCALARS[TYPE], array, value, false) } else { Err(wrong_arguments()) }
+}
+
+fn prepend<const TYPE: usize>(args: &[Value], _: &Context) -> SqlResult<Value> {
+    if let [value, array] = args { insert(Type::SCALARS[TYPE], array, value, true) } else { Err(wrong_arguments()) }
+}
+
+fn concatenate(a: &Array, b: &Array) -> SqlResult<Array> {
+    let (outer, other) = if a.dimensions().len() >= b.dimensions().len() { (a, b) } else { (b, a) };
+    let (inner, added) = (outer.dimensions().get(1..).unwrap_or_default(), other.dimensions());
+    if !added.is_empty() && added != inner && added[1..] != *inner {
+        return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "cannot concatenate incompatible arrays"));
+    }
+    refill(outer, [a.values(), b.values()].concat())
+}
+
+fn expect_flat(array: &Array, action: &str) -> SqlResult<()> {
+    if array.dimensions().len() > 1 {
+        return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{action} multidimensional arrays is not supported"));
+    }
+    Ok(())
+}
+
+fn positions(array: &Array, wanted: Option<Element>) -> SqlResult<impl Iterator<Item = i32>> {
+    expect_flat(array, "searching for elements in")?;
+    let (lower, wanted) = (dimension(array, 1).map_or(1, |first| first.lower), or_null(wanted));
+    Ok(array.values().iter().zip(lower..).filter(move |(value, _)| **value == wanted).map(|(_, position)| position))
+}
+
+fn remove(array: &Array, unwanted: &Value) -> SqlResult<Array> {
+    expect_flat(array, "removing elements from")?;
+    refill(array, array.values().iter().filter(|value| *value != unwanted).cloned().collect())
+}
+
+/// Changes the entries of the first dimension.
+fn rearrange(array: &Array, change: impl FnOnce(&mut Vec<&[Value]>)) -> SqlResult<Array> {
+    let width = dimension(array, 1).map_or(1, |first| array.values().len() / first.length as usize);
+    let mut slices = array.values().chunks(width).collect();
+    change(&mut slices);
+    refill(array, slices.concat())
+}
+
+fn trim(array: &Array, count: i32) -> SqlResult<Array> {
+    let length = dimension(array, 1).map_or(0, |first| first.length);
+    if !(0..=length).contains(&count) {
+        return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "number of elements to trim must be between 0 and {length}"));
+    }
+    let kept = rearrange(array, |slices| slices.truncate((length - count) as usize))?;
+    let dimensions = kept.dimensions().iter().map(|&dimension| Dimension { lower: 1, ..dimension }).collect();
+    Array::with_dimensions(kept.element(), dimensions, kept.values().to_vec())
+}
+
+fn join(array: &Array, separator: &str, null: Option<&str>, context: &Context) -> SqlResult<String> {
+    crate::text::check_length(array.values().len() * (separator.len() + null.map_or(0, str::len)))?;
+    let text =
+        |value: &Value| if value.is_null() { null.map(String::from) } else { Some(value.to_text(&context.style)) };
+    Ok(array.values().iter().filter_map(text).collect::<Vec<_>>().join(separator))
+}

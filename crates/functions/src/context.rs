@@ -1,0 +1,75 @@
+use std::sync::Arc;
+
+use weft_types::{Notice, Oid, SqlResult, Style, TimestampTz, sql_error};
+
+/// What stays fixed while a statement runs. The default belongs to no session, and serves for folding constants.
+#[derive(Clone)]
+pub struct Context {
+    pub style: Style,
+    pub statement_start: TimestampTz,
+    pub session: Arc<dyn Session>,
+}
+
+/// What a running statement may ask of its session, from any thread.
+pub trait Session: Send + Sync {
+    fn database(&self) -> &str;
+    fn user(&self) -> &str;
+    fn backend_pid(&self) -> i32;
+    /// The schemas of the search path that exist.
+    fn schemas(&self) -> Vec<String>;
+    fn setting(&self, name: &str) -> SqlResult<String>;
+    /// `None` restores the default. Gives the new value as it shows.
+    fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String>;
+    fn notice(&self, notice: Notice);
+    /// Fails once the statement is cancelled. A loop that may run long without an `await` must call it.
+    fn check_interrupt(&self) -> SqlResult<()>;
+    fn note_sequence_value(&self, sequence: Oid, value: i64);
+    /// The value last noted for a sequence, or with `None` for any.
+    fn sequence_value(&self, sequence: Option<Oid>) -> Option<i64>;
+}
+
+impl Default for Context {
+    fn default() -> Context {
+        Context { style: Style::default(), statement_start: TimestampTz(0), session: Arc::new(Detached) }
+    }
+}
+
+struct Detached;
+
+impl Session for Detached {
+    fn database(&self) -> &str {
+        ""
+    }
+
+    fn user(&self) -> &str {
+        ""
+    }
+
+    fn backend_pid(&self) -> i32 {
+        0
+    }
+
+    fn schemas(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn setting(&self, name: &str) -> SqlResult<String> {
+        Err(sql_error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
+    }
+
+    fn set_setting(&self, name: &str, _: Option<&str>, _: bool) -> SqlResult<String> {
+        self.setting(name)
+    }
+
+    fn notice(&self, _: Notice) {}
+
+    fn check_interrupt(&self) -> SqlResult<()> {
+        Ok(())
+    }
+
+    fn note_sequence_value(&self, _: Oid, _: i64) {}
+
+    fn sequence_value(&self, _: Option<Oid>) -> Option<i64> {
+        None
+    }
+}

@@ -1,0 +1,120 @@
+use std::collections::HashSet;
+
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use weft_types::arrow::{to_array, value_at};
+use weft_types::{Array, Category, SqlResult, SqlState, Style, Type, Value};
+
+use crate::*;
+
+/// Ordinary and extreme values of a type, NULL first.
+fn samples(ty: Type) -> Vec<Value> {
+    let texts = match ty.category() {
+        Category::Array => {
+            let values = samples(ty.scalar());
+            let arrays =
+                [&values[..0], &values[..], &values[1..2]].map(|values| Array::new(ty.scalar(), values.to_vec()));
+            return [Value::Null].into_iter().chain(arrays.map(Value::from)).collect();
+        }
+        Category::Numeric => {
+            "0|1|-1|2|7|-0.5|1.50|32767|-32768|2147483647|-2147483648|9223372036854775807|-9223372036854775808|\
+             1e38|1e-30|1e308|NaN|Infinity|-Infinity"
+        }
+        Category::DateTime | Category::Timespan => {
+            "2024-02-29 12:34:56.789+05|4714-11-24 00:00+00 BC|294276-12-31 23:59:59+00|5874897-12-31|24:00|infinity|\
+             -infinity|0|1 mon -3 days 04:05|-178956970 years -2147483648 days|2562047788:00"
+        }
+        _ => {
+            "|a|é b |%a_\\|(a)*|[|%2$5s|t|f|year|hour|week|epoch|UTC|Europe/Paris|hex|base64|g|00000000000070008000000000000000"
+        }
+    };
+    let ty = if ty == Type::Any { Type::Text } else { ty };
+    let values = texts.split('|').filter_map(|text| Value::parse(ty, text, &Style::default()).ok());
+    [Value::Null].into_iter().chain(values).collect()
+}
+
+fn random_rows(function: &Function, count: usize) -> Vec<Vec<Value>> {
+    let mut rng = SmallRng::seed_from_u64(function.id.into());
+    let samples: Vec<_> = function.args.iter().map(|&ty| samples(ty)).collect();
+    (0..count).map(|_| samples.iter().map(|values| values.choose(&mut rng).unwrap().clone()).collect()).collect()
+}
+
+fn operands(function: &Function, rows: &[Vec<Value>], is_scalar: bool) -> Vec<Operand> {
+    let operand = |(index, &ty): (usize, &Type)| {
+        let ty = if ty == Type::Any { Type::Text } else { ty };
+        Operand { ty, array: to_array(ty, rows.iter().map(|row| &row[index])), is_scalar }
+    };
+    function.args.iter().enumerate().map(operand).collect()
+}
+
+#[test]
+fn rows_and_batches_agree() {
+    let context = Context::default();
+    // These would spend the test's time on building huge results.
+    let is_quick = |function: &&Function| !["repeat", "round", "trunc", "power", "pow"].contains(&function.name);
+    let scalars = all_functions().filter(|function| matches!(function.body, Body::Scalar(_))).filter(is_quick);
+    for function in scalars.filter(|function| function.volatility != Volatility::Volatile) {
+        let (mut rows, mut results) = (Vec::new(), Vec::new());
+        for row in random_rows(function, if function.args.iter().any(|ty| ty.element().is_some()) { 8 } else { 60 }) {
+            match function.call(&row, &context) {
+                Ok(result) => {
+                    assert!(result.is_null() || !function.is_strict || !row.iter().any(Value::is_null), "{function:?}");
+                    rows.push(row);
+                    results.push(result);
+                }
+                Err(error) => {
+                    assert_ne!(error.state, SqlState::INTERNAL_ERROR, "{function:?} of {row:?}");
+                    let batch = function.call_batch(&operands(function, &[row], true), 2, &context);
+                    assert_eq!(batch.err(), Some(error), "{function:?}");
+                }
+            }
+        }
+        let batch = function.call_batch(&operands(function, &rows, false), rows.len(), &context).unwrap();
+        for (index, result) in results.iter().enumerate() {
+            let from_batch = value_at(function.returns, &batch, index).unwrap();
+            assert!(from_batch.is_identical(result), "{function:?} of {:?}: {from_batch:?}, {result:?}", rows[index]);
+        }
+    }
+}
+
+#[test]
+fn partial_aggregates_merge() {
+    for function in all_functions() {
+        let Body::Aggregate(start) = function.body else { continue };
+        let is_tame =
+            |value: &Value| value.as_f64().is_none_or(|float| float.abs() < 10.0) && value.to_string().len() < 25;
+        let mut rows = random_rows(function, 30);
+        rows.retain(|row| row.iter().all(is_tame));
+        let whole = || -> SqlResult<Value> {
+            let mut accumulator = start();
+            rows.iter().try_for_each(|row| accumulator.update(row))?;
+            accumulator.finish()
+        };
+        let merged = || -> SqlResult<Value> {
+            let (first, second) =
+                rows.split_at(SmallRng::seed_from_u64(function.id.into()).random_range(0..=rows.len()));
+            let mut accumulator = start();
+            for part in [first, &[], second] {
+                let mut partial = start();
+                partial.update_batch(&operands(function, part, false), part.len())?;
+                accumulator.merge(&partial.state())?;
+            }
+            accumulator.finish()
+        };
+        match (whole(), merged()) {
+            (Ok(Value::Float8(a)), Ok(Value::Float8(b))) => assert!((a - b).abs() < 1e-9, "{function:?}: {a}, {b}"),
+            (whole, merged) => assert_eq!(whole, merged, "{function:?}"),
+        }
+    }
+}
+
+#[test]
+fn no_overload_is_declared_twice() {
+    for name in all_functions().map(|function| function.name).collect::<HashSet<_>>() {
+        let mut seen = HashSet::new();
+        for function in functions(name).iter().chain(operators(name)) {
+            assert!(seen.insert(&function.args), "{function:?}");
+        }
+    }
+}

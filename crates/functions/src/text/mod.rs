@@ -1,0 +1,45 @@
+mod bytea;
+mod format;
+mod like;
+mod regex;
+mod regex_syntax;
+mod string;
+
+use std::ops::Range;
+
+use weft_types::{SqlResult, sql_error};
+
+use crate::registry::Declarations;
+
+/// The longest string, as in PostgreSQL.
+const LENGTH_MAX: usize = (1 << 30) - 5;
+
+pub(crate) fn declare(all: &mut Declarations) {
+    bytea::declare(all);
+    format::declare(all);
+    like::declare(all);
+    regex::declare(all);
+    string::declare(all);
+}
+
+/// Must be called before building a string whose length does not follow from that of the arguments.
+pub(crate) fn check_length(bytes: usize) -> SqlResult<()> {
+    if bytes > LENGTH_MAX { Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")) } else { Ok(()) }
+}
+
+/// The positions from 0 that `SUBSTRING(... FROM start FOR count)` takes, which may run past the end.
+fn substring_range(start: i32, count: Option<i32>) -> SqlResult<Range<usize>> {
+    let index = |position: i64| (position - 1).max(0) as usize;
+    match count {
+        Some(..0) => Err(sql_error!(SUBSTRING_ERROR, "negative substring length not allowed")),
+        Some(count) => Ok(index(start.into())..index(i64::from(start) + i64::from(count))),
+        None => Ok(index(start.into())..LENGTH_MAX),
+    }
+}
+
+/// How many positions `OVERLAY` keeps before its replacement, and the position from which it keeps the rest.
+fn overlay_ends(start: i32, count: i32) -> SqlResult<(usize, usize)> {
+    let kept = substring_range(1, Some(start.saturating_sub(1)))?.end;
+    let resumed = start.checked_add(count).ok_or_else(|| weft_types::Type::Int4.out_of_range())?;
+    Ok((kept, substring_range(resumed, None)?.start))
+}
