@@ -5,6 +5,7 @@ use weft_parser::ast::{self, a_const};
 use weft_parser::name_parts;
 use weft_types::{NO_TYPMOD, SqlError, SqlResult, Style, Type, Typmod, Value, sql_error};
 
+use crate::array::array_of;
 use crate::binder::Binder;
 use crate::syntax::{self, builtin_name, syntax_error};
 use crate::{Constant, Op, Scalar};
@@ -15,11 +16,9 @@ pub fn resolve_type(name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
             let name = name_parts(&name.names).join(".");
             return Err(sql_error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"));
         };
-        if !name.array_bounds.is_empty() {
-            return Err(SqlError::unsupported("an array type"));
-        }
+
         let modifiers = name.typmods.iter().map(type_modifier).collect::<SqlResult<Vec<_>>>()?;
-        Ok((ty, ty.typmod(&modifiers)?))
+        Ok((if name.array_bounds.is_empty() { ty } else { array_of(ty)? }, ty.scalar().typmod(&modifiers)?))
     };
     resolve().map_err(|error| error.at(name.location))
 }
@@ -143,12 +142,20 @@ impl Binder<'_> {
         refusal: impl FnOnce(Type) -> SqlError,
     ) -> SqlResult<Scalar> {
         let hinted = |from| refusal(from).hint("You will need to rewrite or cast the expression.");
-        Ok(apply_typmod(self.coerce(value, ty, CastContext::Assignment, hinted)?, typmod, false))
+        Ok(apply_typmod(
+            self.coerce(interval_literal(value, ty, typmod)?, ty, CastContext::Assignment, hinted)?,
+            typmod,
+            false,
+        ))
     }
 
     pub(crate) fn cast(&mut self, value: Scalar, ty: Type, typmod: Typmod, location: i32) -> SqlResult<Scalar> {
         let refusal = |from| sql_error!(CANNOT_COERCE, "cannot cast type {from} to {ty}").at(location);
-        Ok(apply_typmod(self.coerce(value, ty, CastContext::Explicit, refusal)?, typmod, true))
+        Ok(apply_typmod(
+            self.coerce(interval_literal(value, ty, typmod)?, ty, CastContext::Explicit, refusal)?,
+            typmod,
+            true,
+        ))
     }
 
     /// Converts all of `values` to their common type.
@@ -169,6 +176,18 @@ impl Binder<'_> {
             return Err(error.at(value.location));
         }
         Ok(value)
+    }
+}
+
+/// An interval's modifier says what a bare number in a literal counts, as in `INTERVAL '1' DAY`.
+fn interval_literal(literal: Scalar, ty: Type, typmod: Typmod) -> SqlResult<Scalar> {
+    match (&literal.op, literal.ty, ty) {
+        (Op::Constant(value) | Op::Literal { value, .. }, Type::Unknown, Type::Interval) if typmod != NO_TYPMOD => {
+            let value = value.0.as_str().map(|text| Value::parse_as(ty, typmod, true, text, &Style::default()));
+            let value = value.transpose().map_err(|error| error.at(literal.location))?;
+            Ok(Scalar::constant(value, ty).with_typmod(typmod).at(literal.location))
+        }
+        _ => Ok(literal),
     }
 }
 

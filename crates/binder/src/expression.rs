@@ -33,7 +33,10 @@ impl Binder<'_> {
             },
             NodeEnum::TypeCast(cast) => {
                 let (ty, typmod) = resolve_type(required(&cast.type_name)?)?;
-                let value = binder.child(&cast.arg)?;
+                let value = match (kind(required(&cast.arg)?)?, ty.element()) {
+                    (NodeEnum::AArrayExpr(array), element @ Some(_)) => binder.array(array, element)?,
+                    _ => binder.child(&cast.arg)?,
+                };
                 binder.cast(value, ty, typmod, cast.location)
             }
             NodeEnum::CollateClause(collate) => binder.collate(collate),
@@ -41,8 +44,8 @@ impl Binder<'_> {
                 Err(syntax_error("DEFAULT is not allowed in this context", default.location))
             }
             NodeEnum::RowExpr(row) => Err(SqlError::unsupported("a row value outside a comparison").at(row.location)),
-            NodeEnum::AArrayExpr(array) => Err(SqlError::unsupported("an array value").at(array.location)),
-            NodeEnum::AIndirection(_) => Err(SqlError::unsupported("subscripting or field selection")),
+            NodeEnum::AArrayExpr(array) => binder.array(array, None),
+            NodeEnum::AIndirection(indirection) => binder.subscript(indirection),
             NodeEnum::NamedArgExpr(named) => Err(SqlError::unsupported("a named argument").at(named.location)),
             NodeEnum::CurrentOfExpr(_) => Err(SqlError::unsupported("WHERE CURRENT OF")),
             _ => Err(SqlError::unsupported("this kind of expression")),

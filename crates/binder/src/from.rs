@@ -1,5 +1,6 @@
 //! FROM items and joins.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion_common::JoinType;
@@ -13,7 +14,7 @@ use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
 use crate::binder::{Binder, Clause, Correlation, Level};
 use crate::names::{Entry, Field, merge_namespaces, visible_fields};
 use crate::query::Query;
-use crate::syntax::{column_name, expect_node, kind, required, syntax_error};
+use crate::syntax::{builtin_name, column_name, expect_node, kind, required, syntax_error};
 use crate::{ColumnId, Op, Operator, Scalar, column_ids, logical};
 
 const FROM_ITEMS_MAX: usize = 500;
@@ -183,15 +184,30 @@ impl Binder<'_> {
     }
 
     fn function_item(&mut self, item: &ast::RangeFunction) -> SqlResult<(LogicalPlan, Entry)> {
-        let (mut calls, mut fields) = (Vec::new(), Vec::new());
+        let (mut nodes, mut calls, mut fields) = (Vec::new(), Vec::new(), Vec::new());
         for function in &item.functions {
             let parts = &expect_node!(function, List).items;
             if !item.coldeflist.is_empty() || parts.iter().skip(1).any(|definitions| definitions.node.is_some()) {
                 let message = "a column definition list is only allowed for functions returning \"record\"";
                 return Err(syntax_error(message, -1));
             }
+            match kind(&parts[0])? {
+                // Here alone, unnest takes several arrays and runs through them side by side.
+                NodeEnum::FuncCall(call) if builtin_name(&call.funcname) == Some("unnest") && call.args.len() > 1 => {
+                    let single =
+                        |array: &ast::Node| Box::new(ast::FuncCall { args: vec![array.clone()], ..(**call).clone() });
+                    nodes.extend(
+                        call.args
+                            .iter()
+                            .map(|array| Cow::Owned(ast::Node { node: Some(NodeEnum::FuncCall(single(array))) })),
+                    );
+                }
+                _ => nodes.push(Cow::Borrowed(&parts[0])),
+            }
+        }
+        for node in &nodes {
             let level = Level::new(Vec::new(), Clause::FromFunction);
-            let (value, mut level) = self.within(level, |binder| binder.expression(&parts[0]))?;
+            let (value, mut level) = self.within(level, |binder| binder.expression(node))?;
             let value = match level.set_calls.pop() {
                 None => self.known(value)?,
                 Some((id, call)) if level.set_calls.is_empty() && value.as_column() == Some(id) => call,
@@ -200,8 +216,8 @@ impl Binder<'_> {
                     return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}").at(call.location));
                 }
             };
-            let alias = item.alias.as_ref().filter(|_| item.functions.len() == 1);
-            let name = alias.map_or(column_name(&parts[0]), |alias| &alias.aliasname);
+            let alias = item.alias.as_ref().filter(|_| nodes.len() == 1);
+            let name = alias.map_or(column_name(node), |alias| &alias.aliasname);
             let id = self.columns().computed(name, value.ty, value.typmod);
             fields.push(Field { name: name.to_owned(), id });
             calls.push((id, value));

@@ -8,6 +8,7 @@
 //! - A subquery is a separate [`Subplan`]. It sees the enclosing query only through [`Op::Outer`] slots, which are
 //!   filled from the arguments of the expression or `Apply` node that runs it.
 
+mod array;
 mod binder;
 mod bridge;
 mod call;
@@ -40,6 +41,7 @@ use weft_parser::{Literal, NodeEnum, ast};
 use weft_txn::Access;
 use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
 
+pub use crate::array::build_array;
 use crate::binder::{Binder, Clause, Level};
 pub use crate::bridge::raise;
 pub use crate::coerce::resolve_type;

@@ -5,7 +5,7 @@ use weft_parser::{NodeEnum, ast};
 use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::Binder;
-use crate::coerce::{can_coerce, common_type, resolve_type};
+use crate::coerce::{can_coerce, common_type};
 use crate::overload::{choose_operator, operator_name};
 use crate::syntax::{expect_node, is_star, kind, required, syntax_error};
 use crate::{Op, Scalar};
@@ -51,8 +51,8 @@ impl Binder<'_> {
             AexprNotDistinct => self.not_distinct(left, right, location),
             AexprNullif => self.null_if(left, right, location),
             AexprIn => self.in_list(name, left, &expect_node!(right, List).items, location),
-            AexprOpAny => self.quantified(name, Op::Or, left, right, location),
-            AexprOpAll => self.quantified(name, Op::And, left, right, location),
+            AexprOpAny => self.quantified(name, false, [left, right], location),
+            AexprOpAll => self.quantified(name, true, [left, right], location),
             AexprBetween => self.between(left, right, false, false, location),
             AexprNotBetween => self.between(left, right, true, false, location),
             AexprBetweenSym => self.between(left, right, false, true, location),
@@ -227,39 +227,5 @@ impl Binder<'_> {
             let list = Scalar::predicate(Op::InList, args.collect());
             Ok(if junction == Op::Or { list } else { list.negated() })
         })
-    }
-
-    /// `left op ANY (ARRAY[...])` or ALL, which needs no array value.
-    fn quantified(
-        &mut self,
-        name: &str,
-        junction: Op,
-        left: &ast::Node,
-        right: &ast::Node,
-        location: i32,
-    ) -> SqlResult<Scalar> {
-        let (array, element_type) = match kind(right)? {
-            NodeEnum::TypeCast(cast) if !required(&cast.type_name)?.array_bounds.is_empty() => {
-                let element = ast::TypeName { array_bounds: Vec::new(), ..required(&cast.type_name)?.clone() };
-                (&**required(&cast.arg)?, Some(resolve_type(&element)?))
-            }
-            _ => (right, None),
-        };
-        let NodeEnum::AArrayExpr(array) = kind(array)? else {
-            return Err(SqlError::unsupported("ANY or ALL over an array value").at(location));
-        };
-        let (left, items) = (self.expression(left)?, self.expressions(&array.elements)?);
-        let items = match element_type {
-            Some((ty, typmod)) => {
-                items.into_iter().map(|item| self.cast(item, ty, typmod, location)).collect::<SqlResult<_>>()?
-            }
-            None if items.is_empty() => {
-                return Err(
-                    sql_error!(INDETERMINATE_DATATYPE, "cannot determine type of empty array").at(array.location)
-                );
-            }
-            None => self.unify(items, "ARRAY")?.0,
-        };
-        self.compare_with_each(name, junction, left, items, location)
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use weft_functions::{Body, Comparison, Context, Function, Volatility};
 use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
 
-use crate::{ColumnId, Columns};
+use crate::{ColumnId, Columns, array};
 
 /// Two scalars are equal if they compute the same thing; a mere relabelling of the type does not count.
 #[derive(Clone, Debug)]
@@ -39,6 +39,19 @@ pub enum Op {
     NotDistinct,
     /// Whether the first argument equals any other, by the values' own order.
     InList,
+    /// Whether the first argument equals any element of the second, by the values' own order.
+    InArray,
+    /// `first op ANY (second)`, or ALL, over an array.
+    Quantified {
+        function: &'static Function,
+        is_all: bool,
+    },
+    /// An array of its arguments, which are of this type.
+    Array(Type),
+    /// An array, then a subscript for each dimension.
+    Element,
+    /// An array, then a lower and an upper bound for each dimension.
+    Slice,
     And,
     Or,
     Not,
@@ -70,6 +83,8 @@ pub struct Subquery {
 pub enum SubqueryKind {
     Exists,
     Value,
+    /// An array of its values, which are of this type.
+    Array(Type),
     /// Whether the subplan's test holds for any row.
     Any,
 }
@@ -101,7 +116,7 @@ impl PartialEq for Scalar {
 impl Op {
     pub fn volatility(&self) -> Volatility {
         match self {
-            Op::Call(function) => function.volatility,
+            Op::Call(function) | Op::Quantified { function, .. } => function.volatility,
             Op::Subquery(subquery) if subquery.is_volatile => Volatility::Volatile,
             Op::Subquery(_) => Volatility::Stable,
             _ => Volatility::Immutable,
@@ -126,6 +141,18 @@ impl Op {
             (Op::NotDistinct, [left, right]) => (left == right).into(),
             (Op::InList, [value, items @ ..]) if items.contains(value) => true.into(),
             (Op::InList, _) => (!args.iter().any(Value::is_null)).then_some(false).into(),
+            (Op::InArray, [value, Value::Array(items)]) => {
+                let test = |item: &Value| Ok((!value.is_null() && !item.is_null()).then(|| value == item));
+                return Some(array::quantify(items, false, test));
+            }
+            (Op::Quantified { function, is_all }, [value, Value::Array(items)]) => {
+                let test = |item: &Value| Ok(function.call(&[value.clone(), item.clone()], context)?.as_bool());
+                return Some(array::quantify(items, *is_all, test));
+            }
+            (Op::Array(ty), _) => return Some(array::build_array(*ty, args.to_vec())),
+            (Op::Element, [Value::Array(items), subscripts @ ..]) => array::element(items, subscripts),
+            (Op::Slice, [Value::Array(items), bounds @ ..]) => return Some(array::slice(items, bounds)),
+            (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice, _) => Value::Null,
             (Op::Not, [value]) => value.as_bool().map(|truth| !truth).into(),
             (Op::IsNull, [value]) => value.is_null().into(),
             (Op::Is(truth), [value]) => (value.as_bool() == Some(*truth)).into(),

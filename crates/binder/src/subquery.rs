@@ -6,6 +6,7 @@ use weft_functions::Comparison;
 use weft_parser::{NodeEnum, ast};
 use weft_types::{SqlError, SqlResult, Type, sql_error};
 
+use crate::array::array_of;
 use crate::binder::{Binder, Clause, Correlation};
 use crate::overload::{choose_operator, operator_name};
 use crate::query::{Output, Query};
@@ -57,6 +58,7 @@ impl Binder<'_> {
         let (test, operands) = test(self, &outputs)?.unzip();
         let result = match kind {
             SubqueryKind::Value => self.column(outputs[0]),
+            SubqueryKind::Array(element) => Scalar::null(array_of(element)?),
             _ => Scalar::null(Type::Bool),
         };
         let is_varying = correlation.is_varying;
@@ -72,12 +74,18 @@ impl Binder<'_> {
                 let nested = self.nested(link)?;
                 self.subquery(nested, SubqueryKind::Exists, |_, _| Ok(None))
             }
-            ast::SubLinkType::ExprSublink => {
+            kind @ (ast::SubLinkType::ExprSublink | ast::SubLinkType::ArraySublink) => {
                 let nested = self.nested(link)?;
-                if nested.query.outputs.len() != 1 {
+                let [output] = &nested.query.outputs[..] else {
                     return Err(syntax_error("subquery must return only one column", link.location));
-                }
-                self.subquery(nested, SubqueryKind::Value, |_, _| Ok(None))
+                };
+                let element = if output.value.ty == Type::Unknown { Type::Text } else { output.value.ty };
+                let is_array = kind == ast::SubLinkType::ArraySublink;
+                self.subquery(
+                    nested,
+                    if is_array { SubqueryKind::Array(element) } else { SubqueryKind::Value },
+                    |_, _| Ok(None),
+                )
             }
             quantifier @ (ast::SubLinkType::AnySublink | ast::SubLinkType::AllSublink) => {
                 let name = if link.oper_name.is_empty() { "=" } else { operator_name(&link.oper_name)? };
@@ -89,7 +97,7 @@ impl Binder<'_> {
                     _ => Ok(self.any(nested, name, left, true)?.negated()),
                 }
             }
-            _ => Err(SqlError::unsupported("ARRAY (subquery)").at(link.location)),
+            _ => Err(SqlError::unsupported("this kind of subquery").at(link.location)),
         }
     }
 

@@ -75,6 +75,8 @@ pub(crate) fn column_name(mut node: &ast::Node) -> &str {
             Some(NodeEnum::FuncCall(call)) => (name_parts(&call.funcname).pop(), None),
             Some(NodeEnum::AExpr(call)) if call.kind() == ast::AExprKind::AexprNullif => (Some("nullif"), None),
             Some(NodeEnum::CoalesceExpr(_)) => (Some("coalesce"), None),
+            Some(NodeEnum::AArrayExpr(_)) => (Some("array"), None),
+            Some(NodeEnum::AIndirection(indirection)) => (None, indirection.arg.as_deref()),
             Some(NodeEnum::GroupingFunc(_)) => (Some("grouping"), None),
             Some(NodeEnum::MinMaxExpr(call)) if call.op() == ast::MinMaxOp::IsGreatest => (Some("greatest"), None),
             Some(NodeEnum::MinMaxExpr(_)) => (Some("least"), None),
@@ -90,6 +92,7 @@ pub(crate) fn column_name(mut node: &ast::Node) -> &str {
             }
             Some(NodeEnum::SubLink(link)) => match link.sub_link_type() {
                 ast::SubLinkType::ExistsSublink => (Some("exists"), None),
+                ast::SubLinkType::ArraySublink => (Some("array"), None),
                 ast::SubLinkType::ExprSublink => (link.subselect.as_deref().map(first_column_name), None),
                 _ => (None, None),
             },

@@ -44,8 +44,7 @@ fn is_bulk(plan: &Physical) -> bool {
 
 impl<'a> Compiler<'a> {
     pub(crate) fn new(surroundings: &'a Surroundings, planned: &'a Planned) -> Compiler<'a> {
-        let mut scalars = ScalarCompiler::default();
-        scalars.arguments_are_literals = !planned.lifted.is_empty();
+        let scalars = ScalarCompiler::new(!planned.lifted.is_empty());
         let (ctes, objects, counted) = Default::default();
         Compiler {
             surroundings,

@@ -86,6 +86,10 @@ impl Subplan {
     }
 
     async fn run(&self, kind: SubqueryKind, args: &[Value], env: &mut Env<'_>) -> SqlResult<Value> {
+        if let SubqueryKind::Array(element) = kind {
+            let rows = self.open(args, env).collect(env, &mut Reservation::default()).await?;
+            return weft_binder::build_array(element, rows.into_values());
+        }
         let first_batch = if kind == SubqueryKind::Value { 2 } else { 1 };
         let mut rows = Reader::new(self.open(args, env), first_batch);
         let mut result = if kind == SubqueryKind::Value { None } else { Some(Value::Bool(false)) };
@@ -93,7 +97,7 @@ impl Subplan {
             match kind {
                 SubqueryKind::Exists => return Ok(Value::Bool(true)),
                 SubqueryKind::Value if result.is_some() => return Err(more_than_one_row()),
-                SubqueryKind::Value => result = Some(rows.current()[0].clone()),
+                SubqueryKind::Value | SubqueryKind::Array(_) => result = Some(rows.current()[0].clone()),
                 SubqueryKind::Any => {
                     match self.test(&args[self.parameters.len()..], rows.current(), &mut env.frame(&[]))? {
                         Some(true) => return Ok(Value::Bool(true)),

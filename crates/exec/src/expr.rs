@@ -28,8 +28,12 @@ pub(crate) enum Expr {
     Compare(Comparison, Box<[Expr; 2]>),
     /// Any other operation that [`Op::apply`] computes.
     Apply(Op, Box<[Expr]>),
-    /// An IN list whose items do not change during a run, hashed in a cell.
-    InSet(usize, Box<[Expr]>),
+    /// [`Op::InList`] or [`Op::InArray`] whose items do not change during a run, hashed in a cell.
+    InSet {
+        cell: usize,
+        is_array: bool,
+        args: Box<[Expr]>,
+    },
     /// OR if the deciding value is true, else AND.
     Junction(bool, Box<[Expr]>),
     Case(Box<[Expr]>),
@@ -172,7 +176,7 @@ impl Expr {
                 let result = op.apply(&attempt_all(args, input, frame)?, frame.context);
                 result.unwrap_or_else(|| Err(SqlError::internal(format!("cannot evaluate {op:?}"))))?
             }
-            Expr::InSet(cell, args) => in_set(*cell, args, input, frame)?,
+            Expr::InSet { cell, is_array, args } => in_set(*cell, *is_array, args, input, frame)?,
             Expr::Junction(deciding, terms) => {
                 let mut result = Value::Bool(!deciding);
                 for term in terms {
@@ -224,17 +228,28 @@ fn attempt_all<'e>(exprs: &'e [Expr], input: Input, frame: &mut Frame) -> Result
     Ok(values)
 }
 
-fn in_set<'e>(cell: usize, args: &'e [Expr], input: Input, frame: &mut Frame) -> Result<Value, Stop<'e>> {
+fn in_set<'e>(
+    cell: usize,
+    is_array: bool,
+    args: &'e [Expr],
+    input: Input,
+    frame: &mut Frame,
+) -> Result<Value, Stop<'e>> {
     let value = args[0].attempt(input, frame)?;
     let set = match frame.memory.lists.at(cell) {
         Some(set) => set,
         None => {
             let items = attempt_all(&args[1..], input, frame)?;
-            frame.memory.lists.at(cell).insert(items.into_iter().collect())
+            let items = match &items[..] {
+                [Value::Array(array)] if is_array => array.values(),
+                items => items,
+            };
+            frame.memory.lists.at(cell).insert(items.iter().cloned().collect())
         }
     };
     let is_found = set.contains(&value);
-    Ok(if value.is_null() || (!is_found && set.contains(&NULL)) { Value::Null } else { Value::Bool(is_found) })
+    let is_open = if value.is_null() { !set.is_empty() } else { !is_found && set.contains(&NULL) };
+    Ok(if is_open { Value::Null } else { Value::Bool(is_found) })
 }
 
 /// Appends the values of `exprs` to `out`.

@@ -54,7 +54,7 @@ enum Constancy {
 #[derive(Default)]
 pub(crate) struct ScalarCompiler {
     /// Whether the arguments are lifted literals rather than parameters.
-    pub arguments_are_literals: bool,
+    arguments_are_literals: bool,
     /// Compiled before the expressions that run them.
     pub subplans: HashMap<usize, Arc<Subplan>>,
     pub at_start: Vec<Expr>,
@@ -71,6 +71,10 @@ struct Mode<'a> {
 }
 
 impl ScalarCompiler {
+    pub(crate) fn new(arguments_are_literals: bool) -> ScalarCompiler {
+        ScalarCompiler { arguments_are_literals, ..ScalarCompiler::default() }
+    }
+
     fn cell(&mut self) -> usize {
         self.cells += 1;
         self.cells - 1
@@ -115,6 +119,7 @@ impl ScalarCompiler {
                 (Body::Scalar(_), Volatility::Stable) => Constancy::Once,
                 _ => Constancy::EachTime,
             },
+            op if op.volatility() != Volatility::Immutable => Constancy::EachTime,
             _ => Constancy::AtStart,
         }
     }
@@ -144,7 +149,10 @@ impl ScalarCompiler {
             },
             Op::Compare(comparison) => Expr::Compare(*comparison, pair(args)?),
             Op::InList if mode.keeps_constants && is_fixed_list && args.len() > SEARCHED_ITEMS_MAX + 1 => {
-                Expr::InSet(self.cell(), args)
+                Expr::InSet { cell: self.cell(), is_array: false, args }
+            }
+            Op::InArray if mode.keeps_constants && is_fixed_list => {
+                Expr::InSet { cell: self.cell(), is_array: true, args }
             }
             Op::And | Op::Or => Expr::Junction(scalar.op == Op::Or, args),
             Op::Case => Expr::Case(args),

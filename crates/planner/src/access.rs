@@ -7,7 +7,7 @@ use weft_catalog::{Index, Table};
 use weft_functions::Comparison;
 use weft_types::{KeyOrder, Type};
 
-use crate::estimate::{self, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
+use crate::estimate::{self, ARRAY_ELEMENTS, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
 use crate::order::{Goal, Order, OrderKey, Source};
 use crate::planner::{ColumnSet, Planner};
 use crate::{KeyChoice, KeyRange, Node, Physical, Scan};
@@ -227,8 +227,8 @@ impl Planner {
                     _ => {}
                 }
             }
-            // The size of a subquery is a guess, so it is never multiplied.
-            let is_open_ended = |values: &KeyChoice| matches!(values, KeyChoice::Subplan(_));
+            // The size of an array or a subquery is a guess, so it is never multiplied.
+            let is_open_ended = |values: &KeyChoice| matches!(values, KeyChoice::Elements(_) | KeyChoice::Subplan(_));
             let is_affordable = |(_, values, count, _): &(usize, KeyChoice, f64, f64)| {
                 let is_counted = !range.prefix.iter().chain([values]).any(is_open_ended);
                 seeks == 1.0 || *count == 1.0 || (is_counted && seeks * count <= PREFIXES_MAX)
@@ -281,6 +281,9 @@ impl Planner {
                 if is_column(operand) && items.iter().all(|item| leaf.is_known(item)) =>
             {
                 Some(Restriction::Choice(KeyChoice::Values(items.to_vec()), items.len() as f64, EQUAL))
+            }
+            (Op::InArray, [operand, array]) if is_column(operand) && leaf.is_known(array) => {
+                Some(Restriction::Choice(KeyChoice::Elements(array.clone()), ARRAY_ELEMENTS, EQUAL))
             }
             (Op::Subquery(subquery), [operand]) if is_column(operand) && subquery.kind == SubqueryKind::Any => {
                 let subplan = self.subplans[subquery.subplan].as_ref()?;

@@ -4,6 +4,7 @@ use weft_binder::{Op, Scalar};
 use weft_functions::Comparison;
 
 pub(crate) const TABLE_ROWS: f64 = 10_000.0;
+pub(crate) const ARRAY_ELEMENTS: f64 = 10.0;
 /// The share of rows that have a given value.
 pub(crate) const EQUAL: f64 = 0.01;
 /// The share of rows that a row of another table refers to, or that refer to it.
@@ -26,6 +27,7 @@ pub(crate) fn selectivity(predicate: &Scalar) -> f64 {
         Op::Compare(Comparison::NotEq) => 1.0 - EQUAL,
         Op::Compare(_) => BOUNDED,
         Op::InList => (EQUAL * (args.len() - 1) as f64).min(BOUNDED),
+        Op::InArray => EQUAL * ARRAY_ELEMENTS,
         Op::And => args.map(selectivity).product(),
         Op::Or => args.map(selectivity).sum::<f64>().min(1.0),
         Op::Not => (1.0 - selectivity(&predicate.args[0])).max(EQUAL),

@@ -228,6 +228,22 @@ impl<'a> Writer<'a> {
             }),
             Op::NotDistinct => infix("IS NOT DISTINCT FROM"),
             Op::InList => format!("({} IN ({}))", self.scalar(&args[0]), self.list(&args[1..])),
+            Op::InArray => infix("= ANY"),
+            Op::Quantified { function, is_all } => {
+                infix(&format!("{} {}", function.name, if *is_all { "ALL" } else { "ANY" }))
+            }
+            Op::Array(_) => format!("ARRAY[{}]", self.list(args)),
+            Op::Element => {
+                format!("{}[{}]", self.scalar(&args[0]), args[1..].iter().map(|at| self.scalar(at)).join("]["))
+            }
+            Op::Slice => {
+                let ranges = args[1..]
+                    .iter()
+                    .map(|bound| self.scalar(bound))
+                    .tuples()
+                    .map(|(lower, upper)| format!("[{lower}:{upper}]"));
+                format!("{}{}", self.scalar(&args[0]), { ranges }.join(""))
+            }
             Op::And => infix("AND"),
             Op::Or => infix("OR"),
             Op::Not => format!("(NOT {})", self.list(args)),
@@ -249,6 +265,7 @@ impl<'a> Writer<'a> {
                 let kind = match subquery.kind {
                     SubqueryKind::Exists => "EXISTS ",
                     SubqueryKind::Any => "ANY ",
+                    SubqueryKind::Array(_) => "ARRAY ",
                     SubqueryKind::Value => "",
                 };
                 call(&format!("{kind}SubPlan {}", subquery.subplan + 1))

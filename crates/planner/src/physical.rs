@@ -155,6 +155,8 @@ pub enum KeyChoice {
     /// Any of these that is not NULL.
     Values(Vec<Scalar>),
     Null,
+    /// Any element of this array but NULL.
+    Elements(Scalar),
     /// Any value but NULL that an uncorrelated subplan gives.
     Subplan(usize),
 }

@@ -33,6 +33,11 @@ struct Expand {
     width: usize,
 }
 
+/// Whether a projection leaves every value where it is.
+pub(super) fn only_renames(input: &Physical, exprs: &[Scalar]) -> bool {
+    exprs.iter().map(Scalar::as_column).eq(input.outputs.iter().copied().map(Some))
+}
+
 impl Compiler<'_> {
     pub(crate) fn filter(&mut self, input: &Physical, predicate: &Scalar) -> SqlResult<Arc<dyn Program>> {
         let step = Step::Filter(self.per_row(predicate, Layout::row(&input.outputs))?);
@@ -40,6 +45,9 @@ impl Compiler<'_> {
     }
 
     pub(crate) fn project(&mut self, input: &Physical, exprs: &[Scalar]) -> SqlResult<Arc<dyn Program>> {
+        if only_renames(input, exprs) {
+            return self.program(input);
+        }
         let step = Step::Project(self.per_row_all(exprs, Layout::row(&input.outputs))?);
         Ok(Arc::new(Map { input: self.program(input)?, step }))
     }

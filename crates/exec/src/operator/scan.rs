@@ -28,6 +28,7 @@ use crate::scalar::Layout;
 enum Choice {
     Values(Vec<Expr>),
     Null,
+    Elements(Expr),
     Subplan(Arc<Subplan>),
 }
 
@@ -74,6 +75,7 @@ impl Compiler<'_> {
         let prefix = range.prefix.iter().map(|choice| match choice {
             KeyChoice::Values(values) => self.single_use_all(values, layout).map(Choice::Values),
             KeyChoice::Null => Ok(Choice::Null),
+            KeyChoice::Elements(array) => self.single_use(array, layout).map(Choice::Elements),
             KeyChoice::Subplan(number) => self.subplan(*number).map(Choice::Subplan),
         });
         let prefix = prefix.collect::<SqlResult<_>>()?;
@@ -129,6 +131,11 @@ impl ScanProgram {
                     Choice::Values(exprs) => {
                         evaluate_all(exprs, input, env, &mut values).await?;
                         values.retain(|value| !value.is_null());
+                    }
+                    Choice::Elements(array) => {
+                        if let Value::Array(array) = array.evaluate(input, env).await? {
+                            values.extend(array.values().iter().filter(|value| !value.is_null()).cloned());
+                        }
                     }
                     Choice::Subplan(subplan) => {
                         let result = Box::pin(subplan.result(SubqueryKind::Any, env)).await?;

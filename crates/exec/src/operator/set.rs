@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use weft_binder::ColumnId;
-use weft_planner::Physical;
+use weft_planner::{Node, Physical};
 use weft_types::{SqlResult, Value};
 
+use super::map::only_renames;
 use super::{BATCH_ROWS, Operator, Program, Stream, entry_bytes, pick};
 use crate::Rows;
 use crate::compiler::Compiler;
@@ -59,7 +60,20 @@ impl Compiler<'_> {
     }
 
     pub(crate) fn union(&mut self, inputs: &[Physical]) -> SqlResult<Arc<dyn Program>> {
-        Ok(Arc::new(Union(inputs.iter().map(|input| self.program(input)).collect::<SqlResult<_>>()?)))
+        // A chain of unions becomes one, so that a row does not pass through every link.
+        let (mut waiting, mut programs) = (Vec::from_iter(inputs.iter().rev()), Vec::new());
+        while let Some(plan) = waiting.pop() {
+            match &plan.node {
+                Node::Union(inputs) => waiting.extend(inputs.iter().rev()),
+                Node::Project { input, exprs }
+                    if matches!(input.node, Node::Union(_)) && only_renames(input, exprs) =>
+                {
+                    waiting.push(input)
+                }
+                _ => programs.push(self.program(plan)?),
+            }
+        }
+        Ok(Arc::new(Union(programs)))
     }
 
     pub(crate) fn set_operation(

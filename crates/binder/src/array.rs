@@ -1,0 +1,159 @@
+//! Array constructors, subscripts, and `ANY` and `ALL` over an array: how they are bound, and what they compute.
+
+use itertools::Itertools;
+use weft_functions::Comparison;
+use weft_parser::{NodeEnum, ast};
+use weft_types::{Array, Dimension, NO_TYPMOD, SqlError, SqlResult, Type, Value, sql_error};
+
+use crate::binder::Binder;
+use crate::overload::choose_operator;
+use crate::syntax::{kind, required};
+use crate::{Op, Scalar};
+
+pub(crate) fn array_of(element: Type) -> SqlResult<Type> {
+    let missing = || sql_error!(UNDEFINED_OBJECT, "could not find array type for data type {element}");
+    element.scalar().array().ok_or_else(missing)
+}
+
+impl Binder<'_> {
+    /// `element` is the type that an enclosing cast asks for.
+    pub(crate) fn array(&mut self, array: &ast::AArrayExpr, element: Option<Type>) -> SqlResult<Scalar> {
+        let items = array.elements.iter().map(|item| match kind(item)? {
+            NodeEnum::AArrayExpr(inner) => self.descend(|binder| binder.array(inner, element)),
+            _ => self.expression(item),
+        });
+        let items = items.collect::<SqlResult<Vec<_>>>()?;
+        let (items, ty, typmod) = match element {
+            Some(element) => {
+                let ty =
+                    if items.iter().any(|item| item.ty.element().is_some()) { array_of(element)? } else { element };
+                let items = items.into_iter().map(|item| self.cast(item, ty, NO_TYPMOD, -1));
+                (items.collect::<SqlResult<_>>()?, ty, NO_TYPMOD)
+            }
+            None if items.is_empty() => {
+                return Err(sql_error!(INDETERMINATE_DATATYPE, "cannot determine type of empty array")
+                    .hint("Explicitly cast to the desired type, for example ARRAY[]::integer[].")
+                    .at(array.location));
+            }
+            None => self.unify(items, "ARRAY")?,
+        };
+        Ok(Scalar::new(Op::Array(ty), items, array_of(ty)?).with_typmod(typmod).at(array.location))
+    }
+
+    pub(crate) fn subscript(&mut self, indirection: &ast::AIndirection) -> SqlResult<Scalar> {
+        let subscripts = indirection.indirection.iter().map(|step| match kind(step)? {
+            NodeEnum::AIndices(indices) => Ok(indices),
+            _ => Err(SqlError::unsupported("field selection")),
+        });
+        let subscripts = subscripts.collect::<SqlResult<Vec<_>>>()?;
+        let array = self.expression(required(&indirection.arg)?)?;
+        let (ty, typmod) = (array.ty, array.typmod);
+        let Some(element) = ty.element() else {
+            let message = format!("cannot subscript type {ty} because it does not support subscripting");
+            return Err(sql_error!(DATATYPE_MISMATCH, "{message}").at(array.location));
+        };
+        // One slice makes slices of them all, and then a lone subscript is an upper bound.
+        let (is_slice, mut args) = (subscripts.iter().any(|indices| indices.is_slice), vec![array]);
+        for indices in subscripts {
+            let lower = (&indices.lidx, if indices.is_slice { i32::MIN } else { 1 });
+            for (node, omitted) in is_slice.then_some(lower).into_iter().chain([(&indices.uidx, i32::MAX)]) {
+                let value = node.as_ref().map(|node| self.expression(node)).transpose()?;
+                let value = value.unwrap_or(Scalar::constant(omitted, Type::Int4));
+                let refusal = |_| sql_error!(DATATYPE_MISMATCH, "array subscript must have type integer");
+                args.push(self.coerce(value, Type::Int4, weft_functions::CastContext::Assignment, refusal)?);
+            }
+        }
+        let (op, ty) = if is_slice { (Op::Slice, ty) } else { (Op::Element, element) };
+        Ok(Scalar::new(op, args, ty).with_typmod(typmod))
+    }
+
+    /// `left op ANY (right)`, or with `is_all`, ALL.
+    pub(crate) fn quantified(
+        &mut self,
+        name: &str,
+        is_all: bool,
+        args: [&ast::Node; 2],
+        location: i32,
+    ) -> SqlResult<Scalar> {
+        let (left, right) = (self.expression(args[0])?, self.expression(args[1])?);
+        let misuse = |message| sql_error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {message}").at(location);
+        if right.ty.element().is_none() && right.ty != Type::Unknown {
+            return Err(misuse("array on right side"));
+        }
+        let function = choose_operator(name, &[left.ty, right.ty.scalar()], location)?;
+        if function.returns != Type::Bool {
+            return Err(misuse("operator to yield boolean"));
+        }
+        let array = array_of(function.args[1]).map_err(|error| error.at(location))?;
+        let args = vec![self.implicit(left, function.args[0], "ANY")?, self.implicit(right, array, "ANY")?];
+        Ok(match (function.comparison, is_all) {
+            (Some(Comparison::Eq), false) => Scalar::predicate(Op::InArray, args),
+            (Some(Comparison::NotEq), true) => Scalar::predicate(Op::InArray, args).negated(),
+            _ => Scalar::predicate(Op::Quantified { function, is_all }, args),
+        })
+    }
+}
+
+/// An array of `items` of type `ty`. If those are arrays, it has one dimension more than they do.
+pub fn build_array(ty: Type, items: Vec<Value>) -> SqlResult<Value> {
+    let Some(element) = ty.element() else { return Ok(Array::new(ty, items).into()) };
+    let parts = || items.iter().map(|item| if let Value::Array(array) = item { Some(array) } else { None });
+    let Ok(inner) = parts().map(|part| part.map_or(&[][..], |array| array.dimensions())).all_equal_value() else {
+        let message = "multidimensional arrays must have array expressions with matching dimensions";
+        return if items.is_empty() {
+            build_array(element, items)
+        } else {
+            Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "{message}"))
+        };
+    };
+    if inner.is_empty() {
+        return build_array(element, Vec::new());
+    }
+    let dimensions = [&[Dimension { lower: 1, length: items.len() as i32 }], inner].concat();
+    let values = parts().flatten().flat_map(|array| array.values()).cloned().collect();
+    Ok(Array::with_dimensions(element, dimensions, values)?.into())
+}
+
+fn subscripts(values: &[Value]) -> Option<Vec<i32>> {
+    values.iter().map(|value| value.as_i64().map(|subscript| subscript as i32)).collect()
+}
+
+pub(crate) fn element(array: &Array, args: &[Value]) -> Value {
+    subscripts(args).and_then(|subscripts| array.get(&subscripts)).cloned().unwrap_or_default()
+}
+
+/// `args` are the lower and upper bound for each of the leading dimensions.
+pub(crate) fn slice(array: &Array, args: &[Value]) -> SqlResult<Value> {
+    let Some(bounds) = subscripts(args) else { return Ok(Value::Null) };
+    let wanted = bounds.iter().copied().tuples().chain(std::iter::repeat((i32::MIN, i32::MAX)));
+    let ranges = array
+        .dimensions()
+        .iter()
+        .zip(wanted)
+        .map(|(own, (lower, upper))| lower.max(own.lower)..=upper.min(own.upper()));
+    let ranges: Vec<_> = ranges.collect();
+    if bounds.len() > 2 * ranges.len() || ranges.iter().any(|range| range.is_empty()) {
+        return build_array(array.element(), Vec::new());
+    }
+    let dimensions =
+        ranges.iter().map(|range| Dimension { lower: 1, length: range.end() - range.start() + 1 }).collect();
+    let values = ranges.into_iter().multi_cartesian_product().filter_map(|at| array.get(&at).cloned()).collect();
+    Ok(Array::with_dimensions(array.element(), dimensions, values)?.into())
+}
+
+/// ANY or ALL of `test` over the elements.
+pub(crate) fn quantify(
+    array: &Array,
+    is_all: bool,
+    mut test: impl FnMut(&Value) -> SqlResult<Option<bool>>,
+) -> SqlResult<Value> {
+    let mut result = Value::Bool(is_all);
+    for element in array.values() {
+        match test(element)? {
+            Some(truth) if truth != is_all => return Ok(truth.into()),
+            Some(_) => {}
+            None => result = Value::Null,
+        }
+    }
+    Ok(result)
+}
