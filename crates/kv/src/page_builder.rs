@@ -8,14 +8,13 @@ pub struct PageBuilder {
     timestamps: Section,
     counts: Section,
     cells: Vec<Section>,
-    bytes: usize,
 }
 
 impl PageBuilder {
     /// Cells outside `kept` are stored as NULL.
     pub fn new(kept: Columns) -> PageBuilder {
         let section = Section::default;
-        PageBuilder { kept, keys: section(), timestamps: section(), counts: section(), cells: Vec::new(), bytes: 0 }
+        PageBuilder { kept, keys: section(), timestamps: section(), counts: section(), cells: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -28,7 +27,9 @@ impl PageBuilder {
 
     /// About the size of the finished page.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        let rows = self.len();
+        let cells: usize = self.cells.iter().map(|section| section.bytes(rows)).sum();
+        self.keys.bytes(rows) - self.keys.common_prefix() * rows + rows * size_of::<Timestamp>() + cells
     }
 
     /// Adds a row, or with `None` the mark of its deletion.
@@ -51,14 +52,12 @@ impl PageBuilder {
             }
             if let Some(value) = cell.filter(|_| self.kept.contains(count)) {
                 self.cells[count].set(row, value);
-                self.bytes += value.len();
             }
             count += 1;
         }
         self.keys.set(row, key);
         self.timestamps.set(row, &at.to_le_bytes());
         self.counts.set(row, &if is_live { count as u16 } else { TOMBSTONE }.to_le_bytes());
-        self.bytes += key.len() + size_of::<Timestamp>();
     }
 
     /// Gives the page and leaves the builder empty.
@@ -69,7 +68,7 @@ impl PageBuilder {
             self.counts.clear();
         }
         let directory_end = HEADER_BYTES + (LEADING_SECTIONS + slots) * DIRECTORY_ENTRY_BYTES;
-        let mut out = Vec::with_capacity(directory_end + self.bytes + 16 * (LEADING_SECTIONS + slots));
+        let mut out = Vec::with_capacity(2 * directory_end + self.bytes() + self.counts.data.len() + 32);
         out.resize(directory_end, 0);
         self.keys.move_common_prefix(&mut out);
         let prefix_bytes = out.len() - directory_end;
@@ -82,7 +81,6 @@ impl PageBuilder {
             section.clear();
         }
         self.cells.clear();
-        self.bytes = 0;
         Page::from_encoded(out.into())
     }
 }
@@ -130,10 +128,31 @@ impl Section {
         &self.data[row.checked_sub(1).map_or(0, |before| self.ends[before]) as usize..self.ends[row] as usize]
     }
 
-    /// Takes the bytes that all of the sorted values start with off them, and appends those to `out`.
+    fn bytes(&self, rows: usize) -> usize {
+        let validity = if self.nulls.is_empty() && self.ends.len() == rows { 0 } else { rows / 8 };
+        match self.stored_width() {
+            VARIABLE_WIDTH => validity + self.data.len() + 4 * rows,
+            width => validity + width as usize * rows,
+        }
+    }
+
+    fn stored_width(&self) -> u32 {
+        match self.width.unwrap_or(0) {
+            // Padding the NULLs of wide values would take more room than offsets do.
+            width if width > 16 && !self.nulls.is_empty() => VARIABLE_WIDTH,
+            width => width,
+        }
+    }
+
+    /// How many bytes all of the sorted values start with.
+    fn common_prefix(&self) -> usize {
+        let Some(last) = self.ends.len().checked_sub(1) else { return 0 };
+        self.value(0).iter().zip(self.value(last)).take_while(|(first, last)| first == last).count()
+    }
+
+    /// Takes the common prefix off the values, and appends it to `out`.
     fn move_common_prefix(&mut self, out: &mut Vec<u8>) {
-        let Some(last) = self.ends.len().checked_sub(1) else { return };
-        let shared = self.value(0).iter().zip(self.value(last)).take_while(|(first, last)| first == last).count();
+        let shared = self.common_prefix();
         out.extend_from_slice(&self.data[..shared]);
         let (mut read, mut written) = (0, 0);
         for end in &mut self.ends {
@@ -163,11 +182,7 @@ impl Section {
         // Arrow can use aligned values where they lie.
         out.resize(out.len().next_multiple_of(8), 0);
         let start = out.len();
-        // Padding the NULLs of wide values would take more room than offsets do.
-        let width = match self.width.unwrap_or(0) {
-            width if width > 16 && !self.nulls.is_empty() => VARIABLE_WIDTH,
-            width => width,
-        };
+        let width = self.stored_width();
         if width == VARIABLE_WIDTH {
             out.extend([0].iter().chain(&self.ends).flat_map(|end| end.to_le_bytes()));
             out.extend_from_slice(&self.data);
@@ -196,7 +211,9 @@ mod tests {
         for seed in 0..300 {
             let mut rng = SmallRng::seed_from_u64(seed);
             let mut keys: Vec<Vec<u8>> = (0..rng.random_range(0..40))
-                .map(|_| [9, 9].into_iter().chain((0..rng.random_range(0..4)).map(|_| rng.random::<u8>() % 4)).collect())
+                .map(|_| {
+                    [9, 9].into_iter().chain((0..rng.random_range(0..4)).map(|_| rng.random::<u8>() % 4)).collect()
+                })
                 .collect();
             keys.sort();
             keys.dedup();

@@ -1,0 +1,72 @@
+//! Keeps checked pages in memory. A page hangs on its own index entry, so a hit costs no lookup; the cache only
+//! decides, by the CLOCK rule, which to let go.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use weft_kv::Page;
+
+use crate::layout::StoredPage;
+
+pub(crate) struct Cache {
+    capacity_bytes: usize,
+    used_bytes: Arc<AtomicUsize>,
+    clock: Mutex<VecDeque<Weak<StoredPage>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct CacheSlot {
+    resident: Mutex<Option<Resident>>,
+    was_used: AtomicBool,
+}
+
+struct Resident {
+    page: Page,
+    used_bytes: Arc<AtomicUsize>,
+}
+
+impl Drop for Resident {
+    fn drop(&mut self) {
+        self.used_bytes.fetch_sub(self.page.as_bytes().len(), Ordering::Relaxed);
+    }
+}
+
+impl CacheSlot {
+    #[inline]
+    pub fn get(&self) -> Option<Page> {
+        let page = self.resident.lock().as_ref()?.page.clone();
+        self.was_used.store(true, Ordering::Relaxed);
+        Some(page)
+    }
+}
+
+impl Cache {
+    pub fn new(capacity_bytes: usize) -> Cache {
+        Cache { capacity_bytes, used_bytes: Arc::default(), clock: Mutex::default() }
+    }
+
+    pub fn insert(&self, stored: &Arc<StoredPage>, page: Page) {
+        self.used_bytes.fetch_add(page.as_bytes().len(), Ordering::Relaxed);
+        let previous = stored.slot.resident.lock().replace(Resident { page, used_bytes: self.used_bytes.clone() });
+        let mut clock = self.clock.lock();
+        if previous.is_none() {
+            clock.push_back(Arc::downgrade(stored));
+        }
+        while self.used_bytes.load(Ordering::Relaxed) > self.capacity_bytes {
+            let Some(next) = clock.pop_front() else { break };
+            let Some(candidate) = next.upgrade() else { continue };
+            if candidate.slot.was_used.swap(false, Ordering::Relaxed) {
+                clock.push_back(next);
+            } else {
+                candidate.slot.resident.lock().take();
+            }
+        }
+    }
+
+    /// Forgets the pages that merges have replaced.
+    pub fn prune(&self) {
+        self.clock.lock().retain(|page| page.strong_count() > 0);
+    }
+}

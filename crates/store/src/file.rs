@@ -1,0 +1,233 @@
+//! The redb file: its tables, and the checksum on every value, since redb verifies none when it reads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use redb::{Database, Durability, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use serde::{Deserialize, Serialize};
+use weft_kv::{Page, SplitId, StorageId, Timestamp};
+
+use crate::cache::Cache;
+use crate::layout::{Layout, Layouts, PageSummary, Place, StoredPage};
+use crate::{StorageBackend, StoreError, StoreResult};
+
+/// Covers this file's tables, and the layout of pages and rows.
+const FORMAT_VERSION: u32 = 1;
+/// Pages are cached above redb, which needs room only for its tree and the writes in progress.
+const REDB_CACHE_BYTES: usize = 8 << 20;
+
+type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
+const META: Table = TableDefinition::new("meta");
+const PAGES: Table = TableDefinition::new("pages");
+const INDEX: Table = TableDefinition::new("index");
+const SPLITS: Table = TableDefinition::new("splits");
+const FORMAT_KEY: &[u8] = b"format";
+const HORIZON_KEY: &[u8] = b"horizon";
+
+#[derive(Serialize, Deserialize)]
+struct IndexRecord {
+    summary: PageSummary,
+    /// `None` while the page belongs to a snapshot that is still arriving.
+    home: Option<(StorageId, Place)>,
+}
+
+pub(crate) struct File {
+    database: Database,
+    next_id: AtomicU64,
+    pub cache: Arc<Cache>,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub layouts: Layouts,
+    pub horizon: Timestamp,
+    pub splits: BTreeMap<SplitId, Bytes>,
+}
+
+impl File {
+    pub fn open(backend: impl StorageBackend, cache_bytes: usize) -> StoreResult<(File, Contents)> {
+        let database = Database::builder().set_cache_size(REDB_CACHE_BYTES).create_with_backend(backend)?;
+        let file = File { database, next_id: AtomicU64::new(1), cache: Arc::new(Cache::new(cache_bytes)) };
+        let writer = file.write()?;
+        let contents = writer.load()?;
+        writer.commit()?;
+        Ok((file, contents))
+    }
+
+    pub fn read(&self) -> StoreResult<FileReader> {
+        Ok(FileReader { pages: self.database.begin_read()?.open_table(PAGES)?, cache: self.cache.clone() })
+    }
+
+    /// Waits for the writer before it.
+    pub fn write(&self) -> StoreResult<FileWriter<'_>> {
+        Ok(FileWriter { file: self, transaction: self.database.begin_write()? })
+    }
+
+    /// A number for a page or a run, above all in use.
+    pub fn next_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+/// The pages as of one commit.
+pub(crate) struct FileReader {
+    pages: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    cache: Arc<Cache>,
+}
+
+impl FileReader {
+    #[inline]
+    pub fn page(&self, stored: &Arc<StoredPage>) -> StoreResult<Page> {
+        if let Some(page) = stored.slot.get() {
+            return Ok(page);
+        }
+        let page = read_page(&self.pages, stored)?;
+        self.cache.insert(stored, page.clone());
+        Ok(page)
+    }
+
+    /// For one pass over much data, which must not push the working set out of the cache.
+    pub fn page_once(&self, stored: &StoredPage) -> StoreResult<Page> {
+        stored.slot.get().map_or_else(|| read_page(&self.pages, stored), Ok)
+    }
+}
+
+pub(crate) struct FileWriter<'a> {
+    file: &'a File,
+    transaction: WriteTransaction,
+}
+
+impl FileWriter<'_> {
+    pub fn next_id(&self) -> u64 {
+        self.file.next_id()
+    }
+
+    /// Also finds the pages that this transaction has added.
+    pub fn page(&self, stored: &StoredPage) -> StoreResult<Page> {
+        stored.slot.get().map_or_else(|| read_page(&self.transaction.open_table(PAGES)?, stored), Ok)
+    }
+
+    pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
+        let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page), slot: Default::default() };
+        let stored = Arc::new(stored);
+        self.put(PAGES, &stored.id.to_be_bytes(), page.as_bytes())?;
+        self.set_home(&stored, home)?;
+        if let Some((_, Place::Blocks | Place::Delta { .. })) = home {
+            self.file.cache.insert(&stored, page);
+        }
+        Ok(stored)
+    }
+
+    pub fn set_home(&self, stored: &StoredPage, home: Option<(StorageId, Place)>) -> StoreResult<()> {
+        let record = postcard::to_stdvec(&IndexRecord { summary: stored.summary.clone(), home })?;
+        self.put(INDEX, &stored.id.to_be_bytes(), &record)
+    }
+
+    pub fn remove_page(&self, id: u64) -> StoreResult<()> {
+        for table in [PAGES, INDEX] {
+            self.transaction.open_table(table)?.remove(&id.to_be_bytes()[..])?;
+        }
+        Ok(())
+    }
+
+    pub fn set_split(&self, split: SplitId, state: &[u8]) -> StoreResult<()> {
+        self.put(SPLITS, &split.to_be_bytes(), state)
+    }
+
+    pub fn set_horizon(&self, horizon: Timestamp) -> StoreResult<()> {
+        self.put(META, HORIZON_KEY, &postcard::to_stdvec(&horizon)?)
+    }
+
+    pub fn commit(mut self) -> StoreResult<()> {
+        // Without it, opening after a crash walks the whole file.
+        self.transaction.set_quick_repair(true);
+        Ok(self.transaction.commit()?)
+    }
+
+    /// What this wrote becomes durable with the next [`FileWriter::commit`].
+    pub fn commit_lazily(mut self) -> StoreResult<()> {
+        self.transaction.set_durability(Durability::None)?;
+        Ok(self.transaction.commit()?)
+    }
+
+    fn put(&self, table: Table, key: &[u8], value: &[u8]) -> StoreResult<()> {
+        let mut table = self.transaction.open_table(table)?;
+        let mut reserved = table.insert_reserve(key, value.len() + 4)?;
+        let (body, sum) = reserved.as_mut().split_at_mut(value.len());
+        body.copy_from_slice(value);
+        sum.copy_from_slice(&checksum(key, value));
+        Ok(())
+    }
+
+    fn entries(&self, table: Table) -> StoreResult<BTreeMap<Vec<u8>, Bytes>> {
+        let table = self.transaction.open_table(table)?;
+        let entries = table.iter()?.map(|entry| {
+            let (key, value) = entry?;
+            Ok((key.value().to_vec(), verified(key.value(), value.value())?))
+        });
+        entries.collect()
+    }
+
+    fn load(&self) -> StoreResult<Contents> {
+        let meta = self.entries(META)?;
+        match meta.get(FORMAT_KEY).map(|version| postcard::from_bytes(version)).transpose()? {
+            None => self.put(META, FORMAT_KEY, &postcard::to_stdvec(&FORMAT_VERSION)?)?,
+            Some(FORMAT_VERSION) => {}
+            Some(found) => return Err(StoreError::UnknownFormat { what: "row file", found, known: FORMAT_VERSION }),
+        }
+        self.transaction.open_table(PAGES)?;
+        let mut contents = Contents::default();
+        if let Some(horizon) = meta.get(HORIZON_KEY) {
+            contents.horizon = postcard::from_bytes(horizon)?;
+        }
+        for (key, state) in self.entries(SPLITS)? {
+            contents.splits.insert(number(&key)?, state);
+        }
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        for (key, record) in self.entries(INDEX)? {
+            let (id, IndexRecord { summary, home }) = (number(&key)?, postcard::from_bytes(&record)?);
+            let run = match home {
+                Some((_, Place::Delta { run } | Place::History { run, .. })) => run,
+                _ => 0,
+            };
+            self.file.next_id.fetch_max(id.max(run) + 1, Ordering::Relaxed);
+            match home {
+                Some(home) => {
+                    runs.entry(home).or_default().push(Arc::new(StoredPage { id, summary, slot: Default::default() }));
+                }
+                None => self.remove_page(id)?,
+            }
+        }
+        for ((storage, place), pages) in runs {
+            Arc::<Layout>::make_mut(contents.layouts.entry(storage).or_default()).add(place, pages);
+        }
+        Ok(contents)
+    }
+}
+
+fn read_page(pages: &impl ReadableTable<&'static [u8], &'static [u8]>, stored: &StoredPage) -> StoreResult<Page> {
+    let key = stored.id.to_be_bytes();
+    let value = pages.get(&key[..])?.ok_or_else(|| StoreError::Damaged(format!("page {} is missing", stored.id)))?;
+    verified(&key, value.value()).map(Page::from_encoded)
+}
+
+fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key);
+    hasher.update(value);
+    hasher.finalize().to_le_bytes()
+}
+
+fn verified(key: &[u8], stored: &[u8]) -> StoreResult<Bytes> {
+    match stored.split_last_chunk() {
+        Some((value, sum)) if *sum == checksum(key, value) => Ok(Bytes::copy_from_slice(value)),
+        _ => Err(StoreError::Damaged(format!("entry {key:02x?} of the row file fails its checksum"))),
+    }
+}
+
+fn number(key: &[u8]) -> StoreResult<u64> {
+    let bytes = key.try_into().map_err(|_| StoreError::Damaged(format!("{key:02x?} is not a key of the row file")))?;
+    Ok(u64::from_be_bytes(bytes))
+}

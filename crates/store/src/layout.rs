@@ -1,0 +1,137 @@
+//! Which pages make up each storage. The whole index is kept in memory, and replaced rather than changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weft_kv::{Key, Page, Span, StorageId, Timestamp};
+
+use crate::cache::CacheSlot;
+
+pub(crate) type Layouts = BTreeMap<StorageId, Arc<Layout>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PageSummary {
+    pub first: Key,
+    pub last: Key,
+    pub newest: Timestamp,
+    pub bytes: u64,
+    pub has_deletions: bool,
+}
+
+impl PageSummary {
+    pub fn of(page: &Page) -> PageSummary {
+        let rows = 0..page.len();
+        PageSummary {
+            first: page.key(0),
+            last: page.key(page.len() - 1),
+            newest: rows.clone().map(|row| page.timestamp(row)).max().unwrap_or(0),
+            bytes: page.as_bytes().len() as u64,
+            has_deletions: !page.is_uniform() && rows.into_iter().any(|row| page.cell_count(row).is_none()),
+        }
+    }
+
+    pub fn is_inside(&self, span: &Span) -> bool {
+        span.start <= self.first && self.last < span.end
+    }
+}
+
+pub(crate) struct StoredPage {
+    pub id: u64,
+    pub summary: PageSummary,
+    pub slot: CacheSlot,
+}
+
+/// The run that a page belongs to. Runs of one kind sort from old to new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Place {
+    Blocks,
+    Delta { run: u64 },
+    History { until: Timestamp, run: u64 },
+}
+
+/// Pages in key order. No key is in two of them.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub place: Place,
+    pub pages: Arc<[Arc<StoredPage>]>,
+}
+
+impl Run {
+    #[inline]
+    pub fn page_for(&self, key: &[u8]) -> Option<&Arc<StoredPage>> {
+        let index = self.pages.partition_point(|page| &page.summary.last[..] < key);
+        self.pages.get(index).filter(|page| &page.summary.first[..] <= key)
+    }
+
+    pub fn overlapping(&self, span: &Span) -> &[Arc<StoredPage>] {
+        let from = &self.pages[self.pages.partition_point(|page| page.summary.last < span.start)..];
+        &from[..from.partition_point(|page| page.summary.first < span.end)]
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.pages.iter().map(|page| page.summary.bytes).sum()
+    }
+}
+
+/// The runs of one storage, none of them empty.
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    /// Sorted by place: the blocks, the delta runs, then history.
+    runs: Vec<Run>,
+    current_runs: usize,
+    /// No version in any run is newer.
+    pub newest: Timestamp,
+}
+
+impl Layout {
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The blocks and delta runs, oldest first.
+    pub fn current(&self) -> &[Run] {
+        &self.runs[..self.current_runs]
+    }
+
+    pub fn deltas(&self) -> &[Run] {
+        let current = self.current();
+        &current[current.partition_point(|run| run.place == Place::Blocks)..]
+    }
+
+    /// The history runs that may hold a version replaced after `timestamp`.
+    pub fn history_after(&self, timestamp: Timestamp) -> &[Run] {
+        let history = &self.runs[self.current_runs..];
+        let bound = Place::History { until: timestamp, run: u64::MAX };
+        &history[history.partition_point(|run| run.place <= bound)..]
+    }
+
+    /// The place of a new history run, whose versions were all replaced by `until`.
+    pub fn next_history(&self, until: Timestamp, run: u64) -> Place {
+        match self.runs.last().map(|last| last.place) {
+            Some(Place::History { until: before, .. }) => Place::History { until: until.max(before), run },
+            _ => Place::History { until, run },
+        }
+    }
+
+    /// Adds pages to a run, which holds none of their keys and may be new.
+    pub fn add(&mut self, place: Place, mut pages: Vec<Arc<StoredPage>>) {
+        if pages.is_empty() {
+            return;
+        }
+        self.newest = pages.iter().map(|page| page.summary.newest).fold(self.newest, Timestamp::max);
+        if let Some(run) = self.take(place) {
+            pages.extend(run.pages.iter().cloned());
+        }
+        pages.sort_by(|left, right| left.summary.first.cmp(&right.summary.first));
+        let index = self.runs.partition_point(|run| run.place < place);
+        self.runs.insert(index, Run { place, pages: pages.into() });
+        self.current_runs += usize::from(!matches!(place, Place::History { .. }));
+    }
+
+    pub fn take(&mut self, place: Place) -> Option<Run> {
+        let index = self.runs.binary_search_by_key(&place, |run| run.place).ok()?;
+        self.current_runs -= usize::from(index < self.current_runs);
+        Some(self.runs.remove(index))
+    }
+}
