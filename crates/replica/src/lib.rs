@@ -1,1 +1,40 @@
-//! Raft groups, leases, locks and commit, free of I/O.
+//! Splits as Raft groups with leased leaders: replication, the cluster clock, row locks and commit.
+//!
+//! Nothing here does I/O. Time, randomness, tasks and the network come from an [`Env`], and the disk from the store's
+//! file traits, so the same code runs on a real node and in a seeded simulation.
+//!
+//! A [`Host`] is one node's share of the cluster. Requests run on their caller's task against a split's leader state
+//! (`leader`). One [`Driver`] steps all of the node's Raft groups together and applies their entries (`state`).
+//!
+//! # Invariants
+//! - Leases of one key never overlap. A lease needs pledges from a quorum, and a pledged replica votes for nobody else
+//!   while its node supports the leader's (`liveness`). Transfers and splits stop serving first.
+//! - A leader serves only timestamps within [`timing::READ_AHEAD`] of the true time, and its successor commits above
+//!   that, or above the exact mark that was handed over.
+//! - A commit's timestamp is above every read served on its split, and no reply shows it before `earliest` has
+//!   reached it.
+//! - Locks give progress and may be lost. Validation at commit gives safety.
+
+mod background;
+mod clock;
+mod command;
+mod counters;
+mod directory;
+mod driver;
+mod env;
+mod host;
+mod leader;
+mod liveness;
+pub mod placement;
+pub mod protocol;
+mod snapshot;
+mod state;
+pub mod timing;
+
+pub use clock::Interval;
+pub use command::ClusterChange;
+pub use counters::{Counters, EntryKind};
+pub use directory::{Descriptor, Directory, FIRST_SPLIT, NodeInfo, Route};
+pub use driver::Driver;
+pub use env::{CallError, Env, Nanos, within};
+pub use host::{Host, HostOptions};

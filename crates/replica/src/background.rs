@@ -1,0 +1,146 @@
+//! The tasks that every node runs for as long as it is up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use weft_kv::NodeId;
+
+use crate::driver::Event;
+use crate::placement::{self, Candidate};
+use crate::protocol::{Operation, Request, Response};
+use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SAMPLE_LIFETIME};
+use crate::{ClusterChange, FIRST_SPLIT, Host, Nanos, within};
+
+const UPKEEP_INTERVAL: Nanos = 200 * MILLISECOND;
+
+impl Host {
+    pub fn start_tasks(self: &Arc<Host>) {
+        self.env.spawn_urgent(Box::pin(self.clone().greet_peers()));
+        self.env.spawn_urgent(Box::pin(self.clone().sample_time()));
+        self.env.spawn(Box::pin(self.clone().keep_up()));
+    }
+
+    /// The nodes that may be given replicas.
+    pub fn candidates(&self) -> Vec<Candidate> {
+        let directory = self.directory();
+        let routes = directory.overlapping(&weft_kv::Span::all());
+        let live = directory.nodes.values().filter(|node| self.is_live(node.id));
+        let replicas = |node| routes.iter().filter(|route| route.descriptor.has_member(node)).count();
+        live.map(|node| Candidate { id: node.id, zone: node.zone.clone(), replicas: replicas(node.id) }).collect()
+    }
+
+    async fn greet_peers(self: Arc<Host>) {
+        let mut greeted = BTreeSet::new();
+        loop {
+            for peer in self.peers().into_iter().filter(|peer| greeted.insert(*peer)) {
+                self.env.spawn_urgent(Box::pin(self.clone().send_heartbeats(peer)));
+            }
+            self.env.sleep(HEARTBEAT / 2).await;
+        }
+    }
+
+    /// Each heartbeat is its own task, so that a lost or slow one does not hold up the next.
+    async fn send_heartbeats(self: Arc<Host>, peer: NodeId) {
+        loop {
+            let host = self.clone();
+            let heartbeat = async move {
+                let sent = host.env.now();
+                let reply = within(&*host.env, LEASE, host.call(peer, Request::Heartbeat(host.info.clone()))).await;
+                if let Some(Ok(Response::Support(epoch))) = reply {
+                    host.liveness.lock().receive(peer, epoch, sent);
+                }
+            };
+            if !self.is_driver_stuck() {
+                self.env.spawn_urgent(Box::pin(heartbeat));
+            }
+            self.env.sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn sample_time(self: Arc<Host>) {
+        let (mut known_version, mut guess) = (0, None);
+        loop {
+            let live: Vec<_> = self.peers().into_iter().filter(|peer| self.is_live(*peer)).collect();
+            let leader = self.directory().route(&[]).leader();
+            let known = guess.take().or(leader).filter(|node| live.contains(node));
+            let anybody = (!live.is_empty()).then(|| live[self.env.random() as usize % live.len()]);
+            let mut pause = if self.is_time_master() { HEARTBEAT } else { HEARTBEAT / 5 };
+            if let Some(master) = known.or(anybody).filter(|_| !self.is_time_master()) {
+                let sent = self.env.now();
+                match within(&*self.env, SAMPLE_LIFETIME, self.call(master, Request::Time)).await {
+                    Some(Ok(Response::Time { term, time, directory_version })) => {
+                        self.clock.lock().take_sample(term, time, sent, self.env.now());
+                        self.directory().route(&[]).set_leader(Some(master));
+                        pause = HEARTBEAT.saturating_sub(self.env.now() - sent);
+                        if std::mem::replace(&mut known_version, directory_version) != directory_version {
+                            self.env.spawn(Box::pin(self.clone().fetch_directory(master)));
+                        }
+                    }
+                    Some(Ok(Response::NotMaster(hint))) => guess = hint.filter(|hint| *hint != master).or(anybody),
+                    _ => guess = anybody,
+                }
+            }
+            self.env.sleep(pause).await;
+        }
+    }
+
+    async fn fetch_directory(self: Arc<Host>, from: NodeId) {
+        while self.is_live(from) {
+            if let Ok(Response::Directory(fetched)) = self.call(from, Request::Directory).await {
+                return self.update_directory(|directory| directory.merge(&fetched));
+            }
+            self.env.sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn keep_up(self: Arc<Host>) {
+        loop {
+            self.env.sleep(UPKEEP_INTERVAL).await;
+            self.drop_abandoned_snapshots();
+            self.drop_removed_replicas();
+            if self.is_time_master() {
+                self.place_replicas().await;
+                self.publish().await;
+            }
+        }
+    }
+
+    fn drop_removed_replicas(&self) {
+        for replica in self.all_replicas() {
+            let start = replica.shared.lock().state.descriptor.span.start.clone();
+            let directory = self.directory();
+            let newest = &directory.route(&start).descriptor;
+            if newest.id == replica.id && !newest.has_member(self.id()) {
+                self.notify(Event::Remove { split: replica.id, generation: newest.generation });
+            }
+        }
+    }
+
+    async fn place_replicas(self: &Arc<Host>) {
+        let reports = self.gather_reports(false).await;
+        for (report, step) in placement::repair(reports, self.candidates()) {
+            let (split, span, operation) = (report.descriptor.id, report.descriptor.span, Operation::Place(step));
+            // A step that fails is decided again from the next reports.
+            if report.leader == self.id() {
+                let _ = self.serve(split, &span, &operation).await;
+            } else {
+                let _ = self.call(report.leader, Request::Split { split, span, operation }).await;
+            }
+        }
+    }
+
+    /// Makes durable what this node's cache has learned from reports and heartbeats.
+    async fn publish(&self) {
+        let cached = Arc::clone(&self.directory());
+        let news = self.with_cluster(|cluster| {
+            let nodes = cached.nodes.values().filter(|node| cluster.directory.is_new_node(node));
+            let splits = cached.overlapping(&weft_kv::Span::all()).iter().map(|route| &route.descriptor);
+            let splits = splits.filter(|descriptor| cluster.directory.is_news(descriptor));
+            (nodes.cloned().collect::<Vec<_>>(), splits.cloned().collect::<Vec<_>>())
+        });
+        if let Some((nodes, splits)) = news.filter(|(nodes, splits)| !nodes.is_empty() || !splits.is_empty()) {
+            let operation = Operation::Cluster(ClusterChange::Publish { nodes, splits });
+            let _ = self.serve(FIRST_SPLIT, cached.route(&[]).span(), &operation).await;
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Checkpoints, and the two things that wait for one: installing a snapshot and removing a replica.
+
+use raft::eraftpb::{Message, MessageType};
+use tokio::sync::oneshot;
+use weft_kv::{NodeId, Span, SplitId};
+use weft_store::log::GroupLog;
+use weft_store::{Checkpoint, Edit, Staged, StoreResult};
+
+use super::group::Group;
+use super::raft_log::{conf_state, snapshot};
+use super::{Driver, Event};
+use crate::Nanos;
+use crate::counters::count;
+use crate::leader::Replica;
+use crate::state::SplitState;
+use crate::timing::SECOND;
+
+/// A quiet node still checkpoints this often, which shortens its next start and lets old versions go.
+const CHECKPOINT_INTERVAL: Nanos = 30 * SECOND;
+/// A replica that the directory no longer lists goes once no leader has spoken to it for this long.
+const REMOVAL_SILENCE: Nanos = 5 * SECOND;
+
+/// A snapshot whose pages are all staged.
+pub(crate) struct Arrival {
+    pub from: NodeId,
+    pub term: u64,
+    pub state: SplitState,
+    pub staged: Staged,
+    /// Dropped if the snapshot is refused.
+    pub reply: oneshot::Sender<()>,
+}
+
+struct Install {
+    state: SplitState,
+    /// Whether the running checkpoint is the one that holds it.
+    is_being_saved: bool,
+    reply: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Saving {
+    /// For the next checkpoint.
+    pub edits: Vec<Edit>,
+    removed: Vec<SplitId>,
+    installs: Vec<Install>,
+    /// The index up to which the running checkpoint covers each group's log.
+    covered: Vec<(SplitId, u64)>,
+    /// A checkpoint, or the merge after it, is under way.
+    pub is_running: bool,
+    pub last_started: Nanos,
+}
+
+impl Driver {
+    pub(super) fn checkpoint_if_due(&mut self) {
+        let (host, saving) = (self.host.clone(), &self.saving);
+        let is_due = !saving.edits.is_empty()
+            || host.store.buffered_bytes() >= host.options.buffer_bytes
+            || host.env.now() >= saving.last_started + CHECKPOINT_INTERVAL
+            || self.log.needed_bytes() >= 2 * host.options.buffer_bytes as u64
+                && host.env.now() >= saving.last_started + SECOND;
+        if saving.is_running || !is_due {
+            return;
+        }
+        let checkpoint = self.begin_checkpoint();
+        self.host.env.spawn_blocking(Box::new(move || {
+            let merged = host.store.checkpoint(checkpoint).and_then(|()| {
+                host.notify(Event::Checkpointed);
+                host.store.merge()
+            });
+            host.notify(merged.map_or_else(Event::Failed, |()| Event::Merged));
+        }));
+    }
+
+    fn begin_checkpoint(&mut self) -> Checkpoint {
+        let saving = &mut self.saving;
+        (saving.is_running, saving.last_started) = (true, self.host.env.now());
+        let mut splits: Vec<_> = saving.removed.drain(..).map(|split| (split, SplitState::encode(None))).collect();
+        saving.covered = splits.iter().map(|(split, _)| (*split, u64::MAX)).collect();
+        for group in self.groups.values_mut().filter(|group| group.is_unsaved) {
+            let Some(replica) = &group.replica else { continue };
+            let state = &replica.shared.lock().state;
+            splits.push((group.id, SplitState::encode(Some(state))));
+            saving.covered.push((group.id, state.applied.index));
+            group.is_unsaved = false;
+        }
+        for install in &mut saving.installs {
+            splits.push((install.state.descriptor.id, SplitState::encode(Some(&install.state))));
+            install.is_being_saved = true;
+        }
+        self.host.store.freeze();
+        let horizon = self.host.try_time().map_or(0, |time| time.earliest.saturating_sub(self.host.options.retention));
+        Checkpoint { edits: std::mem::take(&mut saving.edits), splits, horizon }
+    }
+
+    pub(super) fn end_checkpoint(&mut self) -> StoreResult<()> {
+        count(&self.host.counters.checkpoints, 1);
+        self.saving.covered.drain(..).for_each(|(split, index)| self.log.release(split, index));
+        let installed: Vec<_> = self.saving.installs.extract_if(.., |install| install.is_being_saved).collect();
+        installed.into_iter().for_each(|install| self.finish_install(install));
+        self.log.remove_surplus()
+    }
+
+    pub(super) fn accept_snapshot(&mut self, arrival: Arrival) {
+        let Arrival { from, term, state, staged, reply } = arrival;
+        let (host, split, span) = (self.host.clone(), state.descriptor.id, state.descriptor.span.clone());
+        let is_free = !self.is_claimed(split, &span);
+        let group = self.group(split);
+        if !is_free || group.is_installing || term < group.term() || group.node.snap().is_some() {
+            return self.saving.edits.push(Edit::Discard(staged));
+        }
+        let mut message =
+            Message { msg_type: MessageType::MsgSnapshot, from, to: host.id(), term, ..Message::default() };
+        message.set_snapshot(snapshot(state.applied, conf_state(&state.descriptor)));
+        group.hear_leader(&host, term);
+        let _ = group.node.step(message);
+        group.note_role(&host);
+        group.is_installing = group.node.snap().is_some();
+        if group.is_installing {
+            let before = group.descriptor().map(|descriptor| descriptor.span);
+            let cleared = before.into_iter().chain([span]).map(|span| Edit::Clear { storage: None, span });
+            self.saving.edits.extend(cleared.chain([Edit::Attach(staged)]));
+            self.saving.installs.push(Install { state, is_being_saved: false, reply });
+        } else {
+            // The log had caught up meanwhile.
+            self.saving.edits.push(Edit::Discard(staged));
+            let _ = reply.send(());
+        }
+        self.wake(split);
+    }
+
+    /// Whether another replica on this node has some of the keys, or is about to.
+    fn is_claimed(&self, split: SplitId, span: &Span) -> bool {
+        let installing = self.saving.installs.iter().map(|install| install.state.descriptor.clone());
+        let mut claims = self.groups.values().filter_map(|group| group.descriptor()).chain(installing);
+        claims.any(|other| other.id != split && other.span.overlaps(span))
+    }
+
+    /// Raft has been waiting with the snapshot, and now goes on to acknowledge it.
+    fn finish_install(&mut self, Install { state, reply, .. }: Install) {
+        let (host, split, applied) = (self.host.clone(), state.descriptor.id, state.applied);
+        count(&host.counters.snapshots_installed, 1);
+        tracing::info!(split, index = applied.index, "installed a snapshot");
+        self.log.reset(split);
+        self.log.release(split, u64::MAX);
+        host.learn(&state.descriptor, None);
+        if let Some(cluster) = &state.cluster {
+            host.update_directory(|directory| directory.merge(&cluster.directory));
+        }
+        let (replica, group) = (Replica::new(state), self.group(split));
+        replica.shared.lock().leader = Some(group.node.raft.leader_id).filter(|leader| *leader != 0);
+        host.replicas.write().insert(split, replica.clone());
+        group.node.mut_store().restart_at(applied);
+        (group.replica, group.is_installing, group.was_removed) = (Some(replica), false, false);
+        group.hear_leader(&host, group.term());
+        self.wake(split);
+        let _ = reply.send(());
+    }
+
+    /// `generation` is that of a descriptor that does not list this node.
+    pub(super) fn remove(&mut self, split: SplitId, generation: u64) {
+        let Some(group) = self.groups.get(&split) else { return };
+        let Some(descriptor) = group.descriptor().filter(|own| own.generation <= generation) else { return };
+        let is_silent = self.host.env.now() >= group.following.last_heard + REMOVAL_SILENCE;
+        if !is_silent || group.leading.is_some() || group.is_installing || group.node.has_ready() {
+            return;
+        }
+        tracing::info!(split, "removing a replica that has moved away");
+        let log = GroupLog { hard_state: self.log.hard_state(split), ..GroupLog::default() };
+        let mut empty = Group::new(&self.host, split, None, log);
+        empty.was_removed = true;
+        self.groups.insert(split, Box::new(empty));
+        self.host.replicas.write().remove(&split);
+        self.saving.edits.push(Edit::Clear { storage: None, span: descriptor.span });
+        self.saving.removed.push(split);
+    }
+}

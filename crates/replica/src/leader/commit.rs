@@ -1,0 +1,107 @@
+//! Giving a commit or a prepare its timestamp, validating it and proposing it.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use weft_kv::Timestamp;
+use weft_store::StoreResult;
+
+use super::read::{changes_reads, reads_hold};
+use super::{STALLED, Served, Visit};
+use crate::Nanos;
+use crate::command::Command;
+use crate::protocol::{Answer, CommitId, Intent, Rejection, Settled};
+use crate::timing::MILLISECOND;
+
+/// Two prepares can wait for each other on different splits. The older one soon settles the younger, which ends that.
+const OLDER_PREPARE_PATIENCE: Nanos = 30 * MILLISECOND;
+
+impl Intent {
+    fn is_prepare(&self) -> bool {
+        !self.participants.is_empty()
+    }
+
+    /// A one-split commit needs no guard on its reads: its timestamp is final, and later ones are above it.
+    fn must_wait_for(&self, earlier: &Intent) -> bool {
+        self.id == earlier.id
+            || self.writes.overlaps(&earlier.writes)
+            || changes_reads(&earlier.writes, &self.reads)
+            || earlier.is_prepare() && changes_reads(&self.writes, &earlier.reads)
+    }
+}
+
+impl Visit<'_> {
+    pub(super) async fn commit(&self, request: &Intent, deadline: Timestamp, settled: &Settled) -> Served {
+        self.admit_write().await;
+        let (term, intent) = loop {
+            let watch = {
+                let (mut serving, time) = self.enter_timed()?;
+                if let Some(standing) = serving.shared.state.standing(request.id) {
+                    return Ok(Answer::Standing(standing));
+                }
+                let blocker = serving.shared.intents().find(|earlier| request.must_wait_for(earlier)).cloned();
+                let Some(blocker) = blocker else {
+                    let last_commit = serving.shared.state.last_commit;
+                    let mark = serving.read_mark(time);
+                    let timestamp = request.timestamp.max(last_commit.max(*mark) + 1);
+                    if timestamp >= deadline {
+                        return Ok(Answer::Late);
+                    }
+                    *mark = timestamp;
+                    let intent = Arc::new(Intent { timestamp, ..request.clone() });
+                    serving.shared.proposed.push(intent.clone());
+                    serving.shared.load.writes += u64::from(!intent.writes.is_empty());
+                    break (serving.tenure().term, intent);
+                };
+                serving.shared.watch(blocker)
+            };
+            let is_older = request.is_prepare() && request.txn < watch.intent.txn;
+            self.wait_for(watch, if is_older { OLDER_PREPARE_PATIENCE } else { STALLED }).await?;
+        };
+        // Validation can be long, so it runs unlocked. Nothing it looks at can change at or below the timestamp.
+        let holds = reads_hold(&self.host.store.view(), &intent.reads, intent.timestamp);
+        match self.propose_if_valid(term, intent, holds, settled)? {
+            Some(applied) => self.applied(applied).await,
+            None => Ok(Answer::Invalid),
+        }
+    }
+
+    /// Takes the commit back unless its reads hold and the leader that admitted it still serves.
+    fn propose_if_valid(
+        &self,
+        term: u64,
+        intent: Arc<Intent>,
+        holds: StoreResult<bool>,
+        settled: &Settled,
+    ) -> Served<Option<oneshot::Receiver<Answer>>> {
+        let failure = match (self.enter(), holds) {
+            (Ok(serving), _) if !serving.shared.leads_in(term) => Err(Rejection::Redirect(Vec::new())),
+            (Ok(mut serving), Ok(true)) => {
+                return Ok(Some(self.propose(&mut serving, command(intent, settled.clone()))));
+            }
+            (Ok(_), holds) => holds.map(|_| None).map_err(Rejection::from),
+            (Err(redirect), _) => Err(redirect),
+        };
+        let mut shared = self.replica.shared.lock();
+        if shared.leads_in(term) {
+            shared.withdraw(intent.id);
+        }
+        failure
+    }
+
+    pub(super) async fn inquire(&self, id: CommitId) -> Served {
+        let known = self.enter()?.shared.state.standing(id);
+        match known {
+            Some(standing) => Ok(Answer::Standing(standing)),
+            None => self.replicate(Command::Refuse(id)).await,
+        }
+    }
+}
+
+fn command(intent: Arc<Intent>, settled: Settled) -> Command {
+    if intent.is_prepare() {
+        return Command::Prepare(intent, settled);
+    }
+    let Intent { id, txn, timestamp, .. } = *intent;
+    Command::Commit { id, txn, timestamp, writes: intent.writes.clone(), settled }
+}

@@ -1,0 +1,246 @@
+//! Serving a split: the state that requests share with the driver, and the checks that every request passes.
+
+mod commit;
+mod load;
+mod locks;
+mod read;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::oneshot;
+use weft_kv::{NodeId, Span, SplitId, Timestamp};
+
+use crate::command::Command;
+use crate::driver::Event;
+use crate::liveness::Pledges;
+use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection};
+use crate::state::SplitState;
+use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND, at_least};
+use crate::{Host, Interval, Nanos, within};
+use load::Load;
+pub(crate) use locks::LockTable;
+
+/// After this long, whoever waits for a prepared commit goes and settles it.
+const STALLED: Nanos = 2 * POLL;
+
+pub(crate) type Served<T = Answer> = Result<T, Rejection>;
+
+/// A replica that has its split's state.
+pub(crate) struct Replica {
+    pub id: SplitId,
+    pub shared: Mutex<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub state: SplitState,
+    pub leader: Option<NodeId>,
+    /// Set once this replica leads and has applied all that earlier leaders committed.
+    pub tenure: Option<Tenure>,
+    pub locks: LockTable,
+    pub load: Load,
+    /// The commits and prepares that have a timestamp but are not applied yet.
+    proposed: Vec<Arc<Intent>>,
+    /// Dropping a sender wakes a request that waits for that commit.
+    watchers: Vec<(CommitId, oneshot::Sender<()>)>,
+}
+
+pub(crate) struct Tenure {
+    pub term: u64,
+    pub since: Nanos,
+    pub pledges: Pledges,
+    /// A cached lower bound.
+    pub lease_end: Nanos,
+    /// No read was served above it. Unknown until the clock is first read, unless it was handed over.
+    pub read_mark: Option<Timestamp>,
+    /// A split or a transfer is under way.
+    pub is_paused: bool,
+}
+
+impl Tenure {
+    pub fn read_mark(&mut self, now: Nanos, time: Interval) -> &mut Timestamp {
+        let since = self.since;
+        self.read_mark.get_or_insert_with(|| time.latest - at_least(now.saturating_sub(since)) + READ_AHEAD)
+    }
+
+    /// For a successor, once the tenure is paused. `None` if it cannot be known without the time.
+    pub fn final_read_mark(&mut self, host: &Host) -> Option<Timestamp> {
+        let now = host.env.now();
+        host.try_time().map(|time| *self.read_mark(now, time)).or(self.read_mark)
+    }
+}
+
+impl Replica {
+    pub fn new(state: SplitState) -> Arc<Replica> {
+        let (id, locks, load) = (state.descriptor.id, LockTable::default(), Load::default());
+        let shared = Shared { state, leader: None, tenure: None, locks, load, proposed: vec![], watchers: vec![] };
+        Arc::new(Replica { id, shared: Mutex::new(shared) })
+    }
+}
+
+impl Shared {
+    /// The commit is no longer on its way into the log: it was applied, or given up.
+    pub fn withdraw(&mut self, id: CommitId) {
+        self.proposed.retain(|intent| intent.id != id);
+        self.watchers.retain(|(watched, _)| *watched != id);
+    }
+
+    /// Has every waiting request look again.
+    pub fn wake_all(&mut self) {
+        self.watchers.clear();
+        self.locks.dismiss_waiters();
+    }
+
+    /// Drops all that only a leader has, which sends the waiting requests elsewhere.
+    pub fn resign(&mut self) {
+        self.tenure = None;
+        self.locks = LockTable::default();
+        self.proposed.clear();
+        self.watchers.clear();
+    }
+
+    /// The tenure, while its lease holds and it is not paused.
+    pub fn leased(&mut self, host: &Host, now: Nanos) -> Option<&mut Tenure> {
+        let tenure = self.tenure.as_mut().filter(|tenure| !tenure.is_paused)?;
+        if now >= tenure.lease_end {
+            tenure.lease_end = host.liveness.lock().lease_end(host.id(), &self.state.descriptor, &tenure.pledges);
+        }
+        (now < tenure.lease_end).then_some(tenure)
+    }
+
+    fn leads_in(&self, term: u64) -> bool {
+        self.tenure.as_ref().is_some_and(|tenure| tenure.term == term)
+    }
+
+    fn intents(&self) -> impl Iterator<Item = &Arc<Intent>> {
+        self.proposed.iter().chain(self.state.prepared.values())
+    }
+
+    fn watch(&mut self, intent: Arc<Intent>) -> Watch {
+        let (sender, changed) = oneshot::channel();
+        self.watchers.retain(|(_, watcher)| !watcher.is_closed());
+        self.watchers.push((intent.id, sender));
+        Watch { intent, changed }
+    }
+}
+
+/// A commit in flight that a request has to wait for.
+struct Watch {
+    intent: Arc<Intent>,
+    changed: oneshot::Receiver<()>,
+}
+
+/// One request at the replica that it was addressed to.
+pub(crate) struct Visit<'a> {
+    pub host: &'a Host,
+    pub replica: &'a Replica,
+    /// What the caller takes the split to be. All its keys are inside.
+    pub span: &'a Span,
+}
+
+/// The shared state, locked, of a leader that may serve now.
+struct Serving<'a> {
+    shared: MutexGuard<'a, Shared>,
+    now: Nanos,
+}
+
+impl Serving<'_> {
+    fn tenure(&mut self) -> &mut Tenure {
+        self.shared.tenure.as_mut().expect("a serving replica has a tenure")
+    }
+
+    fn read_mark(&mut self, time: Interval) -> &mut Timestamp {
+        let now = self.now;
+        self.tenure().read_mark(now, time)
+    }
+}
+
+impl<'a> Visit<'a> {
+    pub async fn serve(&self, operation: &Operation) -> Served {
+        match operation {
+            Operation::Get { storage, keys, at, columns } => self.get(*storage, keys, *at, *columns).await,
+            Operation::Scan(spec) => self.scan(spec).await,
+            Operation::Changes { storage, span, since, at } => self.changes(*storage, span, *since, *at).await,
+            Operation::Refresh { reads, to } => self.refresh(reads, *to).await,
+            Operation::Lock(request) => self.lock(request).await,
+            Operation::Unlock(txn) => {
+                self.enter()?.shared.locks.release(*txn);
+                Ok(Answer::Done)
+            }
+            Operation::Commit { intent, deadline, settled } => self.commit(intent, *deadline, settled).await,
+            Operation::Inquire(id) => self.inquire(*id).await,
+            Operation::Decide(id, outcome) => self.replicate(Command::Decide(*id, *outcome)).await,
+            Operation::Destroy(storage) => self.replicate(Command::Destroy(*storage)).await,
+            Operation::Cluster(change) => self.replicate(Command::Cluster(change.clone())).await,
+            Operation::Divide { key, right } => {
+                self.replicate(Command::Divide { key: key.clone(), right: *right }).await
+            }
+            Operation::Place(step) => {
+                self.enter()?;
+                self.host.notify(Event::Place(self.replica.id, step.clone()));
+                Ok(Answer::Done)
+            }
+        }
+    }
+
+    /// The redirect is left empty, for the host to fill in once this replica is unlocked.
+    fn enter(&self) -> Served<Serving<'a>> {
+        let mut shared = self.replica.shared.lock();
+        let now = self.host.env.now();
+        if shared.leased(self.host, now).is_none() || shared.state.descriptor.span != *self.span {
+            return Err(Rejection::Redirect(Vec::new()));
+        }
+        Ok(Serving { shared, now })
+    }
+
+    /// Also gives the cluster time, which a node without it cannot serve.
+    fn enter_timed(&self) -> Served<(Serving<'a>, Interval)> {
+        let serving = self.enter()?;
+        let time = self.host.clock.lock().read(serving.now).ok_or(Rejection::Redirect(Vec::new()))?;
+        Ok((serving, time))
+    }
+
+    async fn wait_for(&self, watch: Watch, patience: Nanos) -> Served<()> {
+        match within(&*self.host.env, patience, watch.changed).await {
+            None if !watch.intent.participants.is_empty() => {
+                Err(Rejection::Stalled { id: watch.intent.id, participants: watch.intent.participants.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn replicate(&self, command: Command) -> Served {
+        let applied = {
+            let mut serving = self.enter()?;
+            // The followers may elect a leader for the right half before this replica has applied the split.
+            serving.tenure().is_paused = matches!(command, Command::Divide { .. });
+            self.propose(&mut serving, command)
+        };
+        self.applied(applied).await
+    }
+
+    /// Proposals keep the order in which the leader admitted them, because it is still locked.
+    fn propose(&self, serving: &mut Serving<'_>, command: Command) -> oneshot::Receiver<Answer> {
+        let (reply, applied) = oneshot::channel();
+        self.host.notify(Event::Propose { split: self.replica.id, term: serving.tenure().term, command, reply });
+        applied
+    }
+
+    async fn applied(&self, applied: oneshot::Receiver<Answer>) -> Served {
+        applied.await.map_err(|_| Rejection::Uncertain)
+    }
+
+    /// Holds writers back while checkpoints are behind: a little at first, and fully at four times the usual buffer.
+    async fn admit_write(&self) {
+        let usual = self.host.options.buffer_bytes;
+        for _ in 0..10 * SECOND / (10 * MILLISECOND) {
+            let excess = self.host.store.buffered_bytes().saturating_sub(2 * usual).min(2 * usual);
+            if excess > 0 {
+                self.host.env.sleep(10 * MILLISECOND * excess as u64 / (2 * usual) as u64).await;
+            }
+            if excess < 2 * usual {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,375 @@
+//! What nodes say to each other. The encoding has no field tags, so any change here takes a new [`VERSION`]; the
+//! types that commands and split states also hold are part of the stored formats too.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use weft_kv::{Columns, Key, NodeId, Row, Span, SplitId, StorageId, Timestamp, WriteBatch};
+use weft_store::log::LogEntry;
+use weft_store::{ExportedPage, ScanChunk, ScanSpec, StoreError};
+
+pub use crate::liveness::Epoch;
+use crate::placement::Step;
+use crate::{ClusterChange, Descriptor, Directory, NodeInfo};
+
+pub const VERSION: u32 = 1;
+
+/// One run of a node's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Incarnation {
+    pub node: NodeId,
+    pub boot: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TxnId {
+    pub number: u64,
+    pub gateway: Incarnation,
+}
+
+/// One attempt to commit. Asking again under the same id applies nothing twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CommitId {
+    pub gateway: Incarnation,
+    pub number: u64,
+}
+
+/// The commits of a gateway that every participant knows the outcome of, so that splits can forget them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settled {
+    pub below: u64,
+    pub except: Vec<u64>,
+}
+
+impl Settled {
+    pub fn covers(&self, number: u64) -> bool {
+        number < self.below && !self.except.contains(&number)
+    }
+}
+
+/// PostgreSQL's row lock modes, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum LockMode {
+    KeyShare,
+    Share,
+    NoKeyUpdate,
+    Update,
+}
+
+impl LockMode {
+    pub fn conflicts_with(self, other: LockMode) -> bool {
+        matches!(
+            (self.max(other), self.min(other)),
+            (LockMode::Update, _) | (LockMode::NoKeyUpdate, LockMode::NoKeyUpdate | LockMode::Share)
+        )
+    }
+
+    /// What the holder relies on staying as it is.
+    pub fn columns(self) -> Columns {
+        if self == LockMode::KeyShare { Columns::EXISTENCE } else { Columns::ALL }
+    }
+}
+
+/// Which users of a table a schema change has to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Recall {
+    Writers,
+    Everyone,
+}
+
+/// Something that a transaction read, and when it is known to have held.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub storage: StorageId,
+    pub span: Span,
+    pub columns: Columns,
+    pub at: Timestamp,
+}
+
+impl Read {
+    pub fn clip_all(reads: &[Read], span: &Span) -> Arc<[Read]> {
+        let inside = reads.iter().filter(|read| read.span.overlaps(span));
+        inside.map(|read| Read { span: read.span.intersect(span), ..*read }).collect()
+    }
+}
+
+pub type Keys = SmallVec<[Key; 1]>;
+pub type Rows = SmallVec<[Option<Row>; 1]>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LockRequest {
+    pub txn: TxnId,
+    pub storage: StorageId,
+    pub keys: Keys,
+    pub mode: LockMode,
+    pub snapshot: Timestamp,
+    pub may_wait: bool,
+    /// Transactions found to have ended without releasing their locks.
+    pub evict: Vec<TxnId>,
+}
+
+/// A transaction's reads and writes on one split.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intent {
+    pub id: CommitId,
+    pub txn: TxnId,
+    /// In a request, the least acceptable timestamp; afterwards, the one given.
+    pub timestamp: Timestamp,
+    pub writes: WriteBatch,
+    pub reads: Arc<[Read]>,
+    /// All the spans that must prepare. Empty when this split commits alone.
+    pub participants: Arc<[Span]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Committed(Timestamp),
+    Aborted,
+}
+
+/// What a split durably knows of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    Prepared(Timestamp),
+    Decided(Outcome),
+}
+
+/// A request to the leader of a split.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Operation {
+    Get {
+        storage: StorageId,
+        keys: Keys,
+        at: Timestamp,
+        columns: Columns,
+    },
+    Scan(ScanSpec),
+    /// The rows at `at` of the keys that were written after `since`.
+    Changes {
+        storage: StorageId,
+        span: Span,
+        since: Timestamp,
+        at: Timestamp,
+    },
+    /// Whether the reads would give the same at `to`.
+    Refresh {
+        reads: Arc<[Read]>,
+        to: Timestamp,
+    },
+    Lock(LockRequest),
+    Unlock(TxnId),
+    /// Validates and commits, or prepares, at a timestamp below `deadline`.
+    Commit {
+        intent: Intent,
+        deadline: Timestamp,
+        settled: Settled,
+    },
+    /// Gives the commit's standing. A split with no record refuses it for good.
+    Inquire(CommitId),
+    Decide(CommitId, Outcome),
+    Destroy(StorageId),
+    Divide {
+        key: Key,
+        right: SplitId,
+    },
+    Place(Step),
+    /// Only for the first split.
+    Cluster(ClusterChange),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Rows(Rows),
+    Chunk(ScanChunk),
+    Changes(Vec<(Key, Option<Row>)>),
+    /// The rows as of `at`, which are the latest, and whether any is newer than the snapshot.
+    Locked {
+        rows: Rows,
+        at: Timestamp,
+        is_newer: bool,
+    },
+    /// Still waiting, for these transactions. Asking again keeps the place in the queue.
+    Blocked(Vec<TxnId>),
+    Standing(Standing),
+    /// A read no longer holds.
+    Invalid,
+    /// No timestamp below the deadline is left.
+    Late,
+    /// The id of a new node or split.
+    Allocated(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Rejection {
+    /// This node does not lead that span now. It did nothing, and tells what it knows of the splits there.
+    Redirect(Vec<(Descriptor, Option<NodeId>)>),
+    /// The request was proposed, and its fate is not known.
+    Uncertain,
+    /// A commit has stayed prepared for too long. The caller is to settle it and ask again.
+    Stalled {
+        id: CommitId,
+        participants: Arc<[Span]>,
+    },
+    TooOld,
+    Storage(String),
+}
+
+impl From<StoreError> for Rejection {
+    fn from(error: StoreError) -> Rejection {
+        match error {
+            StoreError::TooOld => Rejection::TooOld,
+            other => Rejection::Storage(other.to_string()),
+        }
+    }
+}
+
+/// A request to the node that runs a transaction, or that caches definitions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum GatewayRequest {
+    Probe(TxnId),
+    /// Keeps new users off a table for the schema change `txn`, and waits for the present ones.
+    Recall {
+        txn: TxnId,
+        object: u32,
+        recall: Recall,
+    },
+    /// `txn`, which has recalled `objects`, is about to commit a new catalog version below `deadline`.
+    Announce {
+        txn: TxnId,
+        objects: Vec<(u32, Recall)>,
+        deadline: Timestamp,
+    },
+    Finished(TxnId),
+    Join {
+        token: u128,
+        node: NodeInfo,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GatewayResponse {
+    /// The transaction runs, and waits for these.
+    WaitsFor(Vec<TxnId>),
+    Ended,
+    /// The new version must commit above this timestamp.
+    Announced(Timestamp),
+    Joined(NodeId, Directory),
+    Refused,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SnapshotPart {
+    Offer(Span),
+    Pages { horizon: Timestamp, pages: Vec<ExportedPage> },
+    Finish { term: u64, state: Bytes },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// `span` is what the caller takes the split to be.
+    Split {
+        split: SplitId,
+        span: Span,
+        operation: Operation,
+    },
+    /// For one incarnation of the node only.
+    Gateway(Option<u32>, GatewayRequest),
+    Heartbeat(NodeInfo),
+    Time,
+    Directory,
+    Report {
+        with_sizes: bool,
+    },
+    Snapshot {
+        split: SplitId,
+        transfer: u64,
+        part: SnapshotPart,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    Split(Result<Answer, Rejection>),
+    Gateway(GatewayResponse),
+    Support(Epoch),
+    Time { term: u64, time: Timestamp, directory_version: u64 },
+    NotMaster(Option<NodeId>),
+    Directory(Directory),
+    Report(Vec<SplitReport>),
+    Accepted,
+    Refused,
+}
+
+/// Requests of different lanes travel on different connections, so that none waits behind another's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Lane {
+    Urgent,
+    Raft,
+    Requests,
+    Bulk,
+}
+
+impl Request {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Request::Heartbeat(_) | Request::Time => Lane::Urgent,
+            Request::Snapshot { .. } => Lane::Bulk,
+            Request::Split { operation: Operation::Commit { intent, .. }, .. } if intent.writes.bytes() > 1 << 20 => {
+                Lane::Bulk
+            }
+            _ => Lane::Requests,
+        }
+    }
+}
+
+/// What a leader says of its split.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SplitReport {
+    pub descriptor: Descriptor,
+    pub leader: NodeId,
+    pub storage_bytes: Vec<(StorageId, u64)>,
+    pub reads_per_second: f64,
+    pub writes_per_second: f64,
+}
+
+/// From one replica of a split to another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GroupMessage {
+    pub split: SplitId,
+    pub term: u64,
+    pub body: GroupBody,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GroupBody {
+    Raft(RaftMessage),
+    AskPledge,
+    /// The sender votes for nobody else while it supports the leader's node under this epoch.
+    Pledge(Epoch),
+    /// A pledge made the sender refuse a vote: is it still needed?
+    AskRelease,
+    /// The sender no longer leads in this term.
+    Release,
+    /// The leader has stopped serving for good, and leaves its read mark and locks to its successor.
+    Handover {
+        read_mark: Timestamp,
+        locks: Vec<(u64, TxnId, LockMode)>,
+    },
+}
+
+/// The fields of raft-rs's message that Weft uses.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RaftMessage {
+    pub kind: i32,
+    pub log_term: u64,
+    pub index: u64,
+    pub entries: Vec<LogEntry>,
+    pub commit: u64,
+    pub commit_term: u64,
+    pub reject: bool,
+    pub reject_hint: u64,
+    pub context: Bytes,
+}
