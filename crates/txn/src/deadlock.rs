@@ -1,0 +1,68 @@
+//! Finds deadlocks, and lock holders that are gone, by following who waits for whom from gateway to gateway.
+
+use std::collections::BTreeSet;
+
+use weft_replica::protocol::{GatewayRequest, GatewayResponse, TxnId};
+
+use crate::{Gateway, TxnError, TxnResult};
+
+/// A transaction that has been waiting for a while. Others can see whom for, until this is dropped.
+pub(crate) struct Wait<'a> {
+    gateway: &'a Gateway,
+    txn: TxnId,
+    was_in_cycle: bool,
+}
+
+impl<'a> Wait<'a> {
+    pub fn new(gateway: &'a Gateway, txn: TxnId) -> Wait<'a> {
+        Wait { gateway, txn, was_in_cycle: false }
+    }
+
+    /// Gives the blockers that have ended, or whose node has. Fails if this transaction is the youngest of a cycle.
+    pub async fn examine(&mut self, blockers: Vec<TxnId>) -> TxnResult<Vec<TxnId>> {
+        self.gateway.0.registry.lock().set_waits_for(self.txn, blockers.clone());
+        let (mut pending, mut seen) = (blockers.clone(), BTreeSet::new());
+        let (mut gone, mut is_in_cycle) = (Vec::new(), false);
+        while let Some(other) = pending.pop() {
+            is_in_cycle |= other == self.txn;
+            // Each cycle is found by its youngest member alone, so it has one victim.
+            let is_older = other < self.txn;
+            if !(is_older || blockers.contains(&other)) || !seen.insert(other) {
+                continue;
+            }
+            match self.gateway.probe(other).await {
+                Some(more) if is_older => pending.extend(more),
+                None if blockers.contains(&other) => gone.push(other),
+                _ => {}
+            }
+        }
+        // The edges were read at different times, so a cycle counts only when it is seen twice running.
+        if std::mem::replace(&mut self.was_in_cycle, is_in_cycle) && is_in_cycle {
+            return Err(TxnError::Deadlock);
+        }
+        Ok(gone)
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        self.gateway.0.registry.lock().set_waits_for(self.txn, Vec::new());
+    }
+}
+
+impl Gateway {
+    /// Whom the transaction waits for; `None` if it is gone. Being wrong about that is safe: it fails validation.
+    async fn probe(&self, txn: TxnId) -> Option<Vec<TxnId>> {
+        match self.ask(txn.gateway, GatewayRequest::Probe(txn)).await {
+            Some(GatewayResponse::WaitsFor(others)) => Some(others),
+            Some(_) => None,
+            None => self.may_be_running(txn).then(Vec::new),
+        }
+    }
+
+    /// For a transaction whose gateway did not answer.
+    pub(crate) fn may_be_running(&self, txn: TxnId) -> bool {
+        let boot = self.host().directory().nodes.get(&txn.gateway.node).map(|node| node.boot);
+        boot.is_none_or(|boot| boot <= txn.gateway.boot) && self.host().is_live(txn.gateway.node)
+    }
+}

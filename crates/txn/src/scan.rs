@@ -1,0 +1,140 @@
+//! Range reads across splits, with the transaction's own writes laid over them.
+
+use weft_kv::{Columns, Key, PageBuilder, PageSlice, Row, Span, StorageId, Timestamp, key_after};
+use weft_replica::protocol::{Answer, Operation, Read};
+use weft_store::{ScanChunk, ScanSpec};
+
+use crate::router::{Trail, unexpected};
+use crate::{Gateway, Statement, TxnResult};
+
+/// Resumes by key, so it follows splits that divide or move.
+pub struct Scan {
+    statement: Statement,
+    storage: StorageId,
+    rest: Span,
+    columns: Columns,
+    reverse: bool,
+}
+
+impl Statement {
+    /// Cells outside `columns` may come back as NULL.
+    pub fn scan(&self, storage: StorageId, span: Span, columns: Columns, reverse: bool) -> Scan {
+        Scan { statement: self.clone(), storage, rest: span, columns, reverse }
+    }
+}
+
+impl Scan {
+    /// The next rows, at least one and at most `max_rows`; `None` at the end. Slices come in scan order, but the rows
+    /// inside one always ascend. Only the part that was fetched is validated.
+    pub async fn next(&mut self, max_rows: usize) -> TxnResult<Option<Vec<PageSlice>>> {
+        let Scan { ref statement, storage, columns, reverse, .. } = *self;
+        while !self.rest.is_empty() {
+            let mut spec =
+                ScanSpec { storage, span: self.rest.clone(), at: 0, columns, reverse, max_rows: max_rows.max(1) };
+            let (own, is_private) = self.own_writes(&mut spec);
+            let mut chunk = match is_private {
+                true => ScanChunk { slices: Vec::new(), covered: spec.span.clone(), examined: 0 },
+                false => statement.gateway().scan_split(&spec).await?,
+            };
+            if own.iter().any(|(key, _)| chunk.covered.contains(key)) {
+                overlay(&spec, &mut chunk, &own);
+            }
+            self.rest = spec.remainder(&self.rest, &chunk.covered);
+            if !is_private {
+                let read = Read { storage, span: chunk.covered, columns, at: spec.at };
+                statement.track_at(&mut statement.transaction().state(), read);
+            }
+            if !chunk.slices.is_empty() {
+                return Ok(Some(chunk.slices));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sets the timestamp, and ends the span at the last of the writes given, which ascend.
+    fn own_writes(&self, spec: &mut ScanSpec) -> (Vec<(Key, Option<Row>)>, bool) {
+        let state = self.statement.transaction().state();
+        spec.at = self.statement.read_timestamp(&state);
+        let Some(buffer) = state.buffer.storages.get(&self.storage) else { return (Vec::new(), false) };
+        let limit = spec.max_rows.min(4_096);
+        let written = buffer.written_in(&spec.span, self.statement.sees).map(|(key, row)| (key.clone(), row.clone()));
+        let mut own: Vec<_> =
+            if self.reverse { written.rev().take(limit).collect() } else { written.take(limit).collect() };
+        match own.get(limit - 1) {
+            Some((last, _)) if self.reverse => spec.span.start = last.clone(),
+            Some((last, _)) => spec.span.end = key_after(last),
+            None => {}
+        }
+        if self.reverse {
+            own.reverse();
+        }
+        (own, buffer.is_private)
+    }
+}
+
+fn overlay(spec: &ScanSpec, chunk: &mut ScanChunk, own: &[(Key, Option<Row>)]) {
+    if spec.reverse {
+        chunk.slices.reverse();
+    }
+    let mut own = own.iter().filter(|(key, _)| chunk.covered.contains(key)).peekable();
+    let (mut builder, mut key) = (PageBuilder::new(spec.columns), Key::new());
+    let push_own = |builder: &mut PageBuilder, (key, row): &(Key, Option<Row>)| {
+        row.iter().for_each(|row| builder.push(key, spec.at, Some(row)));
+    };
+    for (page, row) in chunk.slices.iter().flat_map(|slice| slice.rows.clone().map(|row| (&slice.page, row))) {
+        page.read_key(row, &mut key);
+        let mut is_replaced = false;
+        while let Some(write) = own.next_if(|(written, _)| *written <= key) {
+            is_replaced = write.0 == key;
+            push_own(&mut builder, write);
+        }
+        if !is_replaced {
+            builder.push_from(&key, page, row);
+        }
+    }
+    own.for_each(|write| push_own(&mut builder, write));
+    let mut rows = PageSlice::from(builder.finish());
+    spec.narrow(&mut chunk.covered, &rows, spec.max_rows);
+    rows.rows = rows.page.lower_bound(&chunk.covered.start)..rows.page.lower_bound(&chunk.covered.end);
+    chunk.slices = if rows.rows.is_empty() { Vec::new() } else { vec![rows] };
+}
+
+impl Gateway {
+    /// Scans the front of the span, no further than the end of one split.
+    async fn scan_split(&self, spec: &ScanSpec) -> TxnResult<ScanChunk> {
+        let mut trail = Trail::default();
+        loop {
+            let route = match spec.reverse {
+                true => self.host().directory().overlapping(&spec.span).last().expect("routes have no gaps").clone(),
+                false => self.route(&spec.span.start),
+            };
+            let operation = Operation::Scan(ScanSpec { span: spec.span.intersect(route.span()), ..*spec });
+            match self.call(&route, &operation, &mut trail).await? {
+                Some(Answer::Chunk(chunk)) => return Ok(chunk),
+                Some(other) => return Err(unexpected(other)),
+                None => {}
+            }
+        }
+    }
+
+    /// Every committed row with its timestamp, outside any transaction. For small storages.
+    pub(crate) async fn read_all(
+        &self,
+        storage: StorageId,
+        span: Span,
+        at: Timestamp,
+    ) -> TxnResult<Vec<(Key, Timestamp, Row)>> {
+        let mut spec = ScanSpec { storage, span, at, columns: Columns::ALL, reverse: false, max_rows: usize::MAX };
+        let mut all = Vec::new();
+        while !spec.span.is_empty() {
+            let chunk = self.scan_split(&spec).await?;
+            for PageSlice { page, rows } in chunk.slices {
+                all.extend(
+                    rows.filter_map(|row| Some((page.key(row), page.timestamp(row), page.row(row, Columns::ALL)?))),
+                );
+            }
+            spec.span = spec.remainder(&spec.span, &chunk.covered);
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,235 @@
+//! A statement's reads and writes.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use smallvec::smallvec;
+use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
+use weft_replica::protocol::{Answer, Keys, LockMode, Operation, Read, Rows};
+
+use crate::buffer::Sequence;
+use crate::router::{Trail, unexpected};
+use crate::transaction::{State, TrackedRead};
+use crate::{Gateway, Isolation, Transaction, TxnResult, system};
+
+/// One request carries at most this many keys, so that it does not hold its leader for long.
+pub(crate) const KEYS_PER_REQUEST: usize = 2_048;
+
+/// Reads see the snapshot and the writes of earlier statements, never this one's. A handle stays good while later
+/// statements run. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Statement {
+    txn: Transaction,
+    /// Where the statement began.
+    pub(crate) start: Sequence,
+    /// It sees the writes before this.
+    pub(crate) sees: Sequence,
+    /// The snapshot when it began. The newest statement follows the transaction's instead.
+    snapshot: Timestamp,
+    catalog_version: Timestamp,
+    /// It reads at `snapshot`, which is its own, for a constraint.
+    is_check: bool,
+}
+
+impl Statement {
+    pub(crate) fn begin(txn: &Transaction, state: &mut State) -> Statement {
+        state.sequence += 1;
+        state.statement = state.sequence;
+        let (start, snapshot, catalog_version) = (state.sequence, state.snapshot, state.catalog.version);
+        Statement { txn: txn.clone(), start, sees: start, snapshot, catalog_version, is_check: false }
+    }
+
+    /// The timestamp of the last commit, as of this statement's snapshot, that changed the catalog; or 0.
+    #[inline]
+    pub fn catalog_version(&self) -> Timestamp {
+        self.catalog_version
+    }
+
+    #[inline]
+    pub fn transaction(&self) -> &Transaction {
+        &self.txn
+    }
+
+    #[inline]
+    pub fn gateway(&self) -> &Gateway {
+        self.txn.gateway()
+    }
+
+    /// A handle that also sees all the writes made so far.
+    pub fn step(&self) -> Statement {
+        let mut state = self.txn.state();
+        state.sequence += 1;
+        Statement { sees: state.sequence, ..self.clone() }
+    }
+
+    /// A step that reads the latest committed rows, for a constraint. Its reads are validated at every isolation level.
+    pub async fn checks(&self) -> TxnResult<Statement> {
+        let now = self.gateway().time().await?.latest;
+        let step = self.step();
+        Ok(Statement { snapshot: now.max(self.txn.state().snapshot), is_check: true, ..step })
+    }
+
+    /// After [`crate::TxnError::Restart`]: undoes this statement's writes, keeps its locks, and gives a new handle.
+    pub async fn restart(&self) -> TxnResult<Statement> {
+        {
+            let mut state = self.txn.state();
+            state.buffer.undo(self.start);
+            state.reads.retain(|tracked| tracked.statement != self.start);
+        }
+        self.txn.statement().await
+    }
+
+    /// Cells outside `columns` may come back as NULL.
+    pub async fn get(&self, storage: StorageId, key: &[u8], columns: Columns) -> TxnResult<Option<Row>> {
+        let at = {
+            let mut state = self.txn.state();
+            if let Some(row) = self.known(&state, storage, key) {
+                return Ok(row);
+            }
+            self.track(&mut state, storage, || Span::point(key), columns)
+        };
+        let operation = Operation::Get { storage, keys: smallvec![Key::from_slice(key)], at, columns };
+        Ok(rows(self.gateway().call_at(key, &operation).await?)?.pop().flatten())
+    }
+
+    /// The keys may come in any order. The splits are asked in parallel.
+    pub async fn get_many(&self, storage: StorageId, keys: &[Key], columns: Columns) -> TxnResult<Vec<Option<Row>>> {
+        if let [key] = keys {
+            return Ok(vec![self.get(storage, key, columns).await?]);
+        }
+        let (mut found, mut missing, mut at) = (Vec::with_capacity(keys.len()), Vec::new(), 0);
+        {
+            let mut state = self.txn.state();
+            for (position, key) in keys.iter().enumerate() {
+                found.push(self.known(&state, storage, key).unwrap_or_else(|| {
+                    missing.push(position);
+                    at = self.track(&mut state, storage, || Span::point(key), columns);
+                    None
+                }));
+            }
+        }
+        let gateway = self.gateway();
+        while !missing.is_empty() {
+            let mut by_split = BTreeMap::new();
+            let directory = std::sync::Arc::clone(&gateway.host().directory());
+            for position in missing.split_off(missing.len().saturating_sub(KEYS_PER_REQUEST)) {
+                let route = directory.route(&keys[position]);
+                by_split.entry(&route.span().start).or_insert_with(|| (route.clone(), Vec::new())).1.push(position);
+            }
+            let mut requests = Vec::new();
+            for (route, positions) in by_split.into_values() {
+                let keys: Keys = positions.iter().map(|&position| keys[position].clone()).collect();
+                requests.push(async move {
+                    let operation = Operation::Get { storage, keys, at, columns };
+                    gateway.call(&route, &operation, &mut Trail::default()).await.map(|answer| (positions, answer))
+                });
+            }
+            for (positions, answer) in try_join_all(requests).await? {
+                match answer {
+                    Some(answer) => positions.into_iter().zip(rows(answer)?).for_each(|(at, row)| found[at] = row),
+                    None => missing.extend(positions),
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Lock the key first, unless no other transaction can write it.
+    pub fn put(&self, storage: StorageId, key: Key, row: Row) -> TxnResult<()> {
+        self.write(storage, key, Some(row))
+    }
+
+    pub fn delete(&self, storage: StorageId, key: Key) -> TxnResult<()> {
+        self.write(storage, key, None)
+    }
+
+    /// Declares a never-used storage to be this transaction's own. Its reads and locks then cost no trip.
+    pub fn create_storage(&self, storage: StorageId) {
+        self.txn.state().buffer.storages.entry(storage).or_default().is_private = true;
+    }
+
+    /// If the transaction commits, the storage's rows, all inside `span`, are destroyed after the retention window.
+    pub fn retire_storage(&self, storage: StorageId, span: Span) -> TxnResult<()> {
+        self.put(system::RETIRED, system::key(&[storage.0]), system::retired_row(&span))
+    }
+
+    /// The committed rows, as of [`Statement::catalog_version`], of the keys written after `since`; with 0, all rows.
+    /// It ignores this transaction's writes and is not validated.
+    pub async fn changes(
+        &self,
+        storage: StorageId,
+        span: Span,
+        since: Timestamp,
+    ) -> TxnResult<Vec<(Key, Option<Row>)>> {
+        // The rows are the same at the snapshot, which unlike the version is always within the retention window.
+        let (gateway, at) = (self.gateway(), self.snapshot);
+        if since == 0 {
+            let rows = gateway.read_all(storage, span, at).await?;
+            return Ok(rows.into_iter().map(|(key, _, row)| (key, Some(row))).collect());
+        }
+        let operation = |part: &Span| Operation::Changes { storage, span: part.clone(), since, at };
+        let mut changes = Vec::new();
+        for answer in gateway.call_each(&span, &mut Trail::default(), operation).await? {
+            let Answer::Changes(more) = answer else { return Err(unexpected(answer)) };
+            changes.extend(more);
+        }
+        Ok(changes)
+    }
+
+    fn write(&self, storage: StorageId, key: Key, row: Option<Row>) -> TxnResult<()> {
+        let state = &mut *self.txn.state();
+        state.buffer.write(storage, key, row, state.sequence)
+    }
+
+    #[inline]
+    pub(crate) fn read_timestamp(&self, state: &State) -> Timestamp {
+        if self.start == state.statement && !self.is_check { state.snapshot } else { self.snapshot }
+    }
+
+    /// The row, if the transaction can tell without asking.
+    #[inline]
+    fn known(&self, state: &State, storage: StorageId, key: &[u8]) -> Option<Option<Row>> {
+        let buffer = state.buffer.storages.get(&storage)?;
+        let locked = || {
+            let held =
+                buffer.locks.get(key).filter(|held| held.mode != LockMode::KeyShare && self.start == state.statement);
+            held.map(|held| &held.row)
+        };
+        buffer.written(key, self.sees).or_else(locked).cloned().or(buffer.is_private.then_some(None))
+    }
+
+    /// Notes a read for validation, and gives the timestamp to make it at.
+    #[inline]
+    fn track(&self, state: &mut State, storage: StorageId, span: impl FnOnce() -> Span, columns: Columns) -> Timestamp {
+        let at = self.read_timestamp(state);
+        if !state.is_read_only {
+            self.track_at(state, Read { storage, span: span(), columns, at });
+        }
+        at
+    }
+
+    pub(crate) fn track_at(&self, state: &mut State, read: Read) {
+        let is_forgotten = state.isolation == Isolation::ReadCommitted && self.start != state.statement;
+        if state.is_read_only || is_forgotten && !self.is_check {
+            return;
+        }
+        let read = Read { columns: read.columns.union(Columns::EXISTENCE), ..read };
+        let is_alike = |last: &&mut TrackedRead| {
+            (last.statement, last.is_check, last.read.storage, last.read.columns, last.read.at)
+                == (self.start, self.is_check, read.storage, read.columns, read.at)
+        };
+        match state.reads.last_mut().filter(is_alike) {
+            Some(last) if last.read.span.start <= read.span.end && read.span.start <= last.read.span.end => {
+                last.read.span = last.read.span.hull(&read.span);
+            }
+            _ => state.reads.push(TrackedRead { read, statement: self.start, is_check: self.is_check }),
+        }
+    }
+}
+
+fn rows(answer: Answer) -> TxnResult<Rows> {
+    match answer {
+        Answer::Rows(rows) => Ok(rows),
+        other => Err(unexpected(other)),
+    }
+}
