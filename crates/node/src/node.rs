@@ -1,0 +1,243 @@
+//! Starting and stopping a node.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use weft_replica::protocol::Lane;
+use weft_replica::{Directory, Driver, Host, HostOptions, NodeInfo};
+use weft_store::log::{Log, SegmentFolder};
+use weft_store::{FileBackend, Store, StoreOptions};
+use weft_txn::Gateway;
+
+use crate::data_folder::{CLUSTER_KEY, DataFolder, Identity};
+use crate::env::{RealEnv, Runtimes};
+use crate::peer::{self, Greeting, Links, PeerTls, generate_secret};
+
+const SEGMENT_BYTES: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub struct NodeConfig {
+    pub data: PathBuf,
+    pub peer_listen: String,
+    /// Where other nodes dial this one, if not at the address that it listens on.
+    pub advertise: Option<String>,
+    pub sql_address: String,
+    pub zone: String,
+    /// Peer addresses. With none, an empty folder founds a cluster.
+    pub join: Vec<String>,
+    /// If unset, it is the one in the folder, which a founding node generates.
+    pub cluster_key: Option<String>,
+    pub host: HostOptions,
+    pub store: StoreOptions,
+}
+
+impl NodeConfig {
+    /// A cluster of one, on a free loopback port.
+    pub fn local(data: &Path) -> NodeConfig {
+        NodeConfig {
+            data: data.to_owned(),
+            peer_listen: "127.0.0.1:0".into(),
+            advertise: None,
+            sql_address: String::new(),
+            zone: "default".into(),
+            join: Vec::new(),
+            cluster_key: None,
+            host: HostOptions::default(),
+            store: StoreOptions::default(),
+        }
+    }
+
+    /// Gives the write buffers and the page cache their shares of the node's memory.
+    pub fn set_memory(&mut self, bytes: u64) {
+        self.host.buffer_bytes = (bytes / 32).min(64 << 20) as usize;
+        self.store.cache_bytes = (bytes / 3) as usize;
+    }
+}
+
+/// Binds a port for a tokio listener. `purpose` names it in the error.
+pub fn listen(address: &str, purpose: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen for {purpose} on {address}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Dropping it stops the node as a crash would.
+pub struct Node {
+    gateway: Gateway,
+    folder: Arc<DataFolder>,
+    stop: CancellationToken,
+    driver: Option<JoinHandle<()>>,
+    failure: watch::Receiver<Option<String>>,
+}
+
+impl Node {
+    /// Founds, joins or rejoins a cluster. It returns before there is a quorum; requests wait for one.
+    pub async fn start(config: NodeConfig) -> Result<Node> {
+        let listener = listen(&config.peer_listen, "peers")?;
+        let bound = listener.local_addr()?;
+        ensure!(
+            config.advertise.is_some() || !bound.ip().is_unspecified(),
+            "other nodes cannot dial {bound}: name this machine's address with --advertise"
+        );
+        let peer_address = config.advertise.clone().unwrap_or(bound.to_string());
+        let mut info = NodeInfo {
+            id: 0,
+            boot: 1,
+            zone: config.zone.clone(),
+            sql_address: config.sql_address.clone(),
+            peer_address,
+        };
+        let folder = Arc::new(DataFolder::open(&config.data)?);
+        let (mut identity, tls, known) = identify(&folder, &config, &info).await?;
+
+        // A node that has run must not start afresh: it would have forgotten its votes.
+        let is_new = identity.boot == 0;
+        let rows = File::options().read(true).write(true).create(is_new).open(folder.path_of("rows.redb"));
+        let rows = rows.with_context(|| format!("cannot open {}", folder.path_of("rows.redb").display()))?;
+        ensure!(is_new || folder.path_of("log").is_dir(), "{} is missing", folder.path_of("log").display());
+        let unreadable = || format!("cannot open the data folder {}", config.data.display());
+        let store = Store::open(FileBackend::new(rows), config.store).with_context(unreadable)?;
+        let log =
+            Log::open(Box::new(SegmentFolder::new(folder.path_of("log"))?), SEGMENT_BYTES).with_context(unreadable)?;
+        identity.boot += 1;
+        folder.save_identity(&identity)?;
+        (info.id, info.boot) = (identity.node, identity.boot);
+
+        let stop = CancellationToken::new();
+        let on_failure = stop.clone().drop_guard();
+        let runtimes =
+            Runtimes { main: Handle::current(), urgent: start_urgent_runtime(stop.clone())?, stop: stop.clone() };
+        let greeting = Greeting { cluster: Some(identity.cluster.clone()), from: info.id, to: 0 };
+        let links = Links::new(runtimes.clone(), tls.clone(), greeting.clone());
+        let env = Arc::new(RealEnv { runtimes: runtimes.clone(), links, driver: OnceLock::new() });
+        let driver = Driver::open(env.clone(), info, known, config.host, store, log).with_context(unreadable)?;
+        let host = driver.host().clone();
+        let gateway = Gateway::start(host.clone());
+        peer::serve(listener, runtimes.clone(), tls, greeting, gateway.clone())?;
+        let (report, failure) = watch::channel(None);
+        let driver = std::thread::Builder::new().name("raft".into()).spawn(move || {
+            env.driver.get_or_init(std::thread::current);
+            let driven = catch_unwind(AssertUnwindSafe(|| drive(driver, &env.runtimes.stop)));
+            if let Err(error) = driven.unwrap_or_else(|_| Err(anyhow!("the Raft driver panicked"))) {
+                report.send_replace(Some(error.to_string()));
+                env.runtimes.stop.cancel();
+            }
+        })?;
+        host.start_tasks();
+        runtimes.spawn(Lane::Requests, remember_nodes(host, folder.clone(), identity));
+        on_failure.disarm();
+        Ok(Node { gateway, folder, stop, driver: Some(driver), failure })
+    }
+
+    pub fn gateway(&self) -> Gateway {
+        self.gateway.clone()
+    }
+
+    pub fn host(&self) -> &Host {
+        self.gateway.host()
+    }
+
+    pub fn folder(&self) -> &DataFolder {
+        &self.folder
+    }
+
+    /// Ends when the node has had to stop, as after a failed write to its disk.
+    pub async fn failure(&self) -> anyhow::Error {
+        let reason = self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
+        anyhow!("the node has stopped: {}", reason.unwrap_or_default())
+    }
+
+    /// Gives up what the other nodes would otherwise have to wait out: the lease on definitions, and leadership.
+    pub async fn retire(&self) {
+        const PATIENCE: Duration = Duration::from_secs(3);
+        let _ = tokio::time::timeout(PATIENCE / 3, self.gateway.surrender_lease()).await;
+        let deadline = Instant::now() + PATIENCE;
+        while self.host().hand_over_all() > 0 && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        if let Some(driver) = self.driver.take() {
+            driver.thread().unpark();
+            let _ = driver.join();
+        }
+    }
+}
+
+/// Reads who this node is, or makes it somebody: by founding a cluster or by joining one.
+async fn identify(folder: &DataFolder, config: &NodeConfig, info: &NodeInfo) -> Result<(Identity, PeerTls, Directory)> {
+    let existing = folder.identity()?;
+    let is_founding = existing.is_none() && config.join.is_empty();
+    let key = match config.cluster_key.clone().map_or_else(|| folder.read(CLUSTER_KEY), |key| Ok(Some(key)))? {
+        Some(key) => key,
+        None if is_founding => {
+            let key = generate_secret();
+            folder.write(CLUSTER_KEY, &key)?;
+            key
+        }
+        None => bail!("WEFT_CLUSTER_KEY is not set: it must be the cluster key that the other nodes have"),
+    };
+    let tls = PeerTls::new(&key)?;
+    if let Some(identity) = existing {
+        ensure!(
+            identity.key_fingerprint == tls.key_fingerprint,
+            "wrong cluster key: WEFT_CLUSTER_KEY is not the key that {} was created with",
+            config.data.display()
+        );
+        let known = Directory::new(identity.nodes.clone());
+        return Ok((identity, tls, known));
+    }
+    let seeds: Vec<_> = config.join.iter().filter(|seed| **seed != info.peer_address).cloned().collect();
+    let (cluster, node, known) = match is_founding {
+        true => (generate_secret(), 1, Directory::new([])),
+        false => peer::join(&tls, &seeds, info.clone()).await?,
+    };
+    let identity = Identity::new(cluster, tls.key_fingerprint.clone(), node, known.nodes.values().cloned().collect());
+    folder.save_identity(&identity)?;
+    Ok((identity, tls, known))
+}
+
+fn start_urgent_runtime(stop: CancellationToken) -> Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new().name("heartbeats".into()).spawn(move || runtime.block_on(stop.cancelled()))?;
+    Ok(handle)
+}
+
+fn drive(mut driver: Driver, stop: &CancellationToken) -> Result<()> {
+    while !stop.is_cancelled() {
+        let pause = driver.step()?.saturating_sub(driver.host().env.now());
+        if pause > 0 {
+            std::thread::park_timeout(Duration::from_nanos(pause));
+        }
+    }
+    Ok(())
+}
+
+/// Keeps the node list in the identity file current, since a node with no replica has no other copy.
+async fn remember_nodes(host: Arc<Host>, folder: Arc<DataFolder>, mut identity: Identity) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let nodes: Vec<_> = host.directory().nodes.values().cloned().collect();
+        if nodes != identity.nodes {
+            identity.nodes = nodes;
+            let (folder, identity) = (folder.clone(), identity.clone());
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || folder.save_identity(&identity)).await {
+                tracing::warn!("{error:#}");
+            }
+        }
+    }
+}

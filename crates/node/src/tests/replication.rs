@@ -1,0 +1,141 @@
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tokio_util::sync::CancellationToken;
+
+use super::*;
+
+const ACCOUNTS: u32 = 60;
+
+/// Transfers between accounts, and checks snapshots, until told to stop. Counts its commits in an account of its own,
+/// which the first account pays for. Gives how many were acknowledged.
+async fn bank(gateway: Gateway, teller: u32, stop: CancellationToken) -> i64 {
+    let (mut rng, mut commits) = (SmallRng::seed_from_u64(teller.into()), 0);
+    while !stop.is_cancelled() || commits == 0 {
+        let (from, amount) = (rng.random_range(0..ACCOUNTS - 1), rng.random_range(1..100));
+        let to = rng.random_range(from + 1..ACCOUNTS);
+        match add_all(&gateway, [(from, -amount - 1), (to, amount), (ACCOUNTS + teller, 1)]).await {
+            Ok(()) => commits += 1,
+            Err(error) => assert_eq!(error, TxnError::Conflict),
+        }
+        if rng.random_bool(0.1) {
+            assert_eq!(all_values(&gateway).await.iter().sum::<i64>(), 0);
+        }
+    }
+    commits
+}
+
+/// Runs the bank through `nodes` while `events` happen, and checks that each acknowledged commit counts just once.
+async fn under_load(cluster: &mut Cluster, nodes: &[usize], events: impl AsyncFnOnce(&mut Cluster)) {
+    let (stop, gateway) = (CancellationToken::new(), cluster.gateway(nodes[0]));
+    let counts = async || {
+        let txn = gateway.begin(Isolation::Serializable);
+        futures::future::join_all((0..4).map(|teller| read(&txn, ACCOUNTS + teller))).await
+    };
+    let before = counts().await;
+    let tellers = (0..4)
+        .map(|teller| tokio::spawn(bank(cluster.gateway(nodes[teller as usize % nodes.len()]), teller, stop.clone())));
+    let tellers: Vec<_> = tellers.collect();
+    events(cluster).await;
+    stop.cancel();
+    let mut expected = Vec::new();
+    for (teller, before) in tellers.into_iter().zip(before) {
+        expected.push(Some(before.unwrap_or(0) + teller.await.unwrap()));
+    }
+    assert_eq!(counts().await, expected);
+    assert_eq!(all_values(&gateway).await.iter().sum::<i64>(), 0);
+}
+
+async fn spread(gateway: &Gateway) {
+    for id in [15, 30, 45] {
+        gateway.split_at(&key(id)).await.unwrap();
+    }
+    gateway.scatter(&Span::all()).await.unwrap();
+}
+
+async fn leaders(gateway: &Gateway) -> BTreeSet<u64> {
+    gateway.splits().await.unwrap().iter().filter_map(|split| split.leader).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cluster_grows_divides_and_moves_under_load() {
+    let mut cluster = Cluster::start(1).await;
+    under_load(&mut cluster, &[0], async |cluster| {
+        cluster.gateway(0).split_at(&key(30)).await.unwrap();
+        cluster.add().await;
+        eventually(async || {
+            cluster
+                .gateway(1)
+                .splits()
+                .await
+                .unwrap()
+                .iter()
+                .all(|split| split.learners == [2] && split.voters == [1])
+                .then_some(())
+        })
+        .await;
+        cluster.add().await;
+        cluster.wait_for_voters(3).await;
+    })
+    .await;
+    cluster.add().await;
+    cluster.add().await;
+    under_load(&mut cluster, &[1, 2, 3, 4], async |cluster| {
+        eventually(async || cluster.gateway(3).nodes().await.unwrap().iter().all(|node| node.is_live).then_some(()))
+            .await;
+        spread(&cluster.gateway(3)).await;
+        assert_eq!(leaders(&cluster.gateway(0)).await.len(), 4);
+        let nodes = cluster.gateway(4).nodes().await.unwrap();
+        assert!(nodes.iter().all(|node| (2..=3).contains(&node.replicas)), "{nodes:?}");
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_node_in_turn_dies_and_catches_up_under_load() {
+    let mut cluster = Cluster::start(3).await;
+    spread(&cluster.gateway(0)).await;
+    for dying in 0..3 {
+        let others = [(dying + 1) % 3, (dying + 2) % 3];
+        under_load(&mut cluster, &others, async |cluster| {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            cluster.stop(dying);
+            let survivor = cluster.gateway(others[0]);
+            eventually(async || (!survivor.host().is_live(dying as u64 + 1)).then_some(())).await;
+            // More than the leaders keep in memory for a node that is down.
+            let txn = survivor.begin(Isolation::Serializable);
+            txn.statement()
+                .await
+                .unwrap()
+                .put(StorageId(101), key(0), Row::from_cells([Some(&[0; 100_000][..])]))
+                .unwrap();
+            txn.commit().await.unwrap();
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            drop((txn, survivor));
+            cluster.restart(dying).await;
+            let counters = &cluster.nodes[dying].as_ref().unwrap().host().counters;
+            eventually(async || (counters.snapshots_installed.load(Ordering::Relaxed) > 0).then_some(())).await;
+        })
+        .await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_and_splits_outlive_all_nodes() {
+    for size in [1, 3] {
+        let mut cluster = Cluster::start(size).await;
+        under_load(&mut cluster, &[0], async |cluster| spread(&cluster.gateway(0)).await).await;
+        let before = all_values(&cluster.gateway(0)).await;
+        for node in 0..size {
+            cluster.configs[node].peer_listen = cluster.gateway(node).host().info.peer_address.clone();
+            cluster.stop(node);
+        }
+        for node in 0..size {
+            cluster.restart(node).await;
+        }
+        assert_eq!(all_values(&cluster.gateway(size - 1)).await, before);
+        assert_eq!(cluster.gateway(0).splits().await.unwrap().len(), 4);
+    }
+}
