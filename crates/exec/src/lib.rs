@@ -21,6 +21,8 @@ mod plan;
 mod rows;
 mod scalar;
 mod standalone;
+#[cfg(test)]
+mod tests;
 
 pub use weft_binder::{Command, ExpressionKind, ResultColumn, resolve_type};
 pub use weft_parser::{Literal, LiteralKind};

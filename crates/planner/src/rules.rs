@@ -10,6 +10,9 @@ use datafusion_optimizer::{Optimizer, OptimizerContext};
 use weft_binder::{Cte, Definitions, Operator, Relational, Scalar, plan_error};
 use weft_types::SqlResult;
 
+/// A filter grows with each query that it is moved into, so only the first few of a statement are inlined.
+const INLINED_CTES_MAX: usize = 64;
+
 static OPTIMIZER: LazyLock<Optimizer> =
     LazyLock::new(|| Optimizer::with_rules(vec![Arc::new(EliminateOuterJoin::new()), Arc::new(PushDownFilter::new())]));
 static ONE_PASS: LazyLock<OptimizerContext> = LazyLock::new(|| OptimizerContext::new().with_max_passes(1));
@@ -36,7 +39,7 @@ pub(crate) fn optimize(plan: LogicalPlan, definitions: &Definitions) -> SqlResul
 fn inline_ctes(plan: LogicalPlan, definitions: &Definitions) -> SqlResult<LogicalPlan> {
     let inline = |node: LogicalPlan| {
         if let Some(reference) = Relational::of(&node)
-            && let Operator::Cte(id) = *reference.operator
+            && let Operator::Cte(id @ ..INLINED_CTES_MAX) = *reference.operator
             && let cte @ Cte { may_inline: true, references: 1, .. } = &definitions.ctes[id]
         {
             let columns = &definitions.columns;
