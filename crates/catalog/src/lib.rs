@@ -23,6 +23,8 @@ mod sharded_map;
 mod store;
 mod system;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use catalog::{Catalog, Scope};
 pub use editor::Editor;

@@ -5,10 +5,10 @@
 //!
 //! # Invariants
 //! - A table is scanned only after its lock is held, so the scan misses no writer.
-//! - Storage is never changed in its layout: a new id is filled and the old one retired, and both take effect at commit.
+//! - Storage never changes its layout: a new id is filled and the old one retired, and both take effect at commit.
 //! - A statement that fails or restarts leaves the transaction's overlay as it was, and sends no notice.
 //!
-//! `SPLIT AT` and `SCATTER` are the exception to all this: they move no data logically, and are not rolled back.
+//! `SPLIT AT` and `SCATTER` are the exception: they change no definition, take no lock and are not rolled back.
 
 mod alter;
 mod column;

@@ -139,10 +139,11 @@ impl Ddl<'_> {
     }
 
     pub fn owned_sequences(&self, tables: &[Oid]) -> Vec<Oid> {
-        let owned = self.catalog().objects().filter(|object| {
-            matches!(object, Object::Sequence(sequence) if sequence.owner.is_some_and(|(table, _)| tables.contains(&table)))
+        let owned = self.catalog().objects().filter_map(|object| match object {
+            Object::Sequence(sequence) if tables.contains(&sequence.owner?.0) => Some(sequence.oid),
+            _ => None,
         });
-        owned.map(Object::oid).collect()
+        owned.collect()
     }
 
     async fn rename_schema(&mut self, old: &str, new: &str) -> SqlResult<()> {

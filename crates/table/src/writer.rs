@@ -128,7 +128,8 @@ fn gather_links(
     while let Some((table, kind)) = writes.pop() {
         use_table(objects, table.oid, Access::Write);
         let (is_insert, is_delete) = (kind == WriteKind::Insert, kind == WriteKind::Delete);
-        let is_assigned = |slots: &[usize]| matches!(&kind, WriteKind::Update(assigned) if assigned.iter().any(|s| slots.contains(s)));
+        let assigned = if let WriteKind::Update(slots) = &kind { &slots[..] } else { &[] };
+        let is_assigned = |slots: &[usize]| assigned.iter().any(|slot| slots.contains(slot));
         let mut concerned = Link::from_child(catalog, &table);
         concerned.retain(|link| is_insert || is_assigned(&link.child_slots));
         for link in Link::to_parent(catalog, &table) {
