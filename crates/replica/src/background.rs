@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weft_kv::NodeId;
+use weft_kv::{NodeId, Span};
 
 use crate::driver::Event;
 use crate::placement::{self, Candidate};
 use crate::protocol::{Operation, Request, Response};
 use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SAMPLE_LIFETIME};
-use crate::{ClusterChange, FIRST_SPLIT, Host, Nanos, within};
+use crate::{ClusterChange, Descriptor, FIRST_SPLIT, Host, Nanos, within};
 
 const UPKEEP_INTERVAL: Nanos = 200 * MILLISECOND;
 
@@ -23,10 +23,17 @@ impl Host {
     /// The nodes that may be given replicas.
     pub fn candidates(&self) -> Vec<Candidate> {
         let directory = self.directory();
-        let routes = directory.overlapping(&weft_kv::Span::all());
+        let routes = directory.overlapping(&Span::all());
         let live = directory.nodes.values().filter(|node| self.is_live(node.id));
         let replicas = |node| routes.iter().filter(|route| route.descriptor.has_member(node)).count();
         live.map(|node| Candidate { id: node.id, zone: node.zone.clone(), replicas: replicas(node.id) }).collect()
+    }
+
+    /// How many splits, as far as this node knows, do not yet have all their voters.
+    pub fn under_replicated(&self) -> usize {
+        let is_short =
+            |descriptor: &Descriptor| descriptor.voters.len() < placement::REPLICAS || !descriptor.outgoing.is_empty();
+        self.directory().overlapping(&Span::all()).iter().filter(|route| is_short(&route.descriptor)).count()
     }
 
     async fn greet_peers(self: Arc<Host>) {
@@ -134,7 +141,7 @@ impl Host {
         let cached = Arc::clone(&self.directory());
         let news = self.with_cluster(|cluster| {
             let nodes = cached.nodes.values().filter(|node| cluster.directory.is_new_node(node));
-            let splits = cached.overlapping(&weft_kv::Span::all()).iter().map(|route| &route.descriptor);
+            let splits = cached.overlapping(&Span::all()).iter().map(|route| &route.descriptor);
             let splits = splits.filter(|descriptor| cluster.directory.is_news(descriptor));
             (nodes.cloned().collect::<Vec<_>>(), splits.cloned().collect::<Vec<_>>())
         });

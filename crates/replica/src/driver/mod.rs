@@ -297,7 +297,6 @@ impl Driver {
         for (split, entries) in committed {
             let mut group = self.groups.remove(&split).expect("a group with entries to apply");
             self.apply(&mut group, entries)?;
-            group.node.advance_apply();
             self.groups.insert(split, group);
         }
         if std::mem::take(&mut self.must_sync) {
@@ -307,6 +306,7 @@ impl Driver {
         for Unsynced { split, ready, messages } in unsynced {
             let node = &mut self.group(split).node;
             node.on_persist_ready(ready);
+            node.advance_apply();
             if node.has_ready() {
                 self.stirred.insert(split);
             }

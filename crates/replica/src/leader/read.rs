@@ -19,7 +19,7 @@ enum Delay {
 impl Visit<'_> {
     pub(super) async fn get(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> Served {
         self.begin_read(at, |writes| changes_any(writes, storage, keys, columns)).await?;
-        count(&self.host.counters.rows_read, keys.len());
+        self.count_rows(storage, keys.len());
         let view = self.host.store.view();
         Ok(Answer::Rows(keys.iter().map(|key| view.row(storage, key, at, columns)).collect::<StoreResult<_>>()?))
     }
@@ -27,7 +27,7 @@ impl Visit<'_> {
     pub(super) async fn scan(&self, spec: &ScanSpec) -> Served {
         self.begin_read(spec.at, |writes| writes.changes(spec.storage, &spec.span, spec.columns)).await?;
         let chunk = self.host.store.view().scan(spec)?;
-        count(&self.host.counters.rows_read, chunk.examined);
+        self.count_rows(spec.storage, chunk.examined);
         Ok(Answer::Chunk(chunk))
     }
 
@@ -53,7 +53,7 @@ impl Visit<'_> {
         let &LockRequest { storage, ref keys, snapshot, .. } = request;
         let columns = request.mode.columns();
         let at = self.begin_read_from(snapshot, true, |writes| changes_any(writes, storage, keys, columns)).await?;
-        count(&self.host.counters.rows_read, keys.len());
+        self.count_rows(storage, keys.len());
         let (view, mut rows, mut is_newer) = (self.host.store.view(), Rows::new(), false);
         for key in keys {
             let version = view.get(storage, key, at, columns)?;
@@ -66,6 +66,12 @@ impl Visit<'_> {
             rows.push(version.and_then(|version| version.row));
         }
         Ok(Answer::Locked { rows, at, is_newer })
+    }
+
+    fn count_rows(&self, storage: StorageId, rows: usize) {
+        if storage >= StorageId::FIRST_FREE {
+            count(&self.host.counters.rows_read, rows);
+        }
     }
 
     /// Takes the locks in order. If one is not to be had in time, gives who is in the way.

@@ -1,0 +1,169 @@
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
+use tokio_postgres::Client;
+
+use crate::{connect, free_port, secret, url, wait_for};
+
+/// Nodes are numbered from 0 here, one below their ids.
+pub struct Cluster {
+    nodes: Vec<Node>,
+    binary: PathBuf,
+    password: String,
+    key: String,
+    folder: TempDir,
+}
+
+struct Node {
+    sql_port: u16,
+    peer_port: u16,
+    http_port: u16,
+    process: Option<Child>,
+}
+
+impl Cluster {
+    /// Returns once every node serves SQL and, with three or more, the data has three replicas.
+    pub async fn start(binary: &Path, nodes: usize) -> Result<Cluster> {
+        let folder = tempfile::Builder::new().prefix("weft-").tempdir()?;
+        let mut cluster =
+            Cluster { nodes: vec![], binary: binary.to_owned(), password: secret(), key: secret(), folder };
+        for _ in 0..nodes {
+            cluster.add_node().await?;
+        }
+        if nodes >= 3 {
+            cluster.wait_for_replicas().await?;
+        }
+        Ok(cluster)
+    }
+
+    pub async fn add_node(&mut self) -> Result<()> {
+        self.nodes.push(Node { sql_port: free_port(), peer_port: free_port(), http_port: free_port(), process: None });
+        self.spawn(self.nodes.len() - 1)?;
+        self.wait_until_healthy(self.nodes.len() - 1).await
+    }
+
+    pub async fn wait_for_replicas(&self) -> Result<()> {
+        let voting = async || {
+            let mut short = 0;
+            for node in 0..self.nodes.len() {
+                short += self.metric(node, "weft_splits_under_replicated").await?;
+            }
+            Ok((short == 0).then_some(()))
+        };
+        wait_for("three replicas of every split", voting).await
+    }
+
+    /// What starts the node, for a caller that wants to change it.
+    pub fn command(&self, node: usize) -> Command {
+        let (Node { sql_port, peer_port, http_port, .. }, address) =
+            (&self.nodes[node], |port| format!("127.0.0.1:{port}"));
+        let mut command = Command::new(&self.binary);
+        command.arg("start").arg("--data").arg(self.data(node)).args(["--zone", &format!("zone-{}", node % 3 + 1)]);
+        command.args([
+            "--listen",
+            &address(sql_port),
+            "--peer-listen",
+            &address(peer_port),
+            "--http-listen",
+            &address(http_port),
+        ]);
+        if node > 0 {
+            command.args(["--join", &self.peer_address(0)]);
+        }
+        command
+            .env("WEFT_PASSWORD", &self.password)
+            .env("WEFT_CLUSTER_KEY", &self.key)
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Starts a node that is down, without waiting for it.
+    pub fn spawn(&mut self, node: usize) -> Result<()> {
+        let log = File::options().create(true).append(true).open(self.log_path(node))?;
+        let process = self.command(node).stdout(log.try_clone()?).stderr(log).spawn();
+        self.nodes[node].process = Some(process.with_context(|| format!("cannot run {}", self.binary.display()))?);
+        Ok(())
+    }
+
+    pub async fn wait_until_healthy(&mut self, node: usize) -> Result<()> {
+        wait_for("a node to serve", async || {
+            if let Some(status) = self.nodes[node].process.as_mut().context("the node is down")?.try_wait()? {
+                bail!("node {} ended with {status}:\n{}", node + 1, self.log(node)?);
+            }
+            Ok(self.http_get(node, "/health").await.ok().filter(|(status, _)| *status == 200).map(drop))
+        })
+        .await
+    }
+
+    /// As `kill -9` does.
+    pub async fn kill(&mut self, node: usize) -> Result<()> {
+        self.stop(node, Signal::KILL).await.map(drop)
+    }
+
+    pub async fn terminate(&mut self, node: usize) -> Result<ExitStatus> {
+        self.stop(node, Signal::TERM).await
+    }
+
+    pub fn process_id(&self, node: usize) -> Option<u32> {
+        self.nodes[node].process.as_ref()?.id()
+    }
+
+    pub fn data(&self, node: usize) -> PathBuf {
+        self.folder.path().join(format!("node-{}", node + 1))
+    }
+
+    /// All that the node has printed.
+    pub fn log(&self, node: usize) -> Result<String> {
+        Ok(std::fs::read_to_string(self.log_path(node))?)
+    }
+
+    pub fn url(&self, node: usize) -> String {
+        url(&self.password, self.nodes[node].sql_port)
+    }
+
+    pub fn peer_address(&self, node: usize) -> String {
+        format!("127.0.0.1:{}", self.nodes[node].peer_port)
+    }
+
+    pub fn http_address(&self, node: usize) -> String {
+        format!("127.0.0.1:{}", self.nodes[node].http_port)
+    }
+
+    pub async fn connect(&self, node: usize) -> Result<Client> {
+        connect(&self.url(node)).await
+    }
+
+    /// `name` includes the labels, as `/metrics` prints them.
+    pub async fn metric(&self, node: usize, name: &str) -> Result<u64> {
+        let (_, text) = self.http_get(node, "/metrics").await?;
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
+    }
+
+    async fn http_get(&self, node: usize, path: &str) -> Result<(u16, String)> {
+        let (mut stream, mut response) = (TcpStream::connect(self.http_address(node)).await?, String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+        stream.read_to_string(&mut response).await?;
+        Ok((response.split(' ').nth(1).context("an empty HTTP response")?.parse()?, response))
+    }
+
+    async fn stop(&mut self, node: usize, signal: Signal) -> Result<ExitStatus> {
+        let mut process = self.nodes[node].process.take().context("the node is down")?;
+        if let Some(pid) = process.id().and_then(|id| Pid::from_raw(id as i32)) {
+            kill_process(pid, signal)?;
+        }
+        Ok(process.wait().await?)
+    }
+
+    fn log_path(&self, node: usize) -> PathBuf {
+        self.data(node).with_extension("log")
+    }
+}

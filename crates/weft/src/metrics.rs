@@ -1,0 +1,69 @@
+//! The node's counters in Prometheus's form. None holds user data.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use weft_replica::{EntryKind, Host};
+
+pub fn registry(host: Arc<Host>) -> Registry {
+    let mut registry = Registry::with_prefix("weft");
+    registry.register_collector(Box::new(HostMetrics(host)));
+    registry
+}
+
+struct HostMetrics(Arc<Host>);
+
+impl fmt::Debug for HostMetrics {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("HostMetrics")
+    }
+}
+
+impl Collector for HostMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let counters = &self.0.counters;
+        let mut entries = encoder.encode_descriptor(
+            "raft_entries",
+            "Raft entries proposed by this node",
+            None,
+            MetricType::Counter,
+        )?;
+        for (label, kind) in [
+            ("commit", EntryKind::Commit),
+            ("prepare", EntryKind::Prepare),
+            ("decision", EntryKind::Decision),
+            ("upkeep", EntryKind::Upkeep),
+        ] {
+            ConstCounter::new(counters.entries(kind).load(Ordering::Relaxed))
+                .encode(entries.encode_family(&[("kind", label)])?)?;
+        }
+        for (name, help, counter) in [
+            ("rows_read", "Stored rows that reads have looked at", &counters.rows_read),
+            ("log_syncs", "Syncs of the Raft log", &counters.log_syncs),
+            ("elections_won", "Times that this node became a split's leader", &counters.elections_won),
+            ("checkpoints", "Write buffers saved to the row file", &counters.checkpoints),
+            ("snapshots_installed", "Replicas that this node received as snapshots", &counters.snapshots_installed),
+        ] {
+            ConstCounter::new(counter.load(Ordering::Relaxed)).encode(encoder.encode_descriptor(
+                name,
+                help,
+                None,
+                MetricType::Counter,
+            )?)?;
+        }
+        let help = "Splits known to this node that have fewer than three voters";
+        ConstGauge::new(self.0.under_replicated() as i64).encode(encoder.encode_descriptor(
+            "splits_under_replicated",
+            help,
+            None,
+            MetricType::Gauge,
+        )?)
+    }
+}
