@@ -1,0 +1,157 @@
+//! BEGIN, COMMIT, ROLLBACK and savepoints.
+
+use std::sync::Arc;
+
+use weft_parser::ast::{self, TransactionStmtKind as Kind};
+use weft_parser::{NodeEnum, OptionList, OptionValue};
+use weft_types::{SqlError, SqlResult, SqlState, sql_error};
+
+use crate::settings::TRANSACTION_MODES;
+use crate::transaction::Savepoint;
+use crate::utility::constant_text;
+use crate::{Block, Session, Tag};
+
+const REMEMBERED_MAX: usize = 8;
+const REMEMBERED_BYTES_MAX: usize = 128;
+
+pub(crate) enum Control {
+    Begin {
+        tag: &'static str,
+        modes: Vec<(String, String)>,
+    },
+    /// A chained one begins the next transaction at once, with the same modes.
+    End {
+        commits: bool,
+        is_chained: bool,
+    },
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+}
+
+/// The settings that a list of transaction modes stands for.
+pub(crate) fn modes(options: &[ast::Node]) -> SqlResult<Vec<(String, String)>> {
+    options.options().map(|option| Ok((option.defname.clone(), constant_text(option.value())?))).collect()
+}
+
+impl Control {
+    /// `None` if the statement is no transaction command.
+    pub fn new(node: &ast::Node) -> SqlResult<Option<Control>> {
+        let Some(NodeEnum::TransactionStmt(statement)) = &node.node else { return Ok(None) };
+        let (name, is_chained) = (statement.savepoint_name.clone(), statement.chain);
+        Ok(Some(match statement.kind() {
+            Kind::TransStmtBegin => Control::Begin { tag: "BEGIN", modes: modes(&statement.options)? },
+            Kind::TransStmtStart => Control::Begin { tag: "START TRANSACTION", modes: modes(&statement.options)? },
+            Kind::TransStmtCommit => Control::End { commits: true, is_chained },
+            Kind::TransStmtRollback => Control::End { commits: false, is_chained },
+            Kind::TransStmtSavepoint => Control::Savepoint(name),
+            Kind::TransStmtRelease => Control::Release(name),
+            Kind::TransStmtRollbackTo => Control::RollbackTo(name),
+            _ => return Err(SqlError::unsupported("a prepared transaction")),
+        }))
+    }
+
+    pub fn ends_failure(&self) -> bool {
+        matches!(self, Control::End { .. } | Control::RollbackTo(_))
+    }
+}
+
+impl Session {
+    /// The transaction command that `text` was last parsed as.
+    #[inline]
+    pub(crate) fn recall_control(&self, text: &str) -> Option<Arc<Control>> {
+        self.controls.iter().find(|(known, _)| **known == *text).map(|(_, control)| control.clone())
+    }
+
+    pub(crate) fn remember_control(&mut self, text: &str, control: &Arc<Control>) {
+        if text.len() <= REMEMBERED_BYTES_MAX {
+            self.controls.truncate(REMEMBERED_MAX - 1);
+            self.controls.insert(0, (text.into(), control.clone()));
+        }
+    }
+
+    pub(crate) async fn control(&mut self, control: &Control) -> SqlResult<Tag> {
+        Ok(Tag::new(match control {
+            Control::Begin { tag, modes } => {
+                if self.transaction.block != Block::None {
+                    self.warn(SqlState::ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress");
+                }
+                self.begin_block(modes)?;
+                *tag
+            }
+            &Control::End { commits, is_chained } => self.end_block(commits, is_chained).await?,
+            Control::Savepoint(name) => {
+                self.require_block("SAVEPOINT")?;
+                let writes = self.inner_transaction().savepoint();
+                let (overlay, settings) =
+                    (self.transaction.overlay.clone(), self.shared.state.lock().settings.changes.clone());
+                self.transaction.savepoints.push(Savepoint { name: name.clone(), writes, overlay, settings });
+                "SAVEPOINT"
+            }
+            Control::Release(name) => {
+                let depth = self.find_savepoint("RELEASE SAVEPOINT", name)?;
+                self.transaction.savepoints.truncate(depth);
+                self.cursors.values_mut().for_each(|cursor| cursor.depth = cursor.depth.min(depth));
+                self.portals.named.values_mut().for_each(|portal| portal.depth = portal.depth.min(depth));
+                "RELEASE"
+            }
+            Control::RollbackTo(name) => {
+                self.rollback_to(self.find_savepoint("ROLLBACK TO SAVEPOINT", name)?);
+                "ROLLBACK"
+            }
+        }))
+    }
+
+    pub(crate) fn require_block(&self, command: &str) -> SqlResult<()> {
+        if self.transaction.block == Block::None {
+            return Err(sql_error!(NO_ACTIVE_SQL_TRANSACTION, "{command} can only be used in transaction blocks"));
+        }
+        Ok(())
+    }
+
+    fn begin_block(&mut self, modes: &[(String, String)]) -> SqlResult<()> {
+        self.transaction.block = Block::Open;
+        modes.iter().try_for_each(|(name, value)| self.set(name, Some(value), true))
+    }
+
+    async fn end_block(&mut self, commits: bool, is_chained: bool) -> SqlResult<&'static str> {
+        let mut modes = Vec::new();
+        if is_chained {
+            self.require_block(if commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" })?;
+            for mode in TRANSACTION_MODES {
+                modes.push((mode.into(), self.context.session.setting(mode)?));
+            }
+        } else if self.transaction.block == Block::None {
+            self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress");
+        }
+        let commits = commits && self.transaction.block != Block::Failed;
+        if commits {
+            self.commit().await?
+        } else {
+            self.rollback()
+        }
+        if is_chained {
+            self.open_transaction();
+            self.begin_block(&modes)?;
+        }
+        Ok(if commits { "COMMIT" } else { "ROLLBACK" })
+    }
+
+    /// How many savepoints are older than the newest one of that name.
+    fn find_savepoint(&self, command: &str, name: &str) -> SqlResult<usize> {
+        self.require_block(command)?;
+        let depth = self.transaction.savepoints.iter().rposition(|savepoint| savepoint.name == name);
+        depth.ok_or_else(|| sql_error!(INVALID_SAVEPOINT_SPECIFICATION, "savepoint \"{name}\" does not exist"))
+    }
+
+    fn rollback_to(&mut self, depth: usize) {
+        let transaction = &mut self.transaction;
+        transaction.savepoints.truncate(depth + 1);
+        let savepoint = &transaction.savepoints[depth];
+        transaction.inner.iter().for_each(|inner| inner.rollback_to(savepoint.writes));
+        (transaction.overlay, transaction.block) = (savepoint.overlay.clone(), Block::Open);
+        self.shared.change().settings.changes = savepoint.settings.clone();
+        self.cursors.retain(|_, cursor| cursor.depth <= depth);
+        self.portals.named.retain(|_, portal| portal.depth <= depth);
+    }
+}

@@ -1,0 +1,266 @@
+//! COPY between a table and the client. `weft-copy` knows the formats; this moves the rows.
+
+use std::sync::Arc;
+
+use weft_catalog::{Catalog, Relation, Table, txn_error};
+use weft_copy::{Direction, Encoder, Options, Reader};
+use weft_exec::{Expression, ExpressionKind};
+use weft_functions::Context;
+use weft_parser::{ast, name_parts};
+use weft_table::{Write, WriteKind, Writer};
+use weft_txn::Statement;
+use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, Value, quote_identifier, sql_error};
+
+use crate::query::Query;
+use crate::results::{BATCH_ROWS, Outcome};
+use crate::transaction::restart;
+use crate::{Client, Format, Session, Tag};
+
+/// A batch is written once it has [`BATCH_ROWS`] rows or has come from this much input.
+const BATCH_BYTES: usize = 4 << 20;
+
+fn format_of(options: &Options) -> Format {
+    if options.is_binary() { Format::Binary } else { Format::Text }
+}
+
+impl Session {
+    pub(crate) async fn copy(
+        &mut self,
+        copy: &ast::CopyStmt,
+        is_alone: bool,
+        client: &mut dyn Client,
+    ) -> SqlResult<Outcome> {
+        if copy.is_program || !copy.filename.is_empty() {
+            return Err(SqlError::unsupported("COPY with a file or program on the server")
+                .hint("Use STDIN or STDOUT, as psql's \\copy does."));
+        }
+        let rows = match &copy.query {
+            Some(query) => self.copy_to(copy, query, is_alone, client).await?,
+            None if copy.is_from => self.copy_from(copy, client).await?,
+            None => {
+                let catalog = self.current_catalog().await?;
+                let (table, slots) = self.copied_table(copy, &catalog)?;
+                let columns: Vec<_> = slots.iter().map(|&slot| quote_identifier(&table.columns[slot].name)).collect();
+                let (schema, name) =
+                    (quote_identifier(catalog.schema_name(table.schema)), quote_identifier(&table.name));
+                let select = weft_parser::parse(&format!("SELECT {} FROM {schema}.{name}", columns.join(", ")))?;
+                self.copy_to(copy, &select[0].node, is_alone, client).await?
+            }
+        };
+        Ok(Outcome::Complete(Tag::counted("COPY", rows)))
+    }
+
+    /// The table, and the slots of the columns that are copied.
+    fn copied_table(&self, copy: &ast::CopyStmt, catalog: &Catalog) -> SqlResult<(Arc<Table>, Vec<usize>)> {
+        let name = copy.relation.as_ref().ok_or_else(|| SqlError::internal("COPY names no table"))?;
+        let table = match catalog.resolve(&self.scope, name)? {
+            Relation::Table(table) => table,
+            other => {
+                let direction = if copy.is_from { "to" } else { "from" };
+                return Err(sql_error!(
+                    WRONG_OBJECT_TYPE,
+                    "cannot copy {direction} {} \"{}\"",
+                    other.kind(),
+                    other.name()
+                ));
+            }
+        };
+        let mut slots = Vec::new();
+        for name in name_parts(&copy.attlist) {
+            let missing =
+                || sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name);
+            let (slot, _) = table.column(name).ok_or_else(missing)?;
+            if slots.contains(&slot) {
+                return Err(sql_error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once"));
+            }
+            slots.push(slot);
+        }
+        if slots.is_empty() {
+            slots.extend(table.visible_columns().map(|(slot, _)| slot));
+        }
+        Ok((table, slots))
+    }
+
+    async fn copy_to(
+        &mut self,
+        copy: &ast::CopyStmt,
+        query: &ast::Node,
+        is_alone: bool,
+        client: &mut dyn Client,
+    ) -> SqlResult<u64> {
+        let mut results = self.open_query(&Query::Once(query), is_alone, BATCH_ROWS).await?;
+        let no_rows = || sql_error!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
+        let names: Vec<_> = results.columns().ok_or_else(no_rows)?.iter().map(|column| column.name.clone()).collect();
+        let options = Options::new(&copy.options, Direction::To, &names)?;
+        let (format, mut encoder) = (format_of(&options), Encoder::new(options));
+        let (mut line, mut field, mut rows) = (Vec::new(), Vec::new(), 0);
+        let send = |line: &mut Vec<u8>, client: &mut dyn Client| {
+            if !line.is_empty() {
+                client.copy_data(line);
+                line.clear();
+            }
+        };
+        client.begin_copy(Direction::To, format, names.len());
+        encoder.header(&mut line);
+        // Clients expect a header line in a message of its own, but the binary header with the first row.
+        if format == Format::Text {
+            send(&mut line, client);
+        }
+        while results.has_row(&self.context, u64::MAX).await? {
+            for value in results.take_row() {
+                field.clear();
+                format.write(value, &self.context.style, &mut field);
+                encoder.field((!value.is_null()).then_some(&field), &mut line);
+            }
+            if names.is_empty() {
+                encoder.empty_row(&mut line);
+            }
+            send(&mut line, client);
+            rows += 1;
+            if client.is_full() {
+                client.flush().await?;
+            }
+        }
+        encoder.trailer(&mut line);
+        send(&mut line, client);
+        client.end_copy();
+        Ok(rows)
+    }
+
+    async fn copy_from(&mut self, copy: &ast::CopyStmt, client: &mut dyn Client) -> SqlResult<u64> {
+        let mut statement = self.begin_statement().await?;
+        let (writer, mut load) = loop {
+            let catalog = self.catalog(&statement).await?;
+            let (table, slots) = self.copied_table(copy, &catalog)?;
+            self.check_writable("COPY FROM")?;
+            let writer = Writer::new(&catalog, &table, WriteKind::Insert);
+            match statement.use_objects(writer.objects()).await {
+                Ok(()) => break (writer, self.plan_load(copy, table, slots, &catalog)?),
+                Err(error) => restart(&mut statement, txn_error(error)).await?,
+            }
+        };
+        client.begin_copy(Direction::From, load.format, load.slots.len());
+        client.flush().await?;
+        // The input cannot be read twice, so from here on a restart reaches the client as a conflict.
+        load.run(writer.begin(&statement), &statement, &self.context, client).await
+    }
+
+    fn plan_load(
+        &self,
+        copy: &ast::CopyStmt,
+        table: Arc<Table>,
+        slots: Vec<usize>,
+        catalog: &Arc<Catalog>,
+    ) -> SqlResult<Load> {
+        let names: Vec<_> = slots.iter().map(|&slot| table.columns[slot].name.clone()).collect();
+        let (options, request) = (Options::new(&copy.options, Direction::From, &names)?, self.request(catalog));
+        let condition = |node: &ast::Node| {
+            weft_exec::expression(node, ExpressionKind::Check, Some(&table), Some((Type::Bool, NO_TYPMOD)), &request)
+        };
+        let omitted =
+            table.visible_columns().filter(|(slot, column)| column.default.is_some() && !slots.contains(slot));
+        let defaults = omitted.map(|(slot, _)| Ok((slot, weft_exec::column_default(&table, slot, &request)?)));
+        let checks = table.checks.iter().map(|check| condition(&weft_parser::parse_expression(&check.expression)?));
+        Ok(Load {
+            format: format_of(&options),
+            reader: Reader::new(options, &table.name),
+            defaults: defaults.collect::<SqlResult<_>>()?,
+            checks: checks.collect::<SqlResult<_>>()?,
+            filter: copy.where_clause.as_deref().map(condition).transpose()?,
+            rows: Vec::new(),
+            lines: Vec::new(),
+            slots,
+            table,
+        })
+    }
+}
+
+/// A COPY FROM under way.
+struct Load {
+    table: Arc<Table>,
+    slots: Vec<usize>,
+    format: Format,
+    reader: Reader,
+    defaults: Vec<(usize, Expression)>,
+    checks: Vec<Expression>,
+    filter: Option<Expression>,
+    /// The batch is the first `lines.len()` rows; the others are kept for their memory.
+    rows: Vec<Vec<Value>>,
+    lines: Vec<u64>,
+}
+
+impl Load {
+    async fn run(
+        &mut self,
+        mut write: Write<'_>,
+        statement: &Statement,
+        context: &Context,
+        client: &mut dyn Client,
+    ) -> SqlResult<u64> {
+        let (mut count, mut batch_bytes, mut has_ended) = (0, 0, false);
+        while !has_ended {
+            match client.receive_copy().await? {
+                Some(data) => {
+                    self.reader.push(&data);
+                    batch_bytes += data.len();
+                }
+                None => {
+                    self.reader.end();
+                    has_ended = true;
+                }
+            }
+            while self.reader.next_row()? {
+                self.add_row(statement, context).await?;
+                if self.lines.len() == BATCH_ROWS || batch_bytes > BATCH_BYTES {
+                    (count, batch_bytes) = (count + self.write_batch(&mut write, context).await?, 0);
+                }
+            }
+        }
+        count += self.write_batch(&mut write, context).await?;
+        write.finish().await.map(|()| count)
+    }
+
+    async fn add_row(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
+        let (reader, index) = (&self.reader, self.lines.len());
+        if index == self.rows.len() {
+            self.rows.push(Vec::new());
+        }
+        let row = &mut self.rows[index];
+        row.clear();
+        row.resize(self.table.columns.len(), Value::Null);
+        for (field, &slot) in self.slots.iter().enumerate() {
+            let (ty, typmod) = (self.table.columns[slot].ty, self.table.columns[slot].typmod);
+            let value = match self.format {
+                Format::Text => reader.text(field).map(|text| Value::parse_as(ty, typmod, false, text, &context.style)),
+                Format::Binary => {
+                    reader.field(field).map(|bytes| Value::from_binary(ty, bytes)?.coerce(ty, typmod, false))
+                }
+            };
+            row[slot] = value.transpose().map_err(|error| reader.column_error(field, error))?.unwrap_or_default();
+        }
+        let on_line = |error| reader.line_error(reader.line(), error);
+        for (slot, default) in &self.defaults {
+            row[*slot] = default.evaluate(&[], statement, context).await.map_err(on_line)?;
+        }
+        let verdict =
+            self.filter.as_ref().map(|filter| filter.evaluate_now(row, context)).transpose().map_err(on_line)?;
+        if verdict.is_none_or(|verdict| verdict.as_bool() == Some(true)) {
+            self.lines.push(reader.line());
+        }
+        Ok(())
+    }
+
+    async fn write_batch(&mut self, write: &mut Write<'_>, context: &Context) -> SqlResult<u64> {
+        let mut holds =
+            |check: usize, row: &[Value]| Ok(self.checks[check].evaluate_now(row, context)?.as_bool() != Some(false));
+        if let Err(error) = write.insert(&mut self.rows[..self.lines.len()], &mut holds).await {
+            return Err(match write.failed_row() {
+                Some(row) => self.reader.line_error(self.lines[row], error),
+                None => error,
+            });
+        }
+        context.session.check_interrupt()?;
+        tokio::task::coop::consume_budget().await;
+        Ok(self.lines.drain(..).count() as u64)
+    }
+}

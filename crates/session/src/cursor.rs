@@ -1,0 +1,181 @@
+//! DECLARE, FETCH, MOVE and CLOSE.
+//!
+//! A plain cursor reads as it is asked to, and only forwards. One that can scroll or outlive its transaction reads all
+//! its rows when it is declared.
+
+use weft_exec::{ResultColumn, Rows};
+use weft_functions::Context;
+use weft_parser::ast::{self, FetchDirection};
+use weft_types::{SqlError, SqlResult, Value, sql_error};
+
+use crate::query::Query;
+use crate::results::{Delivery, Outcome, Results};
+use crate::{Client, Session, Tag};
+
+/// The grammar's bits for the options of DECLARE.
+const BINARY: i32 = 0x01;
+const SCROLL: i32 = 0x02;
+const NO_SCROLL: i32 = 0x04;
+const HOLD: i32 = 0x20;
+
+pub(crate) struct Cursor {
+    columns: Vec<ResultColumn>,
+    /// The rows that have not been read, if any may be left.
+    unread: Option<Results>,
+    /// The rows that have been read, after the first `dropped`.
+    kept: Rows,
+    dropped: i64,
+    /// The current row, from 1. It is 0 before the first row and one more than the last after that.
+    position: i64,
+    can_scroll: bool,
+    is_held: bool,
+    is_committed: bool,
+    /// How many savepoints there were when it was declared.
+    pub depth: usize,
+}
+
+pub(crate) fn declared_query(declare: &ast::DeclareCursorStmt) -> SqlResult<&ast::Node> {
+    declare.query.as_deref().ok_or_else(|| SqlError::internal("DECLARE has no query"))
+}
+
+/// Counts the bytes of rows that a cursor holds.
+struct Budget(usize);
+
+impl Budget {
+    fn keep(&mut self, row: &[Value], rows: &mut Rows) -> SqlResult<()> {
+        let bytes = size_of_val(row) + row.iter().map(Value::heap_bytes).sum::<usize>();
+        let exceeded =
+            || sql_error!(OUT_OF_MEMORY, "out of memory").detail("The rows of a cursor do not fit in memory.");
+        self.0 = self.0.checked_sub(bytes).ok_or_else(exceeded)?;
+        rows.push(row.iter().cloned());
+        Ok(())
+    }
+}
+
+impl Cursor {
+    pub fn columns(&self) -> &[ResultColumn] {
+        &self.columns
+    }
+
+    pub fn outlives_transaction(&mut self, is_committed: bool) -> bool {
+        (self.is_committed, self.depth) = (self.is_committed || is_committed, 0);
+        self.is_held && self.is_committed
+    }
+
+    fn read_count(&self) -> i64 {
+        self.dropped + self.kept.len() as i64
+    }
+
+    /// Moves to a row, or off either end. `wanted` is how many more rows will be asked for.
+    async fn seek(&mut self, position: i64, wanted: u64, context: &Context) -> SqlResult<Option<&[Value]>> {
+        if position < self.position && !self.can_scroll {
+            return Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
+                .hint("Declare it with SCROLL option to enable backward scan."));
+        }
+        while let Some(missing @ 1..) = u64::try_from(position.saturating_sub(self.read_count())).ok()
+            && let Some(unread) = &mut self.unread
+        {
+            if unread.has_row(context, missing.max(wanted)).await? {
+                self.dropped += self.kept.len() as i64;
+                self.kept = Rows::from_values(self.columns.len(), 1, unread.take_row().to_vec());
+            } else {
+                self.unread = None;
+            }
+        }
+        self.position = position.clamp(0, self.read_count() + 1);
+        let index = usize::try_from(self.position - 1 - self.dropped).ok();
+        Ok(index.filter(|&index| index < self.kept.len()).map(|index| self.kept.row(index)))
+    }
+
+    /// The first position that a FETCH goes to, its step, and how many rows it takes at most.
+    async fn route(&mut self, fetch: &ast::FetchStmt, context: &Context) -> SqlResult<(i64, i64, u64)> {
+        let count = fetch.how_many;
+        Ok(match fetch.direction() {
+            FetchDirection::FetchAbsolute if count < 0 => {
+                self.seek(i64::MAX, 1, context).await?;
+                (self.position + count, 0, 1)
+            }
+            FetchDirection::FetchAbsolute => (count, 0, 1),
+            direction if direction == FetchDirection::FetchRelative || count == 0 => {
+                (self.position.saturating_add(count), 0, 1)
+            }
+            direction => {
+                let step = if direction == FetchDirection::FetchBackward { -count.signum() } else { count.signum() };
+                (self.position + step, step, count.unsigned_abs())
+            }
+        })
+    }
+}
+
+impl Session {
+    pub(crate) async fn declare(
+        &mut self,
+        declare: &ast::DeclareCursorStmt,
+        query: &Query<'_>,
+        is_alone: bool,
+    ) -> SqlResult<Outcome> {
+        let (name, has) = (&declare.portalname, |option: i32| declare.options & option != 0);
+        if has(BINARY) {
+            return Err(SqlError::unsupported("a binary cursor"));
+        }
+        if has(SCROLL) && has(NO_SCROLL) {
+            return Err(sql_error!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL"));
+        }
+        if is_alone && !has(HOLD) {
+            self.require_block("DECLARE CURSOR")?;
+        }
+        if self.cursors.contains_key(name) || self.portals.get(name).is_some() {
+            return Err(sql_error!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists"));
+        }
+        let mut results = self.open_query(query, is_alone, 1).await?;
+        let columns = results.columns().unwrap_or_default().to_vec();
+        let (mut kept, mut budget) = (Rows::new(columns.len()), Budget(self.engine().memory_bytes()));
+        while has(SCROLL | HOLD) && results.has_row(&self.context, u64::MAX).await? {
+            budget.keep(results.take_row(), &mut kept)?;
+        }
+        let cursor = Cursor {
+            columns,
+            unread: (!has(SCROLL | HOLD)).then_some(results),
+            kept,
+            dropped: 0,
+            position: 0,
+            can_scroll: has(SCROLL | HOLD) && !has(NO_SCROLL),
+            is_held: has(HOLD),
+            is_committed: false,
+            depth: self.transaction.savepoints.len(),
+        };
+        self.cursors.insert(name.clone(), cursor);
+        Ok(Outcome::Complete(Tag::new("DECLARE CURSOR")))
+    }
+
+    pub(crate) async fn fetch(
+        &mut self,
+        fetch: &ast::FetchStmt,
+        delivery: &Delivery<'_>,
+        client: &mut dyn Client,
+    ) -> SqlResult<Outcome> {
+        // An error leaves the query in no state to go on, so the cursor is put back only after success.
+        let mut cursor = self.take_cursor(&fetch.portalname)?;
+        let (mut position, step, most) = cursor.route(fetch, &self.context).await?;
+        let (mut rows, mut count) = (Rows::new(cursor.columns.len()), 0);
+        let mut budget = Budget(self.engine().memory_bytes());
+        while count < most
+            && let Some(row) = cursor.seek(position, most - count, &self.context).await?
+        {
+            if !fetch.ismove {
+                budget.keep(row, &mut rows)?;
+            }
+            (position, count) = (position + step, count + 1);
+        }
+        let columns = cursor.columns.clone();
+        self.cursors.insert(fetch.portalname.clone(), cursor);
+        if fetch.ismove {
+            return Ok(Outcome::Complete(Tag::counted("MOVE", count)));
+        }
+        Results::given(columns, rows, Tag::counted("FETCH", count)).deliver(delivery, &self.context, client).await
+    }
+
+    pub(crate) fn take_cursor(&mut self, name: &str) -> SqlResult<Cursor> {
+        self.cursors.remove(name).ok_or_else(|| sql_error!(INVALID_CURSOR_NAME, "cursor \"{name}\" does not exist"))
+    }
+}

@@ -1,0 +1,140 @@
+//! What all the sessions of a node share.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use pgwire::api::auth::sasl::scram::ScramSecret;
+use weft_batch::DataFusionEngine;
+use weft_catalog::{CatalogStore, txn_error};
+use weft_txn::{Gateway, NodeStatus};
+use weft_types::{SqlResult, sql_error};
+
+use crate::interrupt::Interrupt;
+use crate::plan_cache::PlanCache;
+use crate::{Session, Shutdown, password};
+
+/// A process id is a node's number, then this many bits that tell its sessions apart.
+const SESSION_BITS: u32 = 20;
+const SESSIONS_MAX: usize = 10_000;
+
+pub struct EngineConfig {
+    /// The superuser's password, on the node that founds the cluster.
+    pub first_password: Option<String>,
+    /// What queries may hold in memory together.
+    pub memory_bytes: u64,
+}
+
+/// What a client needs to cancel a session's statement, through any node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CancelKey {
+    pub process_id: i32,
+    pub secret: i32,
+}
+
+pub struct Engine {
+    pub(crate) gateway: Gateway,
+    pub(crate) store: CatalogStore,
+    pub(crate) executor: weft_exec::Engine,
+    pub(crate) plans: PlanCache,
+    memory_bytes: usize,
+    sessions: Mutex<Sessions>,
+}
+
+#[derive(Default)]
+struct Sessions {
+    open: HashMap<i32, (CancelKey, Arc<Interrupt>)>,
+    last_number: i32,
+    is_closed: bool,
+}
+
+impl Engine {
+    /// Creates the catalog if the node founds the cluster, and otherwise waits for it.
+    pub async fn open(gateway: Gateway, config: EngineConfig) -> SqlResult<Arc<Engine>> {
+        let verifier = config.first_password.as_deref().map(password::verifier).transpose()?;
+        let store = CatalogStore::open(gateway.clone(), verifier).await?;
+        let memory_bytes = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX);
+        let batch = Arc::new(DataFusionEngine::new(memory_bytes)?);
+        let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes);
+        let (plans, sessions) = Default::default();
+        Ok(Arc::new(Engine { gateway, store, executor, plans, memory_bytes, sessions }))
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
+    /// `None` if there is no such user, or one without a password.
+    pub async fn secret(&self, user: &str) -> SqlResult<Option<ScramSecret>> {
+        Ok(self.store.latest().await?.role(user).and_then(|role| password::secret(role.scram_verifier.as_deref()?)))
+    }
+
+    /// Starts a session for a user who has been authenticated.
+    pub async fn connect(
+        self: &Arc<Self>,
+        user: &str,
+        database: &str,
+        settings: &[(String, String)],
+    ) -> SqlResult<Session> {
+        let catalog = self.store.latest().await?;
+        let missing = || sql_error!(INVALID_CATALOG_NAME, "database \"{database}\" does not exist");
+        let database = catalog.database(database).ok_or_else(missing)?.clone();
+        Session::new(self.register()?, catalog, user, &database, settings)
+    }
+
+    fn first_process_id(node: u64) -> i32 {
+        (node as i32) << SESSION_BITS & i32::MAX
+    }
+
+    fn register(self: &Arc<Self>) -> SqlResult<Registration> {
+        let mut sessions = self.sessions.lock();
+        if sessions.is_closed {
+            return Err(sql_error!(CANNOT_CONNECT_NOW, "the database system is shutting down"));
+        }
+        if sessions.open.len() >= SESSIONS_MAX {
+            return Err(sql_error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already"));
+        }
+        let process_id = loop {
+            sessions.last_number = (sessions.last_number + 1) % (1 << SESSION_BITS);
+            let process_id = Engine::first_process_id(self.gateway.node_id()) | sessions.last_number;
+            if !sessions.open.contains_key(&process_id) {
+                break process_id;
+            }
+        };
+        let (key, interrupt) = (CancelKey { process_id, secret: rand::random() }, Arc::<Interrupt>::default());
+        sessions.open.insert(process_id, (key, interrupt.clone()));
+        Ok(Registration { engine: self.clone(), key, interrupt })
+    }
+
+    /// Cancels the statement of a session on this node. If the key is another node's, gives that node.
+    pub async fn cancel(&self, key: CancelKey) -> SqlResult<Option<NodeStatus>> {
+        let is_of = |node| Engine::first_process_id(node) >> SESSION_BITS == key.process_id >> SESSION_BITS;
+        if !is_of(self.gateway.node_id()) {
+            return Ok(self.gateway.nodes().await.map_err(txn_error)?.into_iter().find(|node| is_of(node.id)));
+        }
+        if let Some((_, interrupt)) = self.sessions.lock().open.get(&key.process_id).filter(|(own, _)| *own == key) {
+            interrupt.cancel();
+        }
+        Ok(None)
+    }
+
+    /// Refuses new sessions and tells the open ones to end.
+    pub fn shut_down(&self, shutdown: Shutdown) {
+        let mut sessions = self.sessions.lock();
+        sessions.is_closed = true;
+        sessions.open.values().for_each(|(_, interrupt)| interrupt.shut_down(shutdown));
+    }
+}
+
+/// A session's place in the engine, which it gives up when dropped.
+pub(crate) struct Registration {
+    pub engine: Arc<Engine>,
+    pub key: CancelKey,
+    pub interrupt: Arc<Interrupt>,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.engine.sessions.lock().open.remove(&self.key.process_id);
+    }
+}

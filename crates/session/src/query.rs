@@ -1,0 +1,128 @@
+//! Finds or makes a query's plan, and starts it.
+
+use std::sync::Arc;
+
+use weft_catalog::{Catalog, txn_error};
+use weft_exec::{Command, Literal, Plan, Request};
+use weft_parser::{NodeEnum, Parsed, ast};
+use weft_txn::{Access, Statement};
+use weft_types::{SqlError, SqlResult, Value};
+
+use crate::Session;
+use crate::plan_cache::Planned;
+use crate::prepared::PreparedQuery;
+use crate::results::Results;
+use crate::transaction::restart;
+
+/// A statement for the planner.
+pub(crate) enum Query<'a> {
+    /// Planned each time it runs.
+    Once(&'a ast::Node),
+    Text(Text<'a>),
+    Prepared(&'a PreparedQuery, &'a [Value]),
+}
+
+/// A query string that is a single statement, and so can be cached.
+pub(crate) struct Text<'a> {
+    pub text: &'a str,
+    pub key: &'a [u8],
+    pub literals: &'a [Literal<'a>],
+    /// Either it has been parsed, or the cache knew it.
+    pub node: Option<&'a ast::Node>,
+    pub cached: Option<Arc<Planned>>,
+}
+
+pub(crate) fn is_query(parsed: &Parsed) -> bool {
+    use NodeEnum::{DeleteStmt, ExplainStmt, InsertStmt, MergeStmt, SelectStmt, UpdateStmt};
+    let is_planned = matches!(
+        parsed.node.node,
+        Some(SelectStmt(_) | InsertStmt(_) | UpdateStmt(_) | DeleteStmt(_) | MergeStmt(_) | ExplainStmt(_))
+    );
+    is_planned && weft_ddl::command_tag(parsed).is_none()
+}
+
+/// Plans `node`, or else what `text` is parsed as.
+pub(crate) fn plan(node: Option<&ast::Node>, text: &str, request: &Request) -> SqlResult<Arc<Plan>> {
+    match node {
+        Some(node) => weft_exec::plan(node, request),
+        None => match &weft_parser::parse(text)?[..] {
+            [parsed] => weft_exec::plan(&parsed.node, request),
+            _ => Err(SqlError::internal("a cached query is not one statement")),
+        },
+    }
+}
+
+impl Session {
+    /// Runs a query up to its first `rows` rows, which for one that writes is to its end.
+    pub(crate) async fn open_query(&mut self, query: &Query<'_>, is_alone: bool, rows: usize) -> SqlResult<Results> {
+        let mut statement = self.begin_statement().await?;
+        loop {
+            let catalog = self.catalog(&statement).await?;
+            let (plan, arguments) = self.plan_query(query, &catalog)?;
+            if !plan.is_read_only() {
+                self.check_writable(writing_command(&plan))?;
+            } else if is_alone {
+                statement.transaction().set_read_only();
+            }
+            match self.start(plan, arguments, &statement, rows).await {
+                Ok(results) => return Ok(results),
+                Err(error) => restart(&mut statement, error).await?,
+            }
+        }
+    }
+
+    async fn start(
+        &mut self,
+        plan: Arc<Plan>,
+        arguments: Vec<Value>,
+        statement: &Statement,
+        rows: usize,
+    ) -> SqlResult<Results> {
+        statement.use_objects(plan.objects()).await.map_err(txn_error)?;
+        let mut cursor = plan.run(statement.clone(), arguments);
+        let first = cursor.next(&self.context, rows).await?;
+        Ok(Results::of_query(plan, cursor, first))
+    }
+
+    fn plan_query(&self, query: &Query, catalog: &Arc<Catalog>) -> SqlResult<(Arc<Plan>, Vec<Value>)> {
+        match query {
+            Query::Once(node) => Ok((weft_exec::plan(node, &self.request(catalog))?, Vec::new())),
+            Query::Prepared(prepared, arguments) => Ok((self.current_plan(prepared, catalog)?, arguments.to_vec())),
+            Query::Text(Text { text, key, literals, node, cached }) => {
+                let plan = match cached {
+                    Some(cached) if cached.is_current(catalog, &self.scope) => cached.plan.clone(),
+                    _ => {
+                        let plan = plan(*node, text, &Request { literals, ..self.request(catalog) })?;
+                        self.cache(key, Planned::new(plan, catalog, &self.scope, literals)).plan.clone()
+                    }
+                };
+                let mut arguments = Vec::new();
+                plan.lift(literals, &self.context, &mut arguments)?;
+                Ok((plan, arguments))
+            }
+        }
+    }
+
+    /// Shares a plan with other sessions, unless it depends on this transaction's own schema changes.
+    pub(crate) fn cache(&self, key: &[u8], planned: Planned) -> Arc<Planned> {
+        let planned = Arc::new(planned);
+        if self.transaction.overlay.is_empty() && !key.is_empty() {
+            self.engine().plans.insert(key, &planned);
+        }
+        planned
+    }
+}
+
+/// What a read-only transaction's error calls the statement.
+fn writing_command(plan: &Plan) -> &'static str {
+    match plan.command() {
+        Command::Insert => "INSERT",
+        Command::Update => "UPDATE",
+        Command::Delete => "DELETE",
+        Command::Explain => "EXPLAIN ANALYZE",
+        Command::Select if plan.objects().iter().any(|(_, access)| matches!(access, Access::Write)) => {
+            "SELECT FOR UPDATE"
+        }
+        Command::Select => "nextval()",
+    }
+}

@@ -1,0 +1,222 @@
+//! A session's settings. They are kept as the text that SHOW gives, and change with transactions as data does.
+
+mod definitions;
+mod kind;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use definitions::{DEFINITIONS, Definition};
+pub(crate) use kind::zone_at_offset;
+use weft_txn::Isolation;
+use weft_types::{
+    ByteaOutput, DateOrder, DateStyle, IntervalStyle, Severity, SqlResult, Style, TimeZone, TimestampTz, Value,
+    sql_error,
+};
+
+pub(crate) const COMMIT_TIMESTAMP: &str = "weft.commit_timestamp";
+/// The settings of the current transaction. Each starts as the one with `default_` before its name.
+pub(crate) const TRANSACTION_MODES: [&str; 3] =
+    ["transaction_isolation", "transaction_read_only", "transaction_deferrable"];
+
+/// By name, in lower case.
+type Values = BTreeMap<String, String>;
+
+/// All that SET has done. Cloning it is cheap, so that a transaction or savepoint can put it back.
+#[derive(Clone, Default)]
+pub(crate) struct Changes {
+    session: Arc<Values>,
+    local: Arc<Values>,
+}
+
+#[derive(Default)]
+pub(crate) struct Settings {
+    /// What the client asked for when it connected, and RESET goes back to.
+    initial: Values,
+    pub changes: Changes,
+    /// Kept from the transaction's first change on.
+    before_transaction: Option<Changes>,
+    reported: Values,
+    pub commit_timestamp: Option<TimestampTz>,
+}
+
+/// The settings that the session acts on, in the form it needs them.
+pub(crate) struct Active {
+    pub isolation: Isolation,
+    pub is_read_only: bool,
+    pub statement_timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub idle_in_transaction_timeout: Option<Duration>,
+    pub least_severity: Option<Severity>,
+}
+
+fn definition(name: &str) -> Option<&'static Definition> {
+    DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+}
+
+/// The usual spelling of a setting's name.
+pub(crate) fn spelling(name: &str) -> &str {
+    definition(name).map_or(name, |definition| definition.name)
+}
+
+fn unrecognized(name: &str) -> weft_types::SqlError {
+    sql_error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
+}
+
+impl Settings {
+    pub fn new(user: &str, is_superuser: bool, requested: &[(String, String)]) -> SqlResult<Settings> {
+        let mut settings = Settings::default();
+        for (name, value) in requested {
+            settings.set(name, Some(value), false, false)?;
+        }
+        let mut initial = Arc::unwrap_or_clone(settings.changes.session);
+        initial.insert("session_authorization".into(), user.into());
+        initial.insert("is_superuser".into(), if is_superuser { "on" } else { "off" }.into());
+        Ok(Settings { initial, ..Settings::default() })
+    }
+
+    /// `key` is in lower case.
+    fn find(&self, key: &str) -> Option<&str> {
+        let layers = [&self.changes.local, &self.changes.session, &self.initial];
+        match layers.into_iter().find_map(|values: &Values| values.get(key)) {
+            Some(value) => Some(value),
+            None if TRANSACTION_MODES.contains(&key) => self.find(&format!("default_{key}")),
+            None => definition(key).map(|definition| definition.default),
+        }
+    }
+
+    fn get(&self, key: &str) -> &str {
+        self.find(key).unwrap_or_default()
+    }
+
+    pub fn show(&self, name: &str) -> SqlResult<String> {
+        match (&*name.to_ascii_lowercase(), self.commit_timestamp) {
+            (COMMIT_TIMESTAMP, Some(committed)) => Ok(Value::from(committed).to_text(&self.style())),
+            (key, _) => self.find(key).map(String::from).ok_or_else(|| unrecognized(name)),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&'static str, String)> {
+        DEFINITIONS.iter().map(|definition| (definition.name, self.show(definition.name).unwrap_or_default()))
+    }
+
+    /// `None` resets the setting. `has_queried` says whether the transaction has begun to read.
+    pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool, has_queried: bool) -> SqlResult<()> {
+        let key = name.to_ascii_lowercase();
+        let initial = self.initial.get(&key).map(String::as_str);
+        let value = match definition(name) {
+            Some(definition) => definition.check(value.or(initial).unwrap_or(definition.default), self.get(&key))?,
+            // An application may keep its own settings under any prefix but ours.
+            None if name.contains('.') && !key.starts_with("weft.") => value.or(initial).unwrap_or_default().into(),
+            None => return Err(unrecognized(name)),
+        };
+        let is_mode = TRANSACTION_MODES.contains(&&*key);
+        if is_mode && has_queried && value != self.get(&key) && (&*key, &*value) != ("transaction_read_only", "on") {
+            let message = match &*key {
+                "transaction_isolation" => "SET TRANSACTION ISOLATION LEVEL must be called before any query",
+                "transaction_read_only" => "transaction read-write mode must be set before any query",
+                _ => "SET TRANSACTION [NOT] DEFERRABLE must be called before any query",
+            };
+            return Err(sql_error!(ACTIVE_SQL_TRANSACTION, "{message}"));
+        }
+        self.begin_change();
+        let Changes { session, local } = &mut self.changes;
+        if is_local || is_mode {
+            Arc::make_mut(local).insert(key, value);
+        } else {
+            Arc::make_mut(local).remove(&key);
+            Arc::make_mut(session).insert(key, value);
+        }
+        Ok(())
+    }
+
+    pub fn reset_all(&mut self) {
+        self.begin_change();
+        Arc::make_mut(&mut self.changes.local).retain(|key, _| TRANSACTION_MODES.contains(&&**key));
+        self.changes.session = Arc::default();
+    }
+
+    /// Notes what to roll back to, and fixes the transaction's modes so that a new default does not move them.
+    fn begin_change(&mut self) {
+        self.before_transaction.get_or_insert_with(|| self.changes.clone());
+        let modes = TRANSACTION_MODES.map(|mode| (mode.into(), self.get(mode).into()));
+        Arc::make_mut(&mut self.changes.local).extend(modes);
+    }
+
+    pub fn is_changed_by_transaction(&self) -> bool {
+        self.before_transaction.is_some()
+    }
+
+    pub fn end_transaction(&mut self, is_committed: bool) {
+        match self.before_transaction.take() {
+            Some(before) if !is_committed => self.changes = before,
+            _ => self.changes.local = Arc::default(),
+        }
+    }
+
+    /// Gives each setting that clients are told of, if it has changed since they last were.
+    pub fn report(&mut self, mut tell: impl FnMut(&str, &str)) {
+        for definition in DEFINITIONS.iter().filter(|definition| definition.is_reported) {
+            let value = self.get(&definition.name.to_ascii_lowercase());
+            if self.reported.get(definition.name).is_none_or(|reported| reported != value) {
+                tell(definition.name, value);
+                self.reported.insert(definition.name.into(), value.into());
+            }
+        }
+    }
+
+    pub fn search_path(&self, user: &str) -> Vec<String> {
+        let names = kind::identifiers(self.get("search_path")).unwrap_or_default();
+        names.into_iter().map(|name| if name == "$user" { user.into() } else { name }).collect()
+    }
+
+    pub fn style(&self) -> Style {
+        let (output, order) = self.get("datestyle").split_once(", ").unwrap_or_default();
+        Style {
+            time_zone: TimeZone::named(self.get("timezone")).unwrap_or(TimeZone::UTC),
+            date_style: match output {
+                "Postgres" => DateStyle::Postgres,
+                "SQL" => DateStyle::Sql,
+                "German" => DateStyle::German,
+                _ => DateStyle::Iso,
+            },
+            date_order: match order {
+                "DMY" => DateOrder::Dmy,
+                "YMD" => DateOrder::Ymd,
+                _ => DateOrder::Mdy,
+            },
+            interval_style: match self.get("intervalstyle") {
+                "postgres_verbose" => IntervalStyle::PostgresVerbose,
+                "sql_standard" => IntervalStyle::SqlStandard,
+                "iso_8601" => IntervalStyle::Iso8601,
+                _ => IntervalStyle::Postgres,
+            },
+            extra_float_digits: self.get("extra_float_digits").parse().unwrap_or_default(),
+            bytea_output: if self.get("bytea_output") == "escape" { ByteaOutput::Escape } else { ByteaOutput::Hex },
+            ..Style::default()
+        }
+    }
+
+    pub fn active(&self) -> Active {
+        let timeout = |key| kind::duration(self.get(key)).filter(|limit| !limit.is_zero());
+        Active {
+            isolation: match self.get("transaction_isolation") {
+                "serializable" => Isolation::Serializable,
+                "repeatable read" => Isolation::RepeatableRead,
+                _ => Isolation::ReadCommitted,
+            },
+            is_read_only: self.get("transaction_read_only") == "on",
+            statement_timeout: timeout("statement_timeout"),
+            idle_timeout: timeout("idle_session_timeout"),
+            idle_in_transaction_timeout: timeout("idle_in_transaction_session_timeout"),
+            least_severity: match self.get("client_min_messages") {
+                "error" => None,
+                "warning" => Some(Severity::Warning),
+                "notice" => Some(Severity::Notice),
+                "log" => Some(Severity::Log),
+                _ => Some(Severity::Debug),
+            },
+        }
+    }
+}

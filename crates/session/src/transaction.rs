@@ -1,0 +1,150 @@
+//! A session's transaction: where it stands, and how it starts and ends.
+
+use std::sync::Arc;
+
+use weft_catalog::{Catalog, Overlay, is_restart, txn_error};
+use weft_txn::Statement;
+use weft_types::{SqlError, SqlResult, TimestampTz, sql_error};
+
+use crate::Session;
+use crate::settings::Changes;
+
+/// Whether the client is between BEGIN and COMMIT.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Block {
+    #[default]
+    None,
+    Open,
+    /// A statement has failed, and only a rollback can follow.
+    Failed,
+}
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    pub block: Block,
+    /// It has a start time. An implicit transaction is open with no block.
+    pub is_open: bool,
+    pub has_run: bool,
+    pub changes_settings: bool,
+    /// Made on first use, so that its isolation level can be set until then.
+    pub inner: Option<weft_txn::Transaction>,
+    pub overlay: Overlay,
+    pub savepoints: Vec<Savepoint>,
+}
+
+pub(crate) struct Savepoint {
+    pub name: String,
+    pub writes: weft_txn::Savepoint,
+    pub overlay: Overlay,
+    pub settings: Changes,
+}
+
+impl Session {
+    #[inline]
+    pub(crate) fn open_transaction(&mut self) {
+        if !std::mem::replace(&mut self.transaction.is_open, true) {
+            self.context.style.now = self.context.statement_start;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_not_failed(&self, ends_failure: bool) -> SqlResult<()> {
+        if self.transaction.block == Block::Failed && !ends_failure {
+            let message = "current transaction is aborted, commands ignored until end of transaction block";
+            return Err(sql_error!(IN_FAILED_SQL_TRANSACTION, "{message}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_writable(&self, command: &str) -> SqlResult<()> {
+        if self.active.is_read_only {
+            return Err(sql_error!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn inner_transaction(&mut self) -> &weft_txn::Transaction {
+        self.transaction.inner.get_or_insert_with(|| {
+            let inner = self.registration.engine.gateway.begin(self.active.isolation);
+            if self.active.is_read_only {
+                inner.set_read_only();
+            }
+            inner
+        })
+    }
+
+    pub(crate) async fn begin_statement(&mut self) -> SqlResult<Statement> {
+        self.inner_transaction().statement().await.map_err(txn_error)
+    }
+
+    /// The catalog as `statement` sees it, with the transaction's own changes.
+    pub(crate) async fn catalog(&mut self, statement: &Statement) -> SqlResult<Arc<Catalog>> {
+        let committed = self.engine().store.snapshot(statement).await?;
+        let catalog = self.transaction.overlay.over(committed);
+        if catalog.stamp() != self.catalog_stamp {
+            if !catalog.contains(self.scope.database) {
+                return Err(sql_error!(DATABASE_DROPPED, "database \"{}\" has been dropped", self.shared.database));
+            }
+            self.catalog_stamp = catalog.stamp();
+            self.shared.state.lock().catalog = catalog.clone();
+        }
+        Ok(catalog)
+    }
+
+    /// Starts a statement only for its catalog.
+    pub(crate) async fn current_catalog(&mut self) -> SqlResult<Arc<Catalog>> {
+        let statement = self.begin_statement().await?;
+        self.catalog(&statement).await
+    }
+
+    /// The transaction ends whether or not it commits.
+    pub(crate) async fn commit(&mut self) -> SqlResult<()> {
+        let result = match &self.transaction.inner {
+            Some(inner) => inner.commit().await,
+            None => Ok(None),
+        };
+        if let Ok(Some(timestamp)) = result {
+            self.shared.state.lock().settings.commit_timestamp = Some(TimestampTz::from_unix_nanos(timestamp));
+        }
+        self.end_transaction(result.is_ok());
+        result.map(drop).map_err(txn_error)
+    }
+
+    pub(crate) fn rollback(&mut self) {
+        self.transaction.inner.iter().for_each(weft_txn::Transaction::rollback);
+        self.end_transaction(false);
+    }
+
+    /// Gives up at once what no savepoint could bring back, so that a failed block holds no locks.
+    pub(crate) fn abort(&mut self) {
+        let was_in_block = self.transaction.block != Block::None;
+        if self.transaction.savepoints.is_empty() {
+            self.rollback();
+        }
+        if was_in_block {
+            (self.transaction.block, self.transaction.is_open) = (Block::Failed, true);
+        }
+    }
+
+    fn end_transaction(&mut self, is_committed: bool) {
+        self.absorb_news();
+        if std::mem::take(&mut self.transaction).changes_settings {
+            self.shared.change().settings.end_transaction(is_committed);
+            self.absorb_news();
+        }
+        self.portals.unnamed = None;
+        self.portals.named.clear();
+        self.cursors.retain(|_, cursor| cursor.outlives_transaction(is_committed));
+    }
+}
+
+/// Makes `statement` ready to run again if that is what `error` asks for, and otherwise fails with it.
+pub(crate) async fn restart(statement: &mut Statement, error: SqlError) -> SqlResult<()> {
+    if !is_restart(&error) {
+        return Err(error);
+    }
+    // A statement that keeps restarting must stay open to cancellation.
+    tokio::task::coop::consume_budget().await;
+    *statement = Box::pin(statement.restart()).await.map_err(txn_error)?;
+    Ok(())
+}
