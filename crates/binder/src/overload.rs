@@ -32,13 +32,19 @@ pub(crate) fn choose(overloads: &[&'static Function], types: &[Type]) -> Result<
         return Ok(exact);
     }
     let viable = overloads.iter().copied().filter(|f| takes(f, types.len()) && accepts(f, types.iter().copied()));
+    let mut viable: Vec<&Function> = viable.collect();
+    // Overloads for arrays stand for polymorphic ones, which never match exactly: `'a' || 1` joins strings.
+    let is_scalar = |function: &&Function| function.args.iter().all(|ty| ty.element().is_none());
+    if types.iter().all(|ty| ty.element().is_none()) && viable.iter().any(is_scalar) {
+        viable.retain(is_scalar);
+    }
     let known = || types.iter().copied().enumerate().filter(|&(_, ty)| ty != Type::Unknown);
     let exact_matches = |function: &&Function| known().filter(|&(at, ty)| parameter(function, at) == ty).count();
     let preferred_matches = |function: &&Function| {
         let is_preferred = |wanted: Type, ty: Type| wanted.is_preferred() && wanted.category() == ty.category();
         known().filter(|&(at, ty)| parameter(function, at) == ty || is_preferred(parameter(function, at), ty)).count()
     };
-    let mut candidates = viable.max_set_by_key(exact_matches).into_iter().max_set_by_key(preferred_matches);
+    let mut candidates = viable.into_iter().max_set_by_key(exact_matches).into_iter().max_set_by_key(preferred_matches);
     if candidates.len() > 1 {
         narrow_by_category(&mut candidates, types);
     }
