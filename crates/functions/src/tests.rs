@@ -52,7 +52,8 @@ fn operands(function: &Function, rows: &[Vec<Value>], is_scalar: bool) -> Vec<Op
 fn rows_and_batches_agree() {
     let context = Context::default();
     // These would spend the test's time on building huge results.
-    let is_quick = |function: &&Function| !["repeat", "round", "trunc", "power", "pow"].contains(&function.name);
+    let pads = |function: &Function| function.returns.scalar() == Type::Bpchar && function.args.len() == 3;
+    let is_quick = |function: &&Function| function.name != "repeat" && !pads(function);
     let scalars = all_functions().filter(|function| matches!(function.body, Body::Scalar(_))).filter(is_quick);
     for function in scalars.filter(|function| function.volatility != Volatility::Volatile) {
         let (mut rows, mut results) = (Vec::new(), Vec::new());
