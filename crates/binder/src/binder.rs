@@ -112,7 +112,10 @@ impl Level {
 /// What a plan that may be run repeatedly takes from its surroundings.
 #[derive(Default)]
 pub(crate) struct Correlation {
-    /// Each slot, and the column of the directly enclosing query that fills it.
+    /// Whether it is a subquery in an expression. That takes all it needs as parameters, even from distant queries,
+    /// so that the expression shows what it depends on. Anything else takes only the columns of the nearest level.
+    pub is_subquery: bool,
+    /// Each slot, and the value that fills it.
     pub parameters: Vec<(ColumnId, Scalar)>,
     /// How often a parameter has been named.
     pub uses: usize,
@@ -240,22 +243,29 @@ impl<'a> Binder<'a> {
 
     /// Column `id` of `level`, as the query being bound sees it.
     pub(crate) fn reference(&mut self, level: usize, id: ColumnId, location: i32) -> Scalar {
-        let column = self.column(id).at(location);
         if let Some(origin) = self.definitions.columns[id].origin.filter(|origin| origin.is_direct) {
             self.definitions.usage.columns.push((origin.table, origin.slot));
         }
-        let first = self.levels[level].correlation;
-        let Some(correlation) = self.correlations.get_mut(first) else { return column };
-        correlation.uses += 1;
-        let known = correlation.parameters.iter().find(|parameter| parameter.1 == column).map(|parameter| parameter.0);
-        let slot = known.unwrap_or_else(|| {
-            let slot = self.definitions.columns.copy(id);
-            correlation.parameters.push((slot, column.clone()));
-            self.slots.insert(slot, (level, id));
-            slot
-        });
-        self.mark_varying(first);
-        Scalar { op: Op::Outer(slot), ..column }
+        self.capture(level, id, self.correlations.len(), location)
+    }
+
+    /// Column `id` of `level`, as it is seen inside the first `depth` correlations.
+    pub(crate) fn capture(&mut self, level: usize, id: ColumnId, depth: usize, location: i32) -> Scalar {
+        let (mut value, first) = (self.column(id).at(location), self.levels[level].correlation);
+        for (position, correlation) in self.correlations[first..depth].iter_mut().enumerate() {
+            correlation.is_varying = true;
+            if position == 0 || correlation.is_subquery {
+                correlation.uses += 1;
+                let known = correlation.parameters.iter().find(|parameter| parameter.1 == value);
+                value.op = Op::Outer(known.map(|parameter| parameter.0).unwrap_or_else(|| {
+                    let slot = self.definitions.columns.copy(id);
+                    correlation.parameters.push((slot, value.clone()));
+                    self.slots.insert(slot, (level, id));
+                    slot
+                }));
+            }
+        }
+        value
     }
 
     /// Binds text that is stored in the catalog. It sees none of the statement's names, and has no positions in it.

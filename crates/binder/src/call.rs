@@ -95,11 +95,18 @@ impl Binder<'_> {
 
     fn set_call(&mut self, call: Scalar, name: &str) -> SqlResult<Scalar> {
         let clause = self.level().clause;
-        if !matches!(clause, Clause::Select | Clause::Order | Clause::FromFunction | Clause::InsertRow) {
+        if !matches!(
+            clause,
+            Clause::Select | Clause::Order | Clause::GroupBy | Clause::FromFunction | Clause::InsertRow
+        ) {
             let place = clause.name();
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in {place}"));
         }
-        let known = self.level().set_calls.iter().find(|known| clause == Clause::Order && known.1 == call);
+        let known = self
+            .level()
+            .set_calls
+            .iter()
+            .find(|known| matches!(clause, Clause::Order | Clause::GroupBy) && known.1 == call);
         let id = known.map(|known| known.0).unwrap_or_else(|| {
             let id = self.columns().computed(name, call.ty, NO_TYPMOD);
             self.level().set_calls.push((id, call));
@@ -125,7 +132,7 @@ impl Binder<'_> {
         for key in &call.agg_order {
             let key = expect_node!(key, SortBy);
             let value = self.child(&key.node)?;
-            if call.agg_distinct && !args.iter().any(|arg| *arg == value || arg.args.first() == Some(&value)) {
+            if call.agg_distinct && !args.contains(&value) {
                 let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
                 return Err(sql_error!(INVALID_COLUMN_REFERENCE, "{message}").at(value.location));
             }
@@ -186,14 +193,17 @@ impl Binder<'_> {
         });
         let level = levels.max().unwrap_or(current);
         if level < current {
+            let depth = self.levels[level].correlation;
+            for (correlation, &count) in self.correlations.iter_mut().zip(parameter_counts).skip(depth) {
+                correlation.parameters.truncate(count);
+            }
             for value in values {
-                value.substitute(&mut |node| match node.op {
-                    Op::Outer(slot) if self.slots[&slot].0 == level => Some(self.column(self.slots[&slot].1)),
-                    _ => None,
+                value.substitute(&mut |node| {
+                    let Op::Outer(slot) = node.op else { return None };
+                    let (source, id) = self.slots[&slot];
+                    Some(self.capture(source, id, depth, node.location))
                 });
             }
-            let correlation = self.levels[level].correlation;
-            self.correlations[correlation].parameters.truncate(parameter_counts[correlation]);
         }
         level
     }

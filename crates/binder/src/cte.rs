@@ -25,6 +25,8 @@ enum Meaning {
     WorkTable(usize, usize),
     /// Inside its own definition, where it may not be named, for the reason given.
     Forbidden(&'static str),
+    /// Defined further on in a WITH RECURSIVE.
+    Later,
 }
 
 impl Binder<'_> {
@@ -37,10 +39,20 @@ impl Binder<'_> {
         let outer_names = self.cte_names.len();
         self.nesting += 1;
         let query = self.descend(|binder| {
+            for node in clause.iter().filter(|clause| clause.recursive).flat_map(|clause| &clause.ctes) {
+                let name = expect_node!(node, CommonTableExpr).ctename.clone();
+                binder.cte_names.push(CteName {
+                    name,
+                    fields: Vec::new(),
+                    meaning: Meaning::Later,
+                    varying_from: None,
+                });
+            }
+            let first_defined = binder.cte_names.len();
             for node in clause.iter().flat_map(|clause| &clause.ctes) {
                 let cte = expect_node!(node, CommonTableExpr);
                 let name = &cte.ctename;
-                if binder.cte_names[outer_names..].iter().any(|known| known.name == *name) {
+                if binder.cte_names[first_defined..].iter().any(|known| known.name == *name) {
                     let error = sql_error!(DUPLICATE_ALIAS, "WITH query name \"{name}\" specified more than once");
                     return Err(error.at(cte.location));
                 }
@@ -88,6 +100,25 @@ impl Binder<'_> {
         self.renew_with_enclosing(correlation.ctes.into_iter().chain(varying_from.map(|_| id)));
         self.cte_names.push(CteName { name: name.clone(), fields, meaning: Meaning::Defined(id), varying_from });
         Ok(())
+    }
+
+    /// Refuses a recursive query's reference to itself within `place`, where seeing one round at a time is not enough.
+    pub(crate) fn without_recursion<T>(
+        &mut self,
+        place: Option<&str>,
+        bind: impl FnOnce(&mut Self) -> SqlResult<T>,
+    ) -> SqlResult<T> {
+        let Some(place) = place else { return bind(self) };
+        let is_unused = |cte: &CteName| matches!(cte.meaning, Meaning::WorkTable(_, 0));
+        let unused = self.cte_names.iter().positions(is_unused).collect_vec();
+        let result = bind(self)?;
+        match unused.into_iter().map(|position| &self.cte_names[position]).find(|cte| !is_unused(cte)) {
+            Some(CteName { name, .. }) => Err(sql_error!(
+                INVALID_RECURSION,
+                "recursive reference to query \"{name}\" must not appear within {place}"
+            )),
+            None => Ok(result),
+        }
     }
 
     fn naming(
@@ -154,6 +185,7 @@ impl Binder<'_> {
         let Some(cte) = found else { return Ok(None) };
         let misuse = |reason| sql_error!(INVALID_RECURSION, "recursive query \"{relname}\" {reason}").at(*location);
         let operator = match &mut cte.meaning {
+            Meaning::Later => return Err(SqlError::unsupported("a reference to a later WITH query").at(*location)),
             Meaning::Forbidden(reason) => return Err(misuse(*reason)),
             Meaning::WorkTable(_, 1..) => return Err(misuse("must not refer to itself more than once")),
             Meaning::WorkTable(id, references) => {

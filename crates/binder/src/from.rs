@@ -237,12 +237,16 @@ impl Binder<'_> {
             ast::JoinType::JoinFull => JoinType::Full,
             _ => JoinType::Inner,
         };
-        let (left, mut namespace) = self.item(required(&join.larg)?)?;
-        let ((right, mut right_entries), correlation) = self.item_beside(&mut namespace, required(&join.rarg)?)?;
+        let is_padded_by = |other: JoinType| kind == other || kind == JoinType::Full;
+        let [left_place, right_place] =
+            [JoinType::Right, JoinType::Left].map(|other| is_padded_by(other).then_some("an outer join"));
+        let (left, mut namespace) = self.without_recursion(left_place, |binder| binder.item(required(&join.larg)?))?;
+        let ((right, mut right_entries), correlation) =
+            self.without_recursion(right_place, |binder| binder.item_beside(&mut namespace, required(&join.rarg)?))?;
         let mut sides = [&namespace, &right_entries].map(|side| visible_fields(side).cloned().collect::<Vec<_>>());
         for (side, preserver) in [(&mut namespace, JoinType::Right), (&mut right_entries, JoinType::Left)] {
             let sources = side.iter_mut().flat_map(|entry| &mut entry.sources);
-            sources.for_each(|source| source.is_nullable |= kind == preserver || kind == JoinType::Full);
+            sources.for_each(|source| source.is_nullable |= is_padded_by(preserver));
         }
         merge_namespaces(&mut namespace, right_entries)?;
 

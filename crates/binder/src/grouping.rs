@@ -99,8 +99,6 @@ impl Binder<'_> {
                 sql_error!(GROUPING_ERROR, "aggregate functions are not allowed in GROUP BY")
             } else if level.window_calls.iter().any(|pending| pending.call.output == id) {
                 sql_error!(WINDOWING_ERROR, "window functions are not allowed in GROUP BY")
-            } else if level.set_calls.iter().any(|call| call.0 == id) {
-                SqlError::unsupported("a set-returning function in GROUP BY")
             } else {
                 continue;
             };
@@ -139,6 +137,13 @@ impl Binder<'_> {
         mut consumers: Vec<&'l mut Scalar>,
     ) -> SqlResult<LogicalPlan> {
         let Grouping { values, mut sets } = grouping;
+        // The sets that rows are grouped by are expanded first, with those among their arguments.
+        let (mut used, mut early) = (values.iter().flat_map(Scalar::columns).collect_vec(), Vec::new());
+        while let Some(position) = level.set_calls.iter().position(|call| used.contains(&call.0)) {
+            used.extend(level.set_calls[position].1.columns());
+            early.push(level.set_calls.remove(position));
+        }
+        let input = self.expand_sets(input, early)?;
         let (input_ids, mut keys) = (column_ids(&input), values.clone());
         let input = self.materialize(input, keys.iter_mut().map(|key| ("", key)))?;
         let mut groups: Vec<ColumnId> = keys.iter().filter_map(Scalar::as_column).collect();

@@ -76,7 +76,13 @@ impl Binder<'_> {
         }
         self.with(select.with_clause.as_ref(), |binder| {
             let (query, obstacle) = if select.larg.is_some() {
-                let (left, right) = (binder.query(required(&select.larg)?)?, binder.query(required(&select.rarg)?)?);
+                let places = match (select.op(), select.all) {
+                    (ast::SetOperation::SetopIntersect, true) => [Some("INTERSECT"); 2],
+                    (ast::SetOperation::SetopExcept, all) => [all.then_some("EXCEPT"), Some("EXCEPT")],
+                    _ => [None; 2],
+                };
+                let left = binder.without_recursion(places[0], |binder| binder.query(required(&select.larg)?))?;
+                let right = binder.without_recursion(places[1], |binder| binder.query(required(&select.rarg)?))?;
                 (binder.set_operation(select, left, right)?, "UNION/INTERSECT/EXCEPT")
             } else if !select.values_lists.is_empty() {
                 (binder.values(&select.values_lists)?, "VALUES")

@@ -28,7 +28,10 @@ impl Binder<'_> {
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}").at(link.location));
         }
         let volatile_calls = self.volatile_calls;
-        let (query, correlation) = self.correlated(|binder| binder.statement(required(&link.subselect)?))?;
+        let (query, correlation) = self.correlated(|binder| {
+            binder.correlations.last_mut().expect("opened by correlated").is_subquery = true;
+            binder.without_recursion(Some("a subquery"), |binder| binder.statement(required(&link.subselect)?))
+        })?;
         Ok(Nested { query, correlation, is_volatile: self.volatile_calls > volatile_calls, location: link.location })
     }
 
@@ -207,13 +210,11 @@ fn exists_term(node: &ast::Node) -> Option<(&ast::SubLink, bool)> {
 /// The subquery's FROM clause and a join condition, if only its WHERE clause refers to the enclosing query.
 fn join_form(nested: &mut Nested) -> Option<(LogicalPlan, Scalar)> {
     let parameters = &nested.correlation.parameters;
-    let (from, condition) =
+    let (from, mut condition) =
         nested.query.plain_filter.take().filter(|_| !nested.is_volatile && !parameters.is_empty())?;
-    let mut condition = condition;
+
     condition.substitute(&mut |node| {
         parameters.iter().find(|(slot, _)| node.op == Op::Outer(*slot)).map(|(_, column)| column.clone())
     });
-    let is_varying = |node: &Scalar| matches!(node.op, Op::Subquery(subquery) if subquery.is_varying);
-    let is_joinable = !condition.nodes().any(is_varying);
-    is_joinable.then_some((from, condition))
+    Some((from, condition))
 }

@@ -248,7 +248,8 @@ impl Planner {
             }
         }
         // Even a long prefix of a key that is not unique counts as more than one row, so that a whole key wins.
-        let rows = if range.is_points(index) { seeks.min(TABLE_ROWS * BOUNDED) } else { TABLE_ROWS * share + (1.0 - share) };
+        let rows =
+            if range.is_points(index) { seeks.min(TABLE_ROWS * BOUNDED) } else { TABLE_ROWS * share + (1.0 - share) };
         Ranges { ranges: vec![range], used, seeks: seeks.min(rows), rows }
     }
 

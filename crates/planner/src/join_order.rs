@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use datafusion_common::JoinType;
 use datafusion_expr::{Expr, LogicalPlan, Projection};
-use weft_binder::{ColumnId, Operator, Relational, Scalar, column_ids, raise};
+use weft_binder::{ColumnId, Op, Operator, Relational, Scalar, column_ids, raise};
+use weft_functions::Comparison;
 use weft_types::SqlResult;
 
 use crate::access::TableLeaf;
@@ -261,8 +262,10 @@ impl Planner {
                 } else {
                     self.estimate(&leaves[next], &terms, needed, Goal::default())
                 };
+                let is_hashable = terms.iter().any(|term| term.op == Op::Compare(Comparison::Eq));
+                let compared = if is_hashable { each.rows } else { alone[next].rows };
                 let held =
-                    alone[next].cost + alone[next].rows.min(total.rows) * BUILD_COST + total.rows * each.rows.max(1.0);
+                    alone[next].cost + alone[next].rows.min(total.rows) * BUILD_COST + total.rows * compared.max(1.0);
                 (terms.is_empty(), each.rows, held.min(total.rows * each.cost), next)
             });
             let by_merit = |a: &(bool, f64, f64, usize), b: &(bool, f64, f64, usize)| {
