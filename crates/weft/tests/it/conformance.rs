@@ -9,7 +9,7 @@ async fn passes(url: &str, folder: &str) {
     let (mut options, mut failures, mut passed) = (Options::new(url).unwrap(), Vec::new(), 0);
     options.checks_types = true;
     for file in find_files(&[repository().join(folder)]).unwrap() {
-        let report = run_file(&options, &file).await.unwrap();
+        let report = run_file(&file, &options).await.unwrap();
         passed += report.passed;
         failures.extend(report.failures);
     }
