@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -19,6 +20,7 @@ const VERSIONS_KEPT: usize = 32;
 /// From where PostgreSQL starts its users' OIDs, up to where family ids end.
 const IDS: Range<Oid> = 16384..0xff00_0000;
 const IDS_PER_BLOCK: Oid = 512;
+const BOOTSTRAP_PAUSE: Duration = Duration::from_millis(20);
 
 /// One per node. Clones share everything.
 #[derive(Clone)]
@@ -33,29 +35,33 @@ pub(crate) struct Shared {
 }
 
 impl CatalogStore {
-    /// Creates the superuser and the first database, unless the cluster has them. Several nodes may try at once.
+    /// Creates the superuser and the first database, unless the cluster has them. Without the superuser's verifier it
+    /// waits for the node that has it.
     pub async fn open(gateway: Gateway, superuser_verifier: Option<String>) -> SqlResult<CatalogStore> {
         let (reservations, newest, versions, free_ids) = Default::default();
         let store = CatalogStore(Arc::new(Shared { gateway, reservations, newest, versions, free_ids }));
         loop {
             match store.bootstrap(superuser_verifier.clone()).await {
-                Err(error) if is_transient(&error) => tokio::task::yield_now().await,
-                result => return result.map(|()| store),
+                Ok(true) => return Ok(store),
+                Err(error) if !is_transient(&error) => return Err(error),
+                _ => tokio::time::sleep(BOOTSTRAP_PAUSE).await,
             }
         }
     }
 
-    async fn bootstrap(&self, superuser_verifier: Option<String>) -> SqlResult<()> {
+    /// Says whether the catalog exists now.
+    async fn bootstrap(&self, superuser_verifier: Option<String>) -> SqlResult<bool> {
         let transaction = self.0.gateway.begin(Isolation::Serializable);
         let statement = transaction.statement().await.map_err(txn_error)?;
         let catalog = self.snapshot(&statement).await?;
-        if catalog.version == 0 {
-            let mut editor = Editor::new(catalog);
-            system::first_objects(superuser_verifier).into_iter().for_each(|object| editor.put(object));
-            editor.write(&statement, &mut Overlay::default()).await?;
-            transaction.commit().await.map_err(txn_error)?;
+        if catalog.version != 0 || superuser_verifier.is_none() {
+            return Ok(catalog.version != 0);
         }
-        Ok(())
+        let mut editor = Editor::new(catalog);
+        system::first_objects(superuser_verifier).into_iter().for_each(|object| editor.put(object));
+        editor.write(&statement, &mut Overlay::default()).await?;
+        transaction.commit().await.map_err(txn_error)?;
+        Ok(true)
     }
 
     /// The committed catalog as of the statement's snapshot.

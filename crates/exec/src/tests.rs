@@ -25,7 +25,7 @@ impl Fixture {
     async fn start() -> Fixture {
         let folder = tempfile::tempdir().unwrap();
         let node = Node::start(NodeConfig::local(folder.path())).await.unwrap();
-        let store = CatalogStore::open(node.gateway(), None).await.unwrap();
+        let store = CatalogStore::open(node.gateway(), Some(String::new())).await.unwrap();
         let catalog = store.latest().await.unwrap();
         let scope = Scope { database: catalog.database("postgres").unwrap().oid, search_path: vec!["public".into()] };
         Fixture { node, catalog, scope, engine: Engine::new(store, None, MEMORY_BYTES), _folder: folder }

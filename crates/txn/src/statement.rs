@@ -178,6 +178,8 @@ impl Statement {
 
     fn write(&self, storage: StorageId, key: Key, row: Option<Row>) -> TxnResult<()> {
         let state = &mut *self.txn.state();
+        // Its reads were not tracked.
+        state.is_doomed |= state.is_read_only;
         state.buffer.write(storage, key, row, state.sequence)
     }
 
