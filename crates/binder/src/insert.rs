@@ -180,7 +180,21 @@ impl Binder<'_> {
         let row = &existing.sources[0].row;
         let bind = |binder: &mut Self| {
             // An index over all rows serves whatever predicate is asked for.
-            infer.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
+            let asked = infer.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
+            let asked = asked.map(Scalar::conjuncts).unwrap_or_default();
+            let mut derived = Vec::new();
+            for (slot, column) in table.columns.iter().enumerate() {
+                if let Some(derivation) = &column.derivation {
+                    let namespace = vec![binder.table_entry(table, row, None)?];
+                    derived.push((
+                        slot,
+                        binder.stored_expression(&derivation.expression, crate::ExpressionKind::Index, namespace)?,
+                    ));
+                }
+            }
+            let is_asked = |predicate: &Scalar| predicate.clone().conjuncts().iter().all(|term| asked.contains(term));
+            let predicates: Vec<usize> =
+                derived.iter().filter(|(_, value)| is_asked(value)).map(|pair| pair.0).collect();
             let slots = infer.index_elems.iter().map(|element| {
                 let element = expect_node!(element, IndexElem);
                 let name = &element.name;
@@ -193,18 +207,22 @@ impl Binder<'_> {
                     return Err(SqlError::unsupported("a collation or operator class in ON CONFLICT"));
                 }
                 if name.is_empty() {
-                    let column = binder.expression(required(&element.expr)?)?.as_column();
-                    return Ok(row.iter().position(|&id| Some(id) == column));
+                    let value = binder.expression(required(&element.expr)?)?;
+                    let expression = derived.iter().find(|(_, own)| *own == value).map(|pair| pair.0);
+                    return Ok(row.iter().position(|&id| Some(id) == value.as_column()).or(expression));
                 }
                 let column =
                     table.column(name).ok_or_else(|| sql_error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"));
                 Ok(Some(column?.0))
             });
-            slots.collect::<SqlResult<BTreeSet<Option<usize>>>>()
+            Ok((slots.collect::<SqlResult<BTreeSet<Option<usize>>>>()?, predicates))
         };
         let level = Level::new(vec![existing.clone()], Clause::Standalone(crate::ExpressionKind::Index));
-        let slots = self.within(level, bind)?.0;
-        let matches = |index: &&Index| slots == index.key[..index.declared].iter().map(|key| Some(key.slot)).collect();
+        let (slots, predicates) = self.within(level, bind)?.0;
+        let matches = |index: &&Index| {
+            slots == index.declared_key().iter().map(|key| Some(key.slot)).collect()
+                && index.predicate.is_none_or(|slot| predicates.contains(&slot))
+        };
         let arbiters: Vec<Oid> = unique_indexes(target).filter(matches).map(|index| index.oid).collect();
         if arbiters.is_empty() {
             let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";

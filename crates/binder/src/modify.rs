@@ -1,4 +1,4 @@
-//! UPDATE and DELETE, and what they share with INSERT: the target, assignments, defaults, checks and RETURNING.
+//! UPDATE and DELETE, and what they share with INSERT: the target, assignments, defaults and RETURNING.
 
 use std::sync::Arc;
 
@@ -66,7 +66,12 @@ impl Binder<'_> {
     }
 
     /// Binds an expression that is stored with a table.
-    fn stored_expression(&mut self, text: &str, kind: ExpressionKind, namespace: Vec<Entry>) -> SqlResult<Scalar> {
+    pub(crate) fn stored_expression(
+        &mut self,
+        text: &str,
+        kind: ExpressionKind,
+        namespace: Vec<Entry>,
+    ) -> SqlResult<Scalar> {
         self.stored(self.scope().clone(), |binder| {
             let (node, level) = (weft_parser::parse_expression(text)?, Level::new(namespace, Clause::Standalone(kind)));
             let mut value = binder.within(level, |binder| binder.expression(&node))?.0;
@@ -190,14 +195,6 @@ impl Binder<'_> {
     ) -> SqlResult<Query> {
         let table = &target.table;
         let new = self.table_columns(table, target.name());
-        let mut checks = Vec::new();
-        if !matches!(action, Action::Delete) {
-            for check in &table.checks {
-                let row = vec![self.table_entry(table, &new, None)?];
-                let value = self.stored_expression(&check.expression, ExpressionKind::Check, row)?;
-                checks.push(self.boolean(value, "CHECK")?);
-            }
-        }
         let mut outputs = Vec::new();
         if let Some(returning) = returning {
             if !matches!(action, Action::Delete) {
@@ -212,7 +209,7 @@ impl Binder<'_> {
             columns.extend(&old);
         }
         columns.extend(&new);
-        let modify = Modify { table: table.clone(), action, old, new, checks, is_counted: self.nesting == 1 };
+        let modify = Modify { table: table.clone(), action, old, new, is_counted: self.nesting == 1 };
         Ok(Query::new(self.columns().node(Operator::Modify(modify), vec![input], columns)?, outputs))
     }
 

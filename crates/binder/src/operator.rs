@@ -200,8 +200,6 @@ pub struct Modify {
     pub old: Vec<ColumnId>,
     /// By slot, the row as it becomes.
     pub new: Vec<ColumnId>,
-    /// The table's CHECK constraints, over `new`.
-    pub checks: Vec<Scalar>,
     /// Whether the rows it writes are the count that the statement reports.
     pub is_counted: bool,
 }

@@ -15,6 +15,8 @@ pub struct Index {
     /// How many columns of `key` were declared. Only these may bound a scan of a unique index.
     pub declared: usize,
     pub include: Vec<usize>,
+    /// For a partial index, the derived column that is true for the rows it holds.
+    pub predicate: Option<usize>,
     pub is_unique: bool,
     pub nulls_not_distinct: bool,
     pub is_primary: bool,
@@ -90,6 +92,11 @@ impl Index {
     /// The table's slots that a secondary index's rows hold, in the order of their cells.
     pub fn stored_slots(&self) -> impl Iterator<Item = usize> {
         self.key.iter().map(|column| column.slot).chain(self.include.iter().copied())
+    }
+
+    /// The slots that its definition names, without the primary key's that were added to it.
+    pub fn own_slots(&self) -> impl Iterator<Item = usize> {
+        self.declared_key().iter().map(|column| column.slot).chain(self.include.iter().copied()).chain(self.predicate)
     }
 
     /// Which cell of this index's rows holds the table's `slot`.

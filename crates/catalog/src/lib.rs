@@ -35,5 +35,6 @@ pub use overlay::Overlay;
 pub use store::CatalogStore;
 pub use system::{SUPERUSER, SUPERUSER_OID, SystemTable, SystemView};
 pub use table::{
-    Check, Column, ColumnDefault, ColumnState, ForeignKey, Identity, Interleave, OnDelete, ReferenceAction, Table,
+    Check, Column, ColumnDefault, ColumnState, Derivation, ForeignKey, Identity, Interleave, OnDelete, ReferenceAction,
+    Table,
 };

@@ -39,6 +39,15 @@ pub struct Column {
     /// The cell of the rows that were written before the column was added. `None` is NULL.
     pub missing: Option<Vec<u8>>,
     pub state: ColumnState,
+    /// Set on a hidden column that an index is built on.
+    pub derivation: Option<Derivation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Derivation {
+    /// SQL text, naming columns as they are called now.
+    pub expression: String,
+    pub slots: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +55,8 @@ pub enum ColumnState {
     Visible,
     /// The hidden primary key, a `uuid`.
     RowId,
+    /// An index's expression or predicate. It is computed when a row is written, and stored only in the index.
+    Derived,
     Dropped,
 }
 
@@ -85,6 +96,8 @@ pub struct ForeignKey {
     pub is_full_match: bool,
     pub on_update: ReferenceAction,
     pub on_delete: ReferenceAction,
+    /// Those of `slots` that `ON DELETE SET NULL` or `SET DEFAULT` sets.
+    pub set_on_delete: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +106,7 @@ pub enum ReferenceAction {
     Restrict,
     Cascade,
     SetNull,
+    SetDefault,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +145,19 @@ impl Table {
     /// The primary index, then the others.
     pub fn all_indexes(&self) -> impl Iterator<Item = &Index> {
         std::iter::once(&self.primary).chain(&self.indexes)
+    }
+
+    /// The indexes that have an entry for every row, and so can serve any read.
+    pub fn complete_indexes(&self) -> impl Iterator<Item = &Index> {
+        self.all_indexes().filter(|index| index.predicate.is_none())
+    }
+
+    /// Whether a secondary index's entries, or a primary key, can change with the column.
+    pub fn index_reads(&self, index: &Index, slot: usize) -> bool {
+        let reads = |own: usize| {
+            self.columns[own].derivation.as_ref().map_or(own == slot, |derived| derived.slots.contains(&slot))
+        };
+        index.own_slots().any(reads)
     }
 
     /// The indexes that SQL can name.

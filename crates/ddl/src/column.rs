@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use weft_catalog::{Column, ColumnDefault, ColumnState, Identity, Object, Table};
 use weft_exec::ExpressionKind;
+use weft_functions::Volatility;
 use weft_parser::ast::{self, ConstrType};
 use weft_parser::{NodeEnum, name_parts, string_node};
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, Typmod, sql_error};
@@ -13,18 +14,13 @@ use crate::drop::Part;
 use crate::storage::Fill;
 
 const COLUMNS_MAX: usize = 1600;
+const SLOTS_MAX: usize = 4096;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "cmax", "xmax", "cmin", "xmin", "ctid"];
 
-/// For an error in stored text, whose positions are not those of the statement.
-pub(crate) fn without_position(mut error: SqlError) -> SqlError {
-    error.position = None;
-    error
-}
-
 pub(crate) fn plain_column(name: &str, ty: Type, typmod: Typmod) -> Column {
-    let (not_null, not_null_name, default, identity, missing) = Default::default();
+    let (not_null, not_null_name, default, identity, missing, derivation) = Default::default();
     let (name, state) = (name.into(), ColumnState::Visible);
-    Column { name, number: 0, ty, typmod, not_null, not_null_name, default, identity, missing, state }
+    Column { name, number: 0, ty, typmod, not_null, not_null_name, default, identity, missing, state, derivation }
 }
 
 pub(crate) fn check_column_name(name: &str) -> SqlResult<()> {
@@ -49,6 +45,18 @@ pub(crate) fn push_column(table: &mut Table, mut column: Column) -> SqlResult<us
         return Err(sql_error!(TOO_MANY_COLUMNS, "tables can have at most {COLUMNS_MAX} columns"));
     } else if !column.ty.is_storable() {
         return Err(sql_error!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {}", column.ty));
+    }
+    push_slot(table, column)
+}
+
+/// No slot is used twice, so hidden and dropped columns count too.
+pub(crate) fn push_slot(table: &mut Table, column: Column) -> SqlResult<usize> {
+    if table.columns.len() >= SLOTS_MAX {
+        return Err(sql_error!(
+            TOO_MANY_COLUMNS,
+            "table \"{}\" has had too many columns and index expressions",
+            table.name
+        ));
     }
     table.columns.push(column);
     Ok(table.columns.len() - 1)
@@ -186,7 +194,7 @@ impl Ddl<'_> {
         }
         let (slot, constraints) = self.define_column(&mut table, definition).await?;
         let (value, mut fill) = (weft_exec::column_default(&Arc::new(table.clone()), slot, &self.request())?, None);
-        if value.is_volatile() {
+        if value.volatility() == Volatility::Volatile {
             fill = Some(Fill { slot, value });
         } else {
             // The rows stay as they are, and read as if they had the value.
@@ -204,13 +212,10 @@ impl Ddl<'_> {
     pub async fn drop_column(&mut self, oid: Oid, slot: usize, cascades: bool) -> SqlResult<()> {
         self.drop_dependents(oid, Part::Column(slot), cascades).await?;
         let mut table = self.table_copy(oid)?;
-        let uses_slot = |index: &weft_catalog::Index| {
-            index.declared_key().iter().any(|column| column.slot == slot) || index.include.contains(&slot)
-        };
-        if uses_slot(&table.primary) {
+        if table.index_reads(&table.primary, slot) {
             self.remove_primary_key(&mut table).await?;
         }
-        table.indexes.retain(|index| !uses_slot(index));
+        table.indexes = table.indexes.iter().filter(|index| !table.index_reads(index, slot)).cloned().collect();
         table.checks.retain(|check| !check.slots.contains(&slot));
         let Column { number, ty, .. } = table.columns[slot];
         table.columns[slot] = Column { number, state: ColumnState::Dropped, ..plain_column("", ty, NO_TYPMOD) };
@@ -254,6 +259,12 @@ impl Ddl<'_> {
         let is_text = |ty| matches!(ty, Type::Text | Type::Varchar);
         let is_wider = typmod == NO_TYPMOD || (before.typmod != NO_TYPMOD && typmod >= before.typmod);
         let keeps_cells = using.is_none() && is_text(before.ty) && is_text(ty) && is_wider;
+        let is_derived_from =
+            |column: &Column| column.derivation.as_ref().is_some_and(|derived| derived.slots.contains(&slot));
+        refuse([(
+            !keeps_cells && old.columns.iter().any(is_derived_from),
+            "changing the type of a column in an index's expression",
+        )])?;
         let constraints = nodes!(definition.constraints, Constraint);
         self.redefine(table, (!keeps_cells).then_some(Fill { slot, value })).await?;
         for constraint in Vec::from_iter(constraints) {

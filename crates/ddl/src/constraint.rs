@@ -7,9 +7,9 @@ use weft_parser::ast::{self, ConstrType};
 use weft_parser::name_parts;
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, sql_error};
 
-use crate::column::plain_column;
+use crate::column::{plain_column, push_slot};
 use crate::ddl::{Ddl, column_slot, refuse, required};
-use crate::index::{check_tablespace, key_columns};
+use crate::index::{check_tablespace, elements, key_column};
 use crate::names::{check_constraint_is_new, join_name};
 use crate::options::Parameters;
 
@@ -91,8 +91,11 @@ impl Ddl<'_> {
             (parameters.names_parent(), "interleaving the index of a constraint"),
         ])?;
         check_tablespace(&constraint.indexspace)?;
-        let missing = |name: &str| sql_error!(UNDEFINED_COLUMN, "column \"{name}\" named in key does not exist");
-        let columns = |list| key_columns(table, list, missing).map_err(|error| error.at(constraint.location));
+        let column = |element: &ast::IndexElem| {
+            let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{}\" named in key does not exist", element.name);
+            key_column(table, table.column(&element.name).ok_or_else(|| missing().at(constraint.location))?.0, element)
+        };
+        let columns = |list| elements(list).iter().map(column).collect::<SqlResult<Vec<_>>>();
         let (key, include) = (columns(&constraint.keys)?, columns(&constraint.including)?);
         let is_primary = constraint.contype() == ConstrType::ConstrPrimary;
         if let Some(slot) = key.iter().map(|column| column.slot).duplicates().next() {
@@ -124,10 +127,10 @@ impl Ddl<'_> {
         Ok(index)
     }
 
-    /// The primary index on a hidden column, which is added to `columns`.
-    pub async fn hidden_key(&self, columns: &mut Vec<Column>) -> SqlResult<Index> {
-        let key = KeyColumn { slot: columns.len(), ty: Type::Uuid, descending: false, nulls_first: false };
-        columns.push(Column { not_null: true, state: ColumnState::RowId, ..plain_column("", key.ty, NO_TYPMOD) });
+    /// The primary index on a hidden column, which is added to the table.
+    pub async fn hidden_key(&self, table: &mut Table) -> SqlResult<Index> {
+        let column = Column { not_null: true, state: ColumnState::RowId, ..plain_column("", Type::Uuid, NO_TYPMOD) };
+        let key = KeyColumn { slot: push_slot(table, column)?, ty: Type::Uuid, descending: false, nulls_first: false };
         Ok(Index { is_unique: true, is_primary: true, ..self.new_index(vec![key], Vec::new()).await? })
     }
 
@@ -140,7 +143,7 @@ impl Ddl<'_> {
             )
             .hint("Use ALTER TABLE ... DROP INTERLEAVE on the child table first."));
         }
-        table.primary = self.hidden_key(&mut table.columns).await?;
+        table.primary = self.hidden_key(table).await?;
         Ok(())
     }
 

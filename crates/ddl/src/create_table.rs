@@ -64,7 +64,7 @@ impl Ddl<'_> {
         self.check_name_is_free(table.schema, &table.name)?;
         table.primary = match primary_key {
             Some(constraint) => self.primary_key(&mut table, constraint).await?,
-            None => self.hidden_key(&mut table.columns).await?,
+            None => self.hidden_key(&mut table).await?,
         };
         table.primary.storage = self.new_storage().await?;
         self.editor.put(table);
@@ -176,12 +176,12 @@ impl Ddl<'_> {
         }
 
         self.statement.use_objects(plan.objects()).await.map_err(txn_error)?;
-        let writer = Writer::new(self.catalog(), &self.table(oid)?, WriteKind::Insert);
+        let writer = Writer::new(self.catalog(), &self.table(oid)?, WriteKind::Insert, &self.request())?;
         let (mut write, mut cursor, mut count) =
-            (writer.begin(self.statement), plan.run(self.statement.clone(), Vec::new()), 0);
+            (writer.begin(self.statement, self.functions), plan.run(self.statement.clone(), Vec::new()), 0);
         while let Some(batch) = cursor.next(self.functions, BATCH_ROWS).await? {
             let mut rows: Vec<_> = batch.iter().map(|row| [row, &[Value::Null]].concat()).collect();
-            write.insert(&mut rows, &mut |_, _| Ok(true)).await?;
+            write.insert(&mut rows).await?;
             count += rows.len() as u64;
         }
         write.finish().await.map(|()| Some(count))

@@ -17,13 +17,13 @@ fn slots(table: &Table, list: &[ast::Node]) -> SqlResult<Vec<usize>> {
         .collect()
 }
 
-fn action(code: &str) -> SqlResult<ReferenceAction> {
+fn action(code: &str) -> ReferenceAction {
     match code {
-        "r" => Ok(ReferenceAction::Restrict),
-        "c" => Ok(ReferenceAction::Cascade),
-        "n" => Ok(ReferenceAction::SetNull),
-        "d" => Err(SqlError::unsupported("the referential action SET DEFAULT")),
-        _ => Ok(ReferenceAction::NoAction),
+        "r" => ReferenceAction::Restrict,
+        "c" => ReferenceAction::Cascade,
+        "n" => ReferenceAction::SetNull,
+        "d" => ReferenceAction::SetDefault,
+        _ => ReferenceAction::NoAction,
     }
 }
 
@@ -38,7 +38,9 @@ fn referenced_key<'a>(parent: &'a Table, list: &[ast::Node]) -> SqlResult<(&'a I
     } else if !wanted.iter().all_unique() {
         return Err(sql_error!(INVALID_FOREIGN_KEY, "foreign key referenced-columns list must not contain duplicates"));
     }
-    let matches = |index: &&Index| index.is_unique && key_slots(index).iter().sorted().eq(wanted.iter().sorted());
+    let matches = |index: &&Index| {
+        index.is_unique && index.predicate.is_none() && key_slots(index).iter().sorted().eq(wanted.iter().sorted())
+    };
     let index = parent.named_indexes().find(matches).ok_or_else(|| {
         sql_error!(
             INVALID_FOREIGN_KEY,
@@ -76,10 +78,7 @@ fn check_types(child: &Table, parent: &Table, key: &ForeignKey) -> SqlResult<()>
 
 impl Ddl<'_> {
     pub async fn add_foreign_key(&mut self, mut table: Table, constraint: &ast::Constraint) -> SqlResult<()> {
-        refuse([
-            (constraint.fk_with_period || constraint.pk_with_period, "PERIOD in a foreign key"),
-            (!constraint.fk_del_set_cols.is_empty(), "a column list in ON DELETE"),
-        ])?;
+        refuse([(constraint.fk_with_period || constraint.pk_with_period, "PERIOD in a foreign key")])?;
         let parent = match self.resolve(required(&constraint.pktable)?)? {
             Relation::Table(parent) => parent,
             other => {
@@ -87,7 +86,14 @@ impl Ddl<'_> {
             }
         };
         self.lock(parent.oid, Recall::Writers).await?;
-        let slots = slots(&table, &constraint.fk_attrs)?;
+        let (slots, set) = (slots(&table, &constraint.fk_attrs)?, slots(&table, &constraint.fk_del_set_cols)?);
+        if let Some(&slot) = set.iter().find(|slot| !slots.contains(slot)) {
+            let name = &table.columns[slot].name;
+            return Err(sql_error!(
+                INVALID_COLUMN_REFERENCE,
+                "column \"{name}\" referenced in ON DELETE SET action must be part of foreign key"
+            ));
+        }
         let (index, referenced_slots) = referenced_key(&parent, &constraint.pk_attrs)?;
         if slots.len() != referenced_slots.len() {
             return Err(sql_error!(
@@ -98,13 +104,14 @@ impl Ddl<'_> {
         let key = ForeignKey {
             oid: self.store.new_id().await?,
             name: self.constraint_name(&table, &constraint.conname, &slots, "fkey")?,
+            set_on_delete: if set.is_empty() { slots.clone() } else { set },
             slots,
             referenced_table: parent.oid,
             referenced_index: index.oid,
             referenced_slots,
             is_full_match: constraint.fk_matchtype == "f",
-            on_update: action(&constraint.fk_upd_action)?,
-            on_delete: action(&constraint.fk_del_action)?,
+            on_update: action(&constraint.fk_upd_action),
+            on_delete: action(&constraint.fk_del_action),
         };
         check_types(&table, &parent, &key)?;
         let (child, oid) = (table.oid, key.oid);

@@ -1,13 +1,15 @@
 //! Defines indexes: those that `CREATE INDEX` names, and those behind constraints.
 
-use weft_catalog::{Index, KeyColumn, Placement, Relation, Table};
+use weft_catalog::{Column, ColumnState, Derivation, Index, KeyColumn, Placement, Relation, Table};
+use weft_exec::ExpressionKind;
+use weft_functions::Volatility;
 use weft_kv::StorageId;
 use weft_parser::ast::{self, SortByDir, SortByNulls};
 use weft_parser::{Clause, NodeEnum, name_parts};
 use weft_txn::Recall;
-use weft_types::{Category, Oid, SqlError, SqlResult, Type, sql_error};
+use weft_types::{Category, NO_TYPMOD, Oid, SqlError, SqlResult, Type, sql_error};
 
-use crate::column::check_collation;
+use crate::column::{check_collation, plain_column, push_slot};
 use crate::ddl::{Ddl, nodes, refuse, required};
 use crate::options::Parameters;
 
@@ -27,35 +29,35 @@ pub(crate) fn check_tablespace(name: &str) -> SqlResult<()> {
     }
 }
 
-/// The columns of a list whose items are names or index elements.
-pub(crate) fn key_columns(
-    table: &Table,
-    list: &[ast::Node],
-    missing: fn(&str) -> SqlError,
-) -> SqlResult<Vec<KeyColumn>> {
-    let key_column = |node: &ast::Node| {
-        let element = match &node.node {
+/// The items of a list of names or index elements.
+pub(crate) fn elements(list: &[ast::Node]) -> Vec<ast::IndexElem> {
+    let element = |node: &ast::Node| {
+        let mut element = match &node.node {
             Some(NodeEnum::IndexElem(element)) => (**element).clone(),
             _ => ast::IndexElem { name: name_parts(std::slice::from_ref(node)).concat(), ..Default::default() },
         };
         // `((a))` is the column itself.
-        let name = match element.expr.as_ref().and_then(|expression| expression.node.as_ref()) {
-            None => &element.name,
-            Some(NodeEnum::ColumnRef(column)) if column.fields.len() == 1 => &name_parts(&column.fields).concat(),
-            Some(_) => return Err(SqlError::unsupported("an index on an expression")),
-        };
-        let (slot, column) = table.column(name).ok_or_else(|| missing(name))?;
-        check_collation(&element.collation, column.ty)?;
-        check_operator_class(&element, column.ty)?;
-        let descending = element.ordering() == SortByDir::SortbyDesc;
-        let nulls_first = match element.nulls_ordering() {
-            SortByNulls::SortbyNullsFirst => true,
-            SortByNulls::SortbyNullsLast => false,
-            _ => descending,
-        };
-        Ok(KeyColumn { slot, ty: column.ty, descending, nulls_first })
+        if let Some(NodeEnum::ColumnRef(column)) = element.expr.as_ref().and_then(|expression| expression.node.as_ref())
+            && let [name] = name_parts(&column.fields)[..]
+        {
+            (element.name, element.expr) = (name.into(), None);
+        }
+        element
     };
-    list.iter().map(key_column).collect()
+    list.iter().map(element).collect()
+}
+
+pub(crate) fn key_column(table: &Table, slot: usize, element: &ast::IndexElem) -> SqlResult<KeyColumn> {
+    let column = &table.columns[slot];
+    check_collation(&element.collation, column.ty)?;
+    check_operator_class(&element, column.ty)?;
+    let descending = element.ordering() == SortByDir::SortbyDesc;
+    let nulls_first = match element.nulls_ordering() {
+        SortByNulls::SortbyNullsFirst => true,
+        SortByNulls::SortbyNullsLast => false,
+        _ => descending,
+    };
+    Ok(KeyColumn { slot, ty: column.ty, descending, nulls_first })
 }
 
 /// Text is ordered by its bytes already, so the pattern classes are the default ones.
@@ -89,6 +91,7 @@ impl Ddl<'_> {
             declared: key.len(),
             key,
             include,
+            predicate: None,
             is_unique: false,
             nulls_not_distinct: false,
             is_primary: false,
@@ -104,16 +107,27 @@ impl Ddl<'_> {
             other => return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{}\"", other.name())),
         };
         self.lock(oid, Recall::Writers).await?;
-        let mut table = self.table_copy(oid)?;
+        let (unchanged, mut table) = (self.table(oid)?, self.table_copy(oid)?);
         check_method(create)?;
         check_tablespace(&create.table_space)?;
-        refuse([(create.where_clause.is_some(), "a partial index")])?;
+
         let parameters = Parameters::new(&create.options, false)?;
-        let missing = |name: &str| sql_error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist");
-        let key = key_columns(&table, &create.index_params, missing)?;
+        let named = |element: &ast::IndexElem| {
+            let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{}\" does not exist", element.name);
+            unchanged.column(&element.name).map(|(slot, _)| slot).ok_or_else(missing)
+        };
+        let mut key = Vec::new();
+        for element in elements(&create.index_params) {
+            let slot = match &element.expr {
+                Some(expression) => self.derive(&mut table, expression, false)?,
+                None => named(&element)?,
+            };
+            key.push(key_column(&table, slot, &element)?);
+        }
         check_included(&create.index_including_params)?;
-        let include = key_columns(&table, &create.index_including_params, missing)?.iter().map(|c| c.slot).collect();
+        let include = elements(&create.index_including_params).iter().map(named).collect::<SqlResult<_>>()?;
         let mut index = self.new_index(key, include).await?;
+        index.predicate = create.where_clause.as_ref().map(|node| self.derive(&mut table, node, true)).transpose()?;
         index.name = match create.idxname.as_str() {
             "" => self.choose_name(&table, &Vec::from_iter(index.stored_slots()), "idx"),
             name => name.into(),
@@ -131,6 +145,29 @@ impl Ddl<'_> {
         index.options = parameters.tuning;
         table.indexes.push(index);
         self.redefine(table, None).await
+    }
+
+    /// Gives the slot of a hidden column with the expression's value, which is added unless the table has one.
+    fn derive(&self, table: &mut Table, node: &ast::Node, is_predicate: bool) -> SqlResult<usize> {
+        let target = is_predicate.then_some((Type::Bool, NO_TYPMOD));
+        let bound =
+            weft_exec::expression(node, ExpressionKind::Index, Some(&self.table(table.oid)?), target, &self.request())?;
+        if bound.volatility() != Volatility::Immutable {
+            let part = if is_predicate { "predicate" } else { "expression" };
+            return Err(sql_error!(INVALID_OBJECT_DEFINITION, "functions in index {part} must be marked IMMUTABLE"));
+        }
+        let derivation =
+            Some(Derivation { expression: weft_parser::deparse_expression(node)?, slots: bound.columns().to_vec() });
+        if let Some(slot) = table.columns.iter().position(|column| column.derivation == derivation) {
+            return Ok(slot);
+        }
+        // The name only goes into the index's default name.
+        let name = match &node.node {
+            Some(NodeEnum::FuncCall(call)) => name_parts(&call.funcname).pop(),
+            _ => None,
+        };
+        let column = plain_column(name.unwrap_or("expr"), bound.ty(), NO_TYPMOD);
+        push_slot(table, Column { state: ColumnState::Derived, derivation, ..column })
     }
 
     pub async fn drop_index(&mut self, table: Oid, index: Oid, cascades: bool) -> SqlResult<()> {
@@ -161,6 +198,7 @@ fn check_included(list: &[ast::Node]) -> SqlResult<()> {
     let has_order = |element: &ast::IndexElem| {
         element.ordering() != SortByDir::SortbyDefault || element.nulls_ordering() != SortByNulls::SortbyNullsDefault
     };
+    refuse([(nodes!(list, IndexElem).any(|element| element.expr.is_some()), "an expression in INCLUDE")])?;
     if nodes!(list, IndexElem)
         .any(|element| has_order(element) || !element.opclass.is_empty() || !element.collation.is_empty())
     {

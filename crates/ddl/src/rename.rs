@@ -17,6 +17,13 @@ fn used_by_view(view: &View) -> SqlError {
         .hint("Drop the view first, and create it again afterwards.")
 }
 
+fn rename_in_expressions(table: &mut Table, old: &str, new: &str, is_qualifier: bool) {
+    let derived = table.columns.iter_mut().filter_map(|column| Some(&mut column.derivation.as_mut()?.expression));
+    for expression in table.checks.iter_mut().map(|check| &mut check.expression).chain(derived) {
+        *expression = rename_identifier(expression, old, new, is_qualifier);
+    }
+}
+
 impl Ddl<'_> {
     pub async fn rename(&mut self, rename: &ast::RenameStmt) -> SqlResult<()> {
         let (old, new) = (&rename.subname, &rename.newname);
@@ -45,15 +52,13 @@ impl Ddl<'_> {
     fn move_relation(&mut self, relation: &Relation, schema: Oid, name: &str) -> SqlResult<()> {
         self.check_name_is_free(schema, name)?;
         self.views_on(relation.oid()).first().map_or(Ok(()), |view| Err(used_by_view(view)))?;
-        let name = name.to_owned();
+        let (relation_name, name) = (name, name.to_owned());
         match relation {
             Relation::Sequence(sequence) => self.editor.put(Sequence { schema, name, ..Sequence::clone(sequence) }),
             Relation::View(view) => self.editor.put(View { schema, name, ..View::clone(view) }),
             Relation::Table(old) => {
                 let mut table = Table { schema, name, ..Table::clone(old) };
-                for check in &mut table.checks {
-                    check.expression = rename_identifier(&check.expression, &old.name, &table.name, true);
-                }
+                rename_in_expressions(&mut table, &old.name, relation_name, true);
                 self.editor.put(table);
             }
             Relation::Index(old, oid) => {
@@ -82,9 +87,7 @@ impl Ddl<'_> {
             return Err(used_by_view(view));
         }
         table.columns[slot].name = new.into();
-        for check in table.checks.iter_mut().filter(|check| check.slots.contains(&slot)) {
-            check.expression = rename_identifier(&check.expression, old, new, false);
-        }
+        rename_in_expressions(&mut table, old, new, false);
         self.editor.put(table);
         Ok(())
     }

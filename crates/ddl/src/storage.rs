@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use weft_catalog::{Check, ColumnState, Index, Table, txn_error};
-use weft_exec::{Expression, ExpressionKind};
+use weft_exec::Expression;
 use weft_kv::StorageId;
-use weft_table::{TableScan, fill_index};
+use weft_table::{Compile, Derivations, TableScan, fill_index};
 use weft_types::{NO_TYPMOD, SqlResult, Type, Value, sql_error};
 
 use crate::ddl::Ddl;
@@ -37,6 +37,11 @@ impl Ddl<'_> {
     pub async fn redefine(&mut self, mut new: Table, fill: Option<Fill>) -> SqlResult<()> {
         let (oid, old) = (new.oid, self.table(new.oid)?);
         let Table { primary, indexes, columns, .. } = &mut new;
+        for (slot, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.derivation.is_some()) {
+            if !indexes.iter().flat_map(Index::own_slots).any(|used| used == slot) {
+                (column.state, column.derivation) = (ColumnState::Dropped, None);
+            }
+        }
         let primary_key = primary.key.clone();
         for index in indexes.iter_mut() {
             index.key.truncate(index.declared);
@@ -87,9 +92,7 @@ impl Ddl<'_> {
     async fn scan(&self, old: &Table, new: &Arc<Table>, work: RowWork<'_>) -> SqlResult<()> {
         let mut checks = Vec::new();
         for check in &work.checks {
-            let condition = weft_parser::parse_expression(&check.expression)?;
-            let bound = self.bind(&condition, ExpressionKind::Check, Some(new), (Type::Bool, NO_TYPMOD));
-            checks.push((&check.name, bound.map_err(crate::column::without_position)?));
+            checks.push((&check.name, self.request().compile(new, &check.expression, (Type::Bool, NO_TYPMOD))?));
         }
         if self.empty_table == Some(new.oid)
             || (work.not_null.is_empty() && checks.is_empty() && work.indexes.is_empty())
@@ -97,10 +100,12 @@ impl Ddl<'_> {
             return Ok(());
         }
         let (name, statement) = (&new.name, self.statement.step());
+        let derivations = Derivations::new(new, &self.request())?;
         let mut scan = TableScan::whole(&statement, old);
         while let Some(mut rows) = scan.next().await? {
             self.reshape(old, new, work.fill.as_ref(), &mut rows).await?;
-            for row in &rows {
+            for row in &mut rows {
+                derivations.fill(row, self.functions)?;
                 if let Some(&slot) = work.not_null.iter().find(|&&slot| row[slot].is_null()) {
                     let column = &new.columns[slot].name;
                     let error = sql_error!(
@@ -110,7 +115,7 @@ impl Ddl<'_> {
                     return Err(error.table(name).column(column));
                 }
                 for (check, condition) in &checks {
-                    if condition.evaluate_now(row, self.functions)?.as_bool() == Some(false) {
+                    if condition(row, self.functions)?.as_bool() == Some(false) {
                         let message =
                             format!("check constraint \"{check}\" of relation \"{name}\" is violated by some row");
                         return Err(sql_error!(CHECK_VIOLATION, "{message}").table(name).constraint(*check));

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use weft_binder::{BoundExpression, ColumnId, ExpressionKind, Op, Scalar};
 use weft_catalog::Table;
-use weft_functions::{Body, Context};
+use weft_functions::{Body, Context, Volatility};
 use weft_parser::ast;
+use weft_table::{Compile, RowExpression};
 use weft_txn::Statement;
 use weft_types::{Oid, SqlResult, Type, Typmod, Value};
 
@@ -43,7 +44,7 @@ impl RowFunction {
 pub struct Expression {
     function: RowFunction,
     ty: Type,
-    is_volatile: bool,
+    volatility: Volatility,
     columns: Vec<usize>,
     relations: Vec<Oid>,
     surroundings: Surroundings,
@@ -65,6 +66,19 @@ pub fn column_default(table: &Arc<Table>, slot: usize, request: &Request) -> Sql
     Expression::new(weft_binder::bind_default(table, slot, request.environment())?, request)
 }
 
+impl Compile for Request<'_> {
+    fn compile(&self, table: &Arc<Table>, sql: &str, target: (Type, Typmod)) -> SqlResult<RowExpression> {
+        let bound =
+            expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Index, Some(table), Some(target), self);
+        let Expression { function, .. } = bound.map_err(|mut error| {
+            // It would point into the stored text, not the statement's.
+            error.position = None;
+            error
+        })?;
+        Ok(Box::new(move |row, context| function.evaluate(row, &[], context)))
+    }
+}
+
 impl Expression {
     /// Constants are not folded: a default of `1 / 0` is an error only when it is used.
     fn new(bound: BoundExpression, request: &Request) -> SqlResult<Expression> {
@@ -74,7 +88,7 @@ impl Expression {
         Ok(Expression {
             function: RowFunction(expr),
             ty: scalar.ty,
-            is_volatile: scalar.is_volatile(),
+            volatility: scalar.nodes().map(|node| node.op.volatility()).max().unwrap_or(Volatility::Immutable),
             columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
             relations: definitions.usage.relations,
             surroundings: request.surroundings(),
@@ -85,8 +99,8 @@ impl Expression {
         self.ty
     }
 
-    pub fn is_volatile(&self) -> bool {
-        self.is_volatile
+    pub fn volatility(&self) -> Volatility {
+        self.volatility
     }
 
     /// The slots that it reads.

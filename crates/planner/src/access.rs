@@ -153,7 +153,7 @@ impl Planner {
         needed: &ColumnSet,
         goal: Goal,
     ) -> Access<'a> {
-        let accesses = leaf.table.all_indexes().map(|index| self.access(leaf, index, terms, needed, goal));
+        let accesses = leaf.table.complete_indexes().map(|index| self.access(leaf, index, terms, needed, goal));
         accesses.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("a table has a primary index")
     }
 

@@ -161,7 +161,7 @@ impl Planner {
     ) -> Option<Merge<'a>> {
         let source = left.order.source.as_ref().filter(|source| left.rows >= source.rows * MERGE_DENSITY_MIN)?;
         let followed = source.table.index(source.index)?;
-        let indexes = table.table.all_indexes().filter(|_| table.table.oid != source.table.oid);
+        let indexes = table.table.complete_indexes().filter(|_| table.table.oid != source.table.oid);
         let merges = indexes.filter_map(|index| {
             let shared = left.order.keys.iter().zip(&index.key).take(followed.shared_key_columns(index));
             let keys = shared.map_while(|(left_key, right_key)| {

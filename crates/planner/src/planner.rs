@@ -345,7 +345,6 @@ impl Planner {
     }
 
     fn plan_modify(&mut self, node: &Relational, mut modify: Modify, needed: &ColumnSet) -> SqlResult<Physical> {
-        self.prepare_all(&mut modify.checks)?;
         let key = modify.table.primary.key.iter().map(|column| modify.old[column.slot]);
         let input = match &mut modify.action {
             Action::Insert { row, on_conflict } => {

@@ -133,7 +133,7 @@ impl Session {
             let catalog = self.catalog(&statement).await?;
             let (table, slots) = self.copied_table(copy, &catalog)?;
             self.check_writable("COPY FROM")?;
-            let writer = Writer::new(&catalog, &table, WriteKind::Insert);
+            let writer = Writer::new(&catalog, &table, WriteKind::Insert, &self.request(&catalog))?;
             match statement.use_objects(writer.objects()).await {
                 Ok(()) => break (writer, self.plan_load(copy, table, slots, &catalog)?),
                 Err(error) => restart(&mut statement, txn_error(error)).await?,
@@ -142,7 +142,7 @@ impl Session {
         client.begin_copy(Direction::From, load.format, load.slots.len());
         client.flush().await?;
         // The input cannot be read twice, so from here on a restart reaches the client as a conflict.
-        load.run(writer.begin(&statement), &statement, &self.context, client).await
+        load.run(writer.begin(&statement, &self.context), &statement, &self.context, client).await
     }
 
     fn plan_load(
@@ -160,12 +160,11 @@ impl Session {
         let omitted =
             table.visible_columns().filter(|(slot, column)| column.default.is_some() && !slots.contains(slot));
         let defaults = omitted.map(|(slot, _)| Ok((slot, weft_exec::column_default(&table, slot, &request)?)));
-        let checks = table.checks.iter().map(|check| condition(&weft_parser::parse_expression(&check.expression)?));
         Ok(Load {
             format: format_of(&options),
             reader: Reader::new(options, &table.name),
             defaults: defaults.collect::<SqlResult<_>>()?,
-            checks: checks.collect::<SqlResult<_>>()?,
+
             filter: copy.where_clause.as_deref().map(condition).transpose()?,
             rows: Vec::new(),
             lines: Vec::new(),
@@ -182,7 +181,7 @@ struct Load {
     format: Format,
     reader: Reader,
     defaults: Vec<(usize, Expression)>,
-    checks: Vec<Expression>,
+
     filter: Option<Expression>,
     /// The batch is the first `lines.len()` rows; the others are kept for their memory.
     rows: Vec<Vec<Value>>,
@@ -251,9 +250,7 @@ impl Load {
     }
 
     async fn write_batch(&mut self, write: &mut Write<'_>, context: &Context) -> SqlResult<u64> {
-        let mut holds =
-            |check: usize, row: &[Value]| Ok(self.checks[check].evaluate_now(row, context)?.as_bool() != Some(false));
-        if let Err(error) = write.insert(&mut self.rows[..self.lines.len()], &mut holds).await {
+        if let Err(error) = write.insert(&mut self.rows[..self.lines.len()]).await {
             return Err(match write.failed_row() {
                 Some(row) => self.reader.line_error(self.lines[row], error),
                 None => error,

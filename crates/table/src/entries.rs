@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use smallvec::SmallVec;
-use weft_catalog::{Index, Table, txn_error};
+use weft_catalog::{ColumnState, Index, Table, txn_error};
 use weft_kv::{Key, Row, RowBuilder};
 use weft_txn::{LockMode, LockWait, Statement};
 use weft_types::{SqlResult, Value};
@@ -17,9 +17,16 @@ pub(crate) struct Edit<'a> {
     pub new: Option<&'a [Value]>,
 }
 
-fn encode(index: &Index, row: &[Value], builder: &mut RowBuilder) -> Row {
+/// Whether the row has an entry in the index.
+pub(crate) fn holds(index: &Index, row: &[Value]) -> bool {
+    index.predicate.is_none_or(|slot| row[slot].as_bool() == Some(true))
+}
+
+fn encode(table: &Table, index: &Index, row: &[Value], builder: &mut RowBuilder) -> Row {
     if index.is_primary {
-        row.iter().for_each(|value| value.push_cell(builder));
+        for (column, value) in table.columns.iter().zip(row) {
+            if column.state == ColumnState::Derived { builder.push(None) } else { value.push_cell(builder) }
+        }
     } else {
         index.stored_slots().for_each(|slot| row[slot].push_cell(builder));
     }
@@ -27,21 +34,27 @@ fn encode(index: &Index, row: &[Value], builder: &mut RowBuilder) -> Row {
 }
 
 /// Applies the edits to `index`. Gives the position of an edit whose unique key is taken, if one is.
-pub(crate) async fn apply(statement: &Statement, index: &Index, edits: &[Edit<'_>]) -> SqlResult<Option<usize>> {
+pub(crate) async fn apply(
+    statement: &Statement,
+    table: &Table,
+    index: &Index,
+    edits: &[Edit<'_>],
+) -> SqlResult<Option<usize>> {
     let storage = index.storage;
     let is_row_id = index.is_primary && !index.is_constraint;
     let mut builder = RowBuilder::with_capacity(128);
     let (mut released, mut claimed) = (SmallVec::<[Key; 1]>::new(), SmallVec::<[Key; 1]>::new());
     let mut claims = SmallVec::<[(usize, &[Value]); 1]>::new();
     for (position, edit) in edits.iter().enumerate() {
-        if let Edit { old: Some(old), new: Some(new) } = edit
+        let [old, new] = [edit.old, edit.new].map(|row| row.filter(|row| holds(index, row)));
+        if let (Some(old), Some(new)) = (old, new)
             && !index.is_primary
             && index.stored_slots().all(|slot| old[slot].is_identical(&new[slot]))
         {
             continue;
         }
-        let old = edit.old.map(|row| entry_key(index, row));
-        let new = edit.new.map(|row| (entry_key(index, row), row));
+        let old = old.map(|row| entry_key(index, row));
+        let new = new.map(|row| (entry_key(index, row), row));
         let keeps_key = matches!((&old, &new), (Some((old, _)), Some(((new, _), _))) if old == new);
         match old {
             Some((key, true)) if !keeps_key && !index.is_primary => released.push(key),
@@ -54,7 +67,7 @@ pub(crate) async fn apply(statement: &Statement, index: &Index, edits: &[Edit<'_
                 claims.push((position, row));
             }
             Some(((key, _), row)) => {
-                statement.put(storage, key, encode(index, row, &mut builder)).map_err(txn_error)?
+                statement.put(storage, key, encode(table, index, row, &mut builder)).map_err(txn_error)?
             }
             None => {}
         }
@@ -72,7 +85,7 @@ pub(crate) async fn apply(statement: &Statement, index: &Index, edits: &[Edit<'_
         return Ok(Some(claims[taken].0));
     }
     for (key, (_, row)) in claimed.into_iter().zip(claims) {
-        statement.put(storage, key, encode(index, row, &mut builder)).map_err(txn_error)?;
+        statement.put(storage, key, encode(table, index, row, &mut builder)).map_err(txn_error)?;
     }
     Ok(None)
 }
@@ -92,7 +105,7 @@ fn first_repeat(keys: &[Key]) -> Option<usize> {
 /// Adds the entries of existing rows to an index that is being built, which may be the primary.
 pub async fn fill_index(statement: &Statement, table: &Table, index: &Index, rows: &[Vec<Value>]) -> SqlResult<()> {
     let edits: Vec<_> = rows.iter().map(|row| Edit { old: None, new: Some(row) }).collect();
-    match apply(statement, index, &edits).await? {
+    match apply(statement, table, index, &edits).await? {
         Some(position) => Err(violation::duplicated(table, index, &rows[position])),
         None => Ok(()),
     }

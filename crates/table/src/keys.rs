@@ -131,6 +131,7 @@ mod tests {
             key: types.iter().enumerate().map(|(slot, &ty)| KeyColumn { slot, ty, descending, nulls_first }).collect(),
             declared: types.len(),
             include: Vec::new(),
+            predicate: None,
             is_unique: false,
             nulls_not_distinct: false,
             is_primary: false,

@@ -7,13 +7,14 @@
 //! - Nothing reads values back from keys, except to print a split's bounds. Every column is also a cell.
 //! - A unique value is locked before it is written, and a referenced row is key-share locked while it is relied on.
 //!
-//! This crate evaluates no expressions: defaults and casts are the caller's, and checks call back.
+//! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
 mod decoder;
 mod entries;
 mod keys;
 mod link;
 mod references;
+mod rules;
 mod scan;
 mod system;
 mod violation;
@@ -23,6 +24,7 @@ pub use decoder::Decoder;
 pub use entries::fill_index;
 pub use keys::{key_prefix, key_span, split_key};
 pub use references::check_references;
+pub use rules::{Compile, Derivations, RowExpression};
 pub use scan::TableScan;
 pub use system::system_rows;
-pub use writer::{Change, CheckHook, Write, WriteKind, Writer};
+pub use writer::{Change, Write, WriteKind, Writer};

@@ -5,12 +5,12 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use weft_catalog::{Catalog, ForeignKey, Index, OnDelete, ReferenceAction, Table};
+use weft_catalog::{Catalog, ColumnDefault, ForeignKey, Index, OnDelete, ReferenceAction, Table};
 use weft_kv::Key;
 use weft_txn::Statement;
-use weft_types::{Oid, SqlResult, Value};
+use weft_types::{Oid, SqlError, SqlResult, Value};
 
-use crate::{Decoder, TableScan, key_prefix, key_span};
+use crate::{Compile, Decoder, RowExpression, TableScan, key_prefix, key_span};
 
 pub(crate) struct Link {
     /// The foreign key's OID, or the interleaved table's.
@@ -25,6 +25,9 @@ pub(crate) struct Link {
     pub is_full_match: bool,
     pub on_update: ReferenceAction,
     pub on_delete: ReferenceAction,
+    pub set_on_delete: Vec<usize>,
+    /// For `SET DEFAULT`, those of `child_slots` that have a default, once [`Link::compile_defaults`] has run.
+    pub defaults: Vec<(usize, RowExpression)>,
 }
 
 impl Link {
@@ -58,6 +61,8 @@ impl Link {
             parent_index: parent.primary.oid,
             is_full_match: false,
             on_update: ReferenceAction::NoAction,
+            set_on_delete: Vec::new(),
+            defaults: Vec::new(),
             on_delete: match interleave.on_delete? {
                 OnDelete::NoAction => ReferenceAction::NoAction,
                 OnDelete::Cascade => ReferenceAction::Cascade,
@@ -77,7 +82,29 @@ impl Link {
             is_full_match: key.is_full_match,
             on_update: key.on_update,
             on_delete: key.on_delete,
+            set_on_delete: key.set_on_delete.clone(),
+            defaults: Vec::new(),
         })
+    }
+
+    pub fn compile_defaults(&mut self, compiler: &dyn Compile) -> SqlResult<()> {
+        if ![self.on_update, self.on_delete].contains(&ReferenceAction::SetDefault) {
+            return Ok(());
+        }
+        for &slot in &self.child_slots {
+            let column = &self.child.columns[slot];
+            let default: RowExpression = match &column.default {
+                None => continue,
+                Some(ColumnDefault::Expression(sql)) => {
+                    compiler.compile(&self.child, sql, (column.ty, column.typmod))?
+                }
+                Some(ColumnDefault::Sequence(_)) => {
+                    Box::new(|_, _| Err(SqlError::unsupported("SET DEFAULT from a sequence")))
+                }
+            };
+            self.defaults.push((slot, default));
+        }
+        Ok(())
     }
 
     pub fn parent_index(&self) -> &Index {
@@ -101,7 +128,7 @@ impl Link {
         let (table, width) = (&*self.child, self.child_slots.len());
         let slots: Vec<_> = self.child_slots.iter().copied().chain(table.primary.key.iter().map(|c| c.slot)).collect();
         let leading = |index: &&Index| leading_values(index, &self.child_slots, wanted[0]).count();
-        let usable = table.all_indexes().filter(|index| slots.iter().all(|&slot| index.covers(slot)));
+        let usable = table.complete_indexes().filter(|index| slots.iter().all(|&slot| index.covers(slot)));
         // Reversed, so that the primary index wins a tie.
         let index = Vec::from_iter(usable).into_iter().rev().max_by_key(leading).unwrap_or(&table.primary);
         let span = |values: &&[Value]| {

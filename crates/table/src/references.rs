@@ -6,12 +6,14 @@
 use std::sync::Arc;
 
 use weft_catalog::{Catalog, ReferenceAction, Table, txn_error};
+use weft_functions::Context;
 use weft_kv::Key;
 use weft_txn::{LockMode, LockWait, Statement};
-use weft_types::{Oid, SqlError, SqlResult, Style, Value};
+use weft_types::{Oid, SqlError, SqlResult, Value};
 
 use crate::entries::{self, Edit};
 use crate::link::Link;
+use crate::rules::Rules;
 use crate::writer::apply_edits;
 use crate::{Decoder, TableScan, violation};
 
@@ -37,6 +39,7 @@ struct Pending {
 /// The work that a statement's writes leave for its end.
 pub(crate) struct References<'a> {
     catalog: &'a Catalog,
+    rules: &'a [Rules],
     links: Vec<(&'a Link, Pending)>,
 }
 
@@ -46,8 +49,8 @@ fn pick(row: &[Value], slots: &[usize]) -> Vec<Value> {
 
 impl<'a> References<'a> {
     #[inline]
-    pub fn new(catalog: &'a Catalog, links: &'a [Link]) -> References<'a> {
-        References { catalog, links: links.iter().map(|link| (link, Pending::default())).collect() }
+    pub fn new(catalog: &'a Catalog, rules: &'a [Rules], links: &'a [Link]) -> References<'a> {
+        References { catalog, rules, links: links.iter().map(|link| (link, Pending::default())).collect() }
     }
 
     #[inline]
@@ -77,10 +80,10 @@ impl<'a> References<'a> {
         Ok(())
     }
 
-    pub async fn finish(&mut self, statement: &Statement) -> SqlResult<()> {
+    pub async fn finish(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
         while let Some((link, pending)) = self.links.iter_mut().find(|(_, pending)| !pending.cascading.is_empty()) {
             let (link, removals) = (*link, std::mem::take(&mut pending.cascading));
-            self.cascade(statement, link, &removals).await?;
+            self.cascade(statement, context, link, &removals).await?;
         }
         for (link, pending) in &mut self.links {
             pending.check_no_children(self.catalog, link, statement).await?;
@@ -89,19 +92,30 @@ impl<'a> References<'a> {
         Ok(())
     }
 
-    async fn cascade(&mut self, statement: &Statement, link: &Link, removals: &[Removal]) -> SqlResult<()> {
+    async fn cascade(
+        &mut self,
+        statement: &Statement,
+        context: &Context,
+        link: &Link,
+        removals: &[Removal],
+    ) -> SqlResult<()> {
         let present = statement.checks().await.map_err(txn_error)?;
         let wanted: Vec<_> = removals.iter().map(|removal| &removal.old[..]).collect();
         let children = link.find_children(&present, &wanted, false).await?;
         let (table, decoder) = (&*link.child, Decoder::whole(&link.child));
+        let rules = self.rules.iter().find(|rules| rules.table.oid == table.oid);
+        let rules = rules.ok_or_else(|| SqlError::internal("a cascade reached a table that was not planned"))?;
         for batch in children.chunks(CASCADE_BATCH_ROWS) {
             let keys: Vec<_> = batch.iter().map(|(_, key)| key.clone()).collect();
             let mut rows = Vec::with_capacity(batch.len());
             for ((position, _), row) in batch.iter().zip(entries::lock(statement, &table.primary, &keys).await?) {
                 let (removal, old) = (&removals[*position], row.map(|row| decoder.values(&row)).transpose()?);
                 // The row may have gone, or moved to another parent, while its lock was awaited.
-                if let Some(old) = old.filter(|old| pick(old, &link.child_slots) == removal.old) {
-                    rows.push((cascaded(self.catalog, link, removal, &old)?, old));
+                if let Some(mut old) = old.filter(|old| pick(old, &link.child_slots) == removal.old) {
+                    rules.derivations.fill(&mut old, context)?;
+                    let mut new = cascaded(link, removal, &old, context)?;
+                    new.iter_mut().try_for_each(|new| rules.admit(self.catalog, new, context))?;
+                    rows.push((new, old));
                 }
             }
             let edits: Vec<_> = rows.iter().map(|(new, old)| Edit { old: Some(old), new: new.as_deref() }).collect();
@@ -113,25 +127,25 @@ impl<'a> References<'a> {
 }
 
 /// What becomes of a child row when its parent's key goes. `None` if it is deleted.
-fn cascaded(catalog: &Catalog, link: &Link, removal: &Removal, old: &[Value]) -> SqlResult<Option<Vec<Value>>> {
-    let values = match &removal.new {
+fn cascaded(link: &Link, removal: &Removal, old: &[Value], context: &Context) -> SqlResult<Option<Vec<Value>>> {
+    let (action, slots) = match &removal.new {
         None if link.on_delete == ReferenceAction::Cascade => return Ok(None),
-        Some(values) if link.on_update == ReferenceAction::Cascade => values.clone(),
-        _ => vec![Value::Null; link.child_slots.len()],
+        None => (link.on_delete, &link.set_on_delete),
+        Some(_) => (link.on_update, &link.child_slots),
     };
-    let (table, mut new) = (&link.child, old.to_vec());
-    if table.checks.iter().any(|check| check.slots.iter().any(|slot| link.child_slots.contains(slot))) {
-        return Err(SqlError::unsupported("a referential action that changes a column with a check constraint"));
-    }
-    for (&slot, value) in link.child_slots.iter().zip(values) {
-        let column = &table.columns[slot];
-        // Linked columns differ at most in their width.
-        new[slot] = match value.as_i64() {
-            Some(integer) => Value::parse(column.ty, &integer.to_string(), &Style::default())?,
-            None => value.coerce(column.ty, column.typmod, false)?,
+    let mut new = old.to_vec();
+    for (position, &slot) in slots.iter().enumerate() {
+        let (column, default) = (&link.child.columns[slot], link.defaults.iter().find(|(own, _)| *own == slot));
+        new[slot] = match (action, &removal.new, default) {
+            // Linked columns differ at most in their width.
+            (ReferenceAction::Cascade, Some(values), _) => match values[position].as_i64() {
+                Some(integer) => Value::parse(column.ty, &integer.to_string(), &context.style)?,
+                None => values[position].clone().coerce(column.ty, column.typmod, false)?,
+            },
+            (ReferenceAction::SetDefault, _, Some((_, default))) => default(old, context)?,
+            _ => Value::Null,
         };
     }
-    crate::writer::check_not_null(catalog, table, &new)?;
     Ok(Some(new))
 }
 
@@ -161,6 +175,11 @@ impl Pending {
         }
         match if new.is_some() { link.on_update } else { link.on_delete } {
             ReferenceAction::Cascade | ReferenceAction::SetNull => self.cascading.push(Removal { old, new }),
+            ReferenceAction::SetDefault => {
+                // The default may be the very key that goes.
+                self.forbidden.push((old.clone(), false));
+                self.cascading.push(Removal { old, new });
+            }
             action => self.forbidden.push((old, action == ReferenceAction::Restrict)),
         }
     }

@@ -22,7 +22,11 @@ fn failing_row(table: &Table, row: &[Value]) -> String {
 
 fn index_key(table: &Table, index: &Index, row: &[Value]) -> String {
     let slots = || index.declared_key().iter().map(|column| column.slot);
-    let names = slots().map(|slot| quote_identifier(&table.columns[slot].name)).join(", ");
+    let name = |slot: usize| match &table.columns[slot].derivation {
+        Some(derivation) => derivation.expression.as_str().into(),
+        None => quote_identifier(&table.columns[slot].name),
+    };
+    let names = slots().map(name).join(", ");
     format!("Key ({names})=({})", slots().map(|slot| &row[slot]).join(", "))
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use weft_catalog::{Catalog, ColumnState, Index, ReferenceAction, Table, txn_error};
+use weft_functions::Context;
 use weft_kv::{Key, Row, RowBuilder};
 use weft_txn::{Access, LockMode, Statement};
 use weft_types::{SqlResult, Value};
@@ -12,10 +13,8 @@ use crate::entries::{self, Edit};
 use crate::keys::entry_key;
 use crate::link::Link;
 use crate::references::References;
-use crate::{Decoder, key_prefix, violation};
-
-/// Says whether the table's check at a position is true or NULL for a row that is given by slot.
-pub type CheckHook<'a> = &'a mut (dyn FnMut(usize, &[Value]) -> SqlResult<bool> + Send);
+use crate::rules::Rules;
+use crate::{Compile, Decoder, key_prefix, violation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WriteKind {
@@ -42,14 +41,25 @@ pub struct Writer {
     in_place: Option<Vec<Option<usize>>>,
     /// All that the write can come to enforce, through cascades too.
     links: Vec<Link>,
+    /// For the table, and then for each that a cascade writes to.
+    rules: Vec<Rules>,
     objects: Vec<(u32, Access)>,
     lock_mode: LockMode,
 }
 
 impl Writer {
-    pub fn new(catalog: &Arc<Catalog>, table: &Arc<Table>, kind: WriteKind) -> Writer {
+    pub fn new(
+        catalog: &Arc<Catalog>,
+        table: &Arc<Table>,
+        kind: WriteKind,
+        compiler: &dyn Compile,
+    ) -> SqlResult<Writer> {
         let (mut links, mut objects) = (Vec::new(), Vec::new());
         gather_links(catalog, table, &kind, &mut links, &mut objects);
+        links.iter_mut().try_for_each(|link| link.compile_defaults(compiler))?;
+        let written = objects.iter().filter(|(oid, access)| *oid != table.oid && matches!(access, Access::Write));
+        let written = [table].into_iter().chain(written.filter_map(|&(oid, _)| catalog.table(oid)));
+        let rules = written.map(|table| Rules::new(table, compiler)).collect::<SqlResult<_>>()?;
         let is_update = matches!(kind, WriteKind::Update(_));
         let assigned = if let WriteKind::Update(slots) = kind { slots } else { Vec::new() };
         let is_assigned = |slot| assigned.contains(&slot);
@@ -58,9 +68,10 @@ impl Writer {
         let is_in_place = keeps_keys
             && links.is_empty()
             && table.checks.iter().all(|check| !check.slots.iter().copied().any(is_assigned))
-            && !table.indexes.iter().flat_map(Index::stored_slots).any(is_assigned);
+            && !table.indexes.iter().any(|index| assigned.iter().any(|&slot| table.index_reads(index, slot)));
         let sources = (0..table.columns.len()).map(|slot| assigned.iter().position(|&target| target == slot));
-        Writer {
+        Ok(Writer {
+            rules,
             catalog: catalog.clone(),
             table: table.clone(),
             decoder: Decoder::whole(table),
@@ -69,7 +80,7 @@ impl Writer {
             links,
             objects,
             lock_mode: if keeps_keys { LockMode::NoKeyUpdate } else { LockMode::Update },
-        }
+        })
     }
 
     /// The tables that the write may touch, for [`Statement::use_objects`].
@@ -84,19 +95,32 @@ impl Writer {
     }
 
     #[inline]
-    pub fn begin<'a>(&'a self, statement: &'a Statement) -> Write<'a> {
-        Write { writer: self, statement, references: References::new(&self.catalog, &self.links), failed_row: None }
+    pub fn begin<'a>(&'a self, statement: &'a Statement, context: &'a Context) -> Write<'a> {
+        let references = References::new(&self.catalog, &self.rules, &self.links);
+        Write { writer: self, statement, context, references, failed_row: None }
     }
 
-    fn updated(&self, change: &Change) -> SqlResult<(Vec<Value>, Vec<Value>)> {
-        let old = self.decoder.values(&change.old)?;
+    fn whole_row(&self, row: &Row, context: &Context) -> SqlResult<Vec<Value>> {
+        let mut values = self.decoder.values(row)?;
+        self.rules[0].derivations.fill(&mut values, context).map(|()| values)
+    }
+
+    /// The row before and after the change, which is checked.
+    fn updated(&self, change: &Change, context: &Context) -> SqlResult<(Vec<Value>, Vec<Value>)> {
+        let old = self.whole_row(&change.old, context)?;
         let mut new = old.clone();
         self.assigned.iter().zip(&change.values).for_each(|(&slot, value)| new[slot] = value.clone());
-        Ok((old, new))
+        self.rules[0].admit(&self.catalog, &mut new, context).map(|()| (old, new))
     }
 
     /// Copies the cells that stay, without decoding them.
-    fn update_in_place(&self, statement: &Statement, sources: &[Option<usize>], changes: &[Change]) -> SqlResult<()> {
+    fn update_in_place(
+        &self,
+        statement: &Statement,
+        context: &Context,
+        sources: &[Option<usize>],
+        changes: &[Change],
+    ) -> SqlResult<()> {
         let mut builder = RowBuilder::with_capacity(changes.first().map_or(0, |first| first.old.as_bytes().len() + 32));
         for change in changes {
             let mut cells = change.old.cells();
@@ -104,7 +128,8 @@ impl Writer {
                 let cell = cells.next().unwrap_or(column.missing.as_deref());
                 match source.map(|source| &change.values[source]) {
                     Some(Value::Null) if column.not_null => {
-                        return check_not_null(&self.catalog, &self.table, &self.updated(change)?.1);
+                        // The whole row's check words the error.
+                        return self.updated(change, context).map(drop);
                     }
                     Some(value) => value.push_cell(&mut builder),
                     None => builder.push(cell.filter(|_| column.state != ColumnState::Dropped)),
@@ -137,7 +162,7 @@ fn gather_links(
                 continue;
             }
             let action = if is_delete { link.on_delete } else { link.on_update };
-            let is_cascading = matches!(action, ReferenceAction::Cascade | ReferenceAction::SetNull);
+            let is_cascading = !matches!(action, ReferenceAction::NoAction | ReferenceAction::Restrict);
             if is_cascading && !followed.contains(&(link.oid, is_delete)) {
                 followed.push((link.oid, is_delete));
                 let deletes_children = is_delete && action == ReferenceAction::Cascade;
@@ -169,30 +194,37 @@ fn use_table(objects: &mut Vec<(u32, Access)>, oid: u32, access: Access) {
 pub struct Write<'a> {
     writer: &'a Writer,
     statement: &'a Statement,
+    context: &'a Context,
     references: References<'a>,
     failed_row: Option<usize>,
 }
 
 impl Write<'_> {
     /// Each row has a value of its column's type in every slot. That of a hidden key is filled in here.
-    pub async fn insert(&mut self, rows: &mut [Vec<Value>], checks: CheckHook<'_>) -> SqlResult<()> {
+    pub async fn insert(&mut self, rows: &mut [Vec<Value>]) -> SqlResult<()> {
         if let Some(slot) = self.writer.table.row_id_slot() {
             let first = self.statement.gateway().row_ids(rows.len() as u64);
             rows.iter_mut().zip(first..).for_each(|(row, id)| row[slot] = Value::Uuid(id.to_be_bytes()));
         }
+        for (position, row) in rows.iter_mut().enumerate() {
+            self.writer.rules[0]
+                .admit(&self.writer.catalog, row, self.context)
+                .inspect_err(|_| self.failed_row = Some(position))?;
+        }
         let edits: SmallVec<[_; 1]> = rows.iter().map(|row| Edit { old: None, new: Some(row) }).collect();
-        self.check(&edits, checks)?;
+
         self.apply(&edits).await
     }
 
     /// Each row was locked in [`Writer::lock_mode`], and comes once in the statement.
-    pub async fn update(&mut self, changes: &[Change], checks: CheckHook<'_>) -> SqlResult<()> {
+    pub async fn update(&mut self, changes: &[Change]) -> SqlResult<()> {
         if let Some(sources) = &self.writer.in_place {
-            return self.writer.update_in_place(self.statement, sources, changes);
+            return self.writer.update_in_place(self.statement, self.context, sources, changes);
         }
-        let rows = changes.iter().map(|change| self.writer.updated(change)).collect::<SqlResult<Vec<_>>>()?;
+        let rows =
+            changes.iter().map(|change| self.writer.updated(change, self.context)).collect::<SqlResult<Vec<_>>>()?;
         let edits: Vec<_> = rows.iter().map(|(old, new)| Edit { old: Some(old), new: Some(new) }).collect();
-        self.check(&edits, checks)?;
+
         Box::pin(self.apply(&edits)).await
     }
 
@@ -203,7 +235,8 @@ impl Write<'_> {
             let delete = |(key, _): &(Key, Row)| self.statement.delete(table.primary.storage, key.clone());
             return rows.iter().try_for_each(delete).map_err(txn_error);
         }
-        let rows = rows.iter().map(|(_, row)| self.writer.decoder.values(row)).collect::<SqlResult<Vec<_>>>()?;
+        let rows =
+            rows.iter().map(|(_, row)| self.writer.whole_row(row, self.context)).collect::<SqlResult<Vec<_>>>()?;
         let edits: Vec<_> = rows.iter().map(|old| Edit { old: Some(old), new: None }).collect();
         Box::pin(self.apply(&edits)).await
     }
@@ -211,7 +244,11 @@ impl Write<'_> {
     /// Checks parents, and cascades to children.
     #[inline]
     pub async fn finish(mut self) -> SqlResult<()> {
-        if self.references.is_empty() { Ok(()) } else { Box::pin(self.references.finish(self.statement)).await }
+        if self.references.is_empty() {
+            Ok(())
+        } else {
+            Box::pin(self.references.finish(self.statement, self.context)).await
+        }
     }
 
     /// After an error, which row of the last batch caused it, if that is known.
@@ -221,7 +258,7 @@ impl Write<'_> {
 
     /// Locks the value that `row` has in a unique index, and gives the primary key of the row that holds it.
     pub async fn conflict(&mut self, index: &Index, row: &[Value]) -> SqlResult<Option<Key>> {
-        let (key, true) = entry_key(index, row) else { return Ok(None) };
+        let ((key, true), true) = (entry_key(index, row), entries::holds(index, row)) else { return Ok(None) };
         let Some(holder) = entries::lock(self.statement, index, &[key]).await?.remove(0) else { return Ok(None) };
         let table = &self.writer.table;
         let key_slots: Vec<_> = table.primary.key.iter().map(|column| column.slot).collect();
@@ -229,26 +266,11 @@ impl Write<'_> {
     }
 
     /// Enforces NOT NULL and CHECK on a row that ON CONFLICT may keep from being inserted.
-    pub fn validate(&mut self, row: &mut [Value], checks: CheckHook) -> SqlResult<()> {
+    pub fn validate(&mut self, row: &mut [Value]) -> SqlResult<()> {
         if let Some(slot) = self.writer.table.row_id_slot() {
             row[slot] = Value::Uuid([0; 16]);
         }
-        self.check(&[Edit { old: None, new: Some(row) }], checks)
-    }
-
-    fn check(&mut self, edits: &[Edit], checks: CheckHook) -> SqlResult<()> {
-        let Writer { catalog, table, .. } = self.writer;
-        for (position, row) in edits.iter().filter_map(|edit| edit.new).enumerate() {
-            self.failed_row = Some(position);
-            check_not_null(catalog, table, row)?;
-            for (number, check) in table.checks.iter().enumerate() {
-                if !checks(number, row)? {
-                    return Err(violation::check(catalog, table, &check.name, row));
-                }
-            }
-        }
-        self.failed_row = None;
-        Ok(())
+        self.writer.rules[0].admit(&self.writer.catalog, row, self.context)
     }
 
     async fn apply(&mut self, edits: &[Edit<'_>]) -> SqlResult<()> {
@@ -262,13 +284,6 @@ impl Write<'_> {
     }
 }
 
-pub(crate) fn check_not_null(catalog: &Catalog, table: &Table, row: &[Value]) -> SqlResult<()> {
-    match table.columns.iter().zip(row).position(|(column, value)| column.not_null && value.is_null()) {
-        Some(slot) => Err(violation::null(catalog, table, slot, row)),
-        None => Ok(()),
-    }
-}
-
 pub(crate) async fn apply_edits(
     statement: &Statement,
     catalog: &Catalog,
@@ -277,7 +292,7 @@ pub(crate) async fn apply_edits(
     failed_row: &mut Option<usize>,
 ) -> SqlResult<()> {
     for index in table.all_indexes() {
-        *failed_row = entries::apply(statement, index, edits).await?;
+        *failed_row = entries::apply(statement, table, index, edits).await?;
         if let Some(row) = failed_row.and_then(|position| edits[position].new) {
             return Err(violation::duplicate(catalog, table, index, row));
         }

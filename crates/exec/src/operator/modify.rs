@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 use weft_binder::{Action, ColumnId, Modify, Scalar};
 use weft_catalog::{Index, Table, txn_error};
-use weft_functions::Context;
+
 use weft_kv::{Key, Row};
 use weft_planner::{Node, Physical};
 use weft_table::{Change, Decoder, WriteKind, Writer, key_prefix};
@@ -16,17 +16,17 @@ use weft_types::{SqlResult, Value, sql_error};
 
 use super::scan::ScanProgram;
 use super::{BATCH_ROWS, Operator, Program, Stream};
-use crate::Rows;
 use crate::compiler::Compiler;
 use crate::engine::Reservation;
-use crate::env::{Env, Memory};
-use crate::expr::{Expr, Frame, Input, evaluate_all, passes};
+use crate::env::{Env, Surroundings};
+use crate::expr::{Expr, Input, evaluate_all, passes};
 use crate::scalar::{Layout, position, positions};
+use crate::{Request, Rows};
 
 struct ModifyProgram {
     table: Arc<Table>,
     work: Work,
-    checks: Vec<Expr>,
+
     width: usize,
     is_counted: bool,
 }
@@ -86,7 +86,7 @@ impl Compiler<'_> {
                 let update = on_conflict.as_ref().filter(|conflict| !conflict.assignments.is_empty());
                 Work::Insert(Insert {
                     input: self.program(input)?,
-                    writer: self.writer(table, WriteKind::Insert),
+                    writer: self.writer(table, WriteKind::Insert)?,
                     outputs: outputs.iter().map(|&id| position(&modify.new, id).ok()).collect(),
                     arbiters: arbiters.filter_map(|&oid| table.index(oid)).cloned().collect(),
                     revision: update
@@ -101,20 +101,15 @@ impl Compiler<'_> {
                 Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], &None, outputs)?)
             }
         };
-        let checks = self.single_use_all(&modify.checks, Layout::row(&modify.new))?;
-        Ok(Arc::new(ModifyProgram {
-            table: table.clone(),
-            work,
-            checks,
-            width: outputs.len(),
-            is_counted: modify.is_counted,
-        }))
+
+        Ok(Arc::new(ModifyProgram { table: table.clone(), work, width: outputs.len(), is_counted: modify.is_counted }))
     }
 
-    fn writer(&mut self, table: &Arc<Table>, kind: WriteKind) -> Writer {
-        let writer = Writer::new(&self.surroundings.catalog, table, kind);
+    fn writer(&mut self, table: &Arc<Table>, kind: WriteKind) -> SqlResult<Writer> {
+        let Surroundings { catalog, scope, engine } = self.surroundings;
+        let writer = Writer::new(catalog, table, kind, &Request::new(catalog, scope, engine))?;
         self.objects.extend(writer.objects());
-        writer
+        Ok(writer)
     }
 
     fn targets(&mut self, input: &Physical, modify: &Modify) -> SqlResult<Targets> {
@@ -162,7 +157,7 @@ impl Compiler<'_> {
         let is_one_row = matches!(&input.node, Node::Scan(scan) if scan.point().is_some());
         Ok(Revision {
             writer: self
-                .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) }),
+                .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) })?,
             decoder: Decoder::new(table, &table.primary, &slots),
             condition: self.condition(condition, layout)?,
             assignments: if is_one_row {
@@ -247,13 +242,6 @@ impl Revision {
 }
 
 impl ModifyProgram {
-    fn check_hook<'a>(&'a self, context: &'a Context) -> impl FnMut(usize, &[Value]) -> SqlResult<bool> + Send + 'a {
-        move |check, row| {
-            let mut frame = Frame { arguments: &[], context, memory: &mut Memory::default(), answers: &[] };
-            Ok(self.checks[check].evaluate_now(Input::row(row), &mut frame)?.as_bool() != Some(false))
-        }
-    }
-
     async fn lock(&self, keys: &[Key], revision: &Revision, env: &mut Env<'_>) -> SqlResult<Vec<Option<Row>>> {
         let (storage, mode) = (self.table.primary.storage, revision.writer.lock_mode());
         env.statement.lock(storage, keys, mode, LockWait::Block).await.map_err(txn_error)
@@ -271,7 +259,7 @@ impl ModifyProgram {
             return Ok(());
         }
         let (count, rows) = (keys.len(), self.lock(&keys, revision, env).await?);
-        let (mut write, mut checks) = (revision.writer.begin(env.statement), self.check_hook(env.context));
+        let mut write = revision.writer.begin(env.statement, env.context);
         let mut changes = SmallVec::<[Change; 1]>::new();
         for (position, (key, row)) in keys.into_iter().zip(rows).enumerate() {
             if let Some(old) = row {
@@ -284,7 +272,7 @@ impl ModifyProgram {
                     let deleted: Vec<(Key, Row)> = changes.drain(..).map(|change| (change.key, change.old)).collect();
                     write.delete(&deleted).await?;
                 } else {
-                    write.update(&changes, &mut checks).await?;
+                    write.update(&changes).await?;
                 }
                 if position + 1 < count {
                     changes.clear();
@@ -296,14 +284,14 @@ impl ModifyProgram {
     }
 
     async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
-        let (mut write, mut checks) = (insert.writer.begin(env.statement), self.check_hook(env.context));
+        let mut write = insert.writer.begin(env.statement, env.context);
         let mut input = Stream::open(&insert.input);
         while let Some(mut batch) = input.next(env, BATCH_ROWS).await? {
             let mut rows: SmallVec<[Vec<Value>; 1]> = match batch.len() {
                 1 => [batch.into_values()].into(),
                 count => (0..count).map(|position| batch.take(position).collect()).collect(),
             };
-            write.insert(&mut rows, &mut checks).await?;
+            write.insert(&mut rows).await?;
             rows.iter().try_for_each(|row| insert.note(row, written, env))?;
         }
         write.finish().await
@@ -311,12 +299,13 @@ impl ModifyProgram {
 
     /// Rows go one at a time, since each may conflict with the one before.
     async fn upsert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
-        let (mut write, mut checks) = (insert.writer.begin(env.statement), self.check_hook(env.context));
-        let mut update = insert.revision.as_ref().map(|revision| (revision, revision.writer.begin(env.statement)));
+        let mut write = insert.writer.begin(env.statement, env.context);
+        let mut update =
+            insert.revision.as_ref().map(|revision| (revision, revision.writer.begin(env.statement, env.context)));
         let (mut input, mut affected) = (Stream::open(&insert.input), HashSet::default());
         while let Some(row) = input.next(env, 1).await? {
             let (mut rows, mut holder) = ([row.into_values()], None);
-            write.validate(&mut rows[0], &mut checks)?;
+            write.validate(&mut rows[0])?;
             for index in &insert.arbiters {
                 if holder.is_none() {
                     holder = write.conflict(index, &rows[0]).await?;
@@ -324,7 +313,7 @@ impl ModifyProgram {
             }
             match (holder, &mut update) {
                 (None, _) => {
-                    write.insert(&mut rows, &mut checks).await?;
+                    write.insert(&mut rows).await?;
                     affected.insert(self.key_of(&rows[0]));
                     insert.note(&rows[0], written, env)?;
                 }
@@ -338,7 +327,7 @@ impl ModifyProgram {
                         && let Some(values) = revision.revise(&old, &rows[0], written, env).await?
                     {
                         affected.insert(key.clone());
-                        update.update(&[Change { key, old, values }], &mut checks).await?;
+                        update.update(&[Change { key, old, values }]).await?;
                     }
                 }
             }
