@@ -18,7 +18,7 @@ macro_rules! declare {
     ($all:ident; $(
         $kind:ident [$($name:expr),+] $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr;
     )*) => {$(
-        $all.add(&[$($name.into()),+], declare!(@function $kind $args $result, $body, $($volatility $context,)? Immutable _,));
+        $all.add(&[$($name.into()),+], function!($kind $args -> $result $(, $volatility $context)? = $body));
     )*};
     (@function $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $volatility:ident $context:tt, $($default:tt)*) => {
         $crate::Function {
@@ -67,10 +67,10 @@ macro_rules! declare {
     (@kernel $($other:tt)*) => { None };
 }
 
-/// One immutable line of a `declare!` table, as a function that has yet to be named.
+/// One line of a `declare!` table, as a function that has yet to be named.
 macro_rules! function {
-    ($kind:ident $args:tt -> $result:ty = $body:expr) => {
-        declare!(@function $kind $args $result, $body, Immutable _,)
+    ($kind:ident $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr) => {
+        declare!(@function $kind $args $result, $body, $($volatility $context,)? Immutable _,)
     };
 }
 

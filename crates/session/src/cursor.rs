@@ -127,7 +127,7 @@ impl Session {
         if self.cursors.contains_key(name) || self.portals.get(name).is_some() {
             return Err(sql_error!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists"));
         }
-        let mut results = self.open_query(query, is_alone, 1).await?;
+        let mut results = self.open_query(query, is_alone, 0).await?;
         let columns = results.columns().unwrap_or_default().to_vec();
         let (mut kept, mut budget) = (Rows::new(columns.len()), Budget(self.engine().memory_bytes()));
         while has(SCROLL | HOLD) && results.has_row(&self.context, u64::MAX).await? {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weft_catalog::{Catalog, txn_error};
-use weft_exec::{Command, Literal, Plan, Request};
+use weft_exec::{Command, Literal, Plan, Request, Rows};
 use weft_parser::{NodeEnum, Parsed, ast};
 use weft_txn::{Access, Statement};
 use weft_types::{SqlError, SqlResult, Value};
@@ -80,7 +80,10 @@ impl Session {
     ) -> SqlResult<Results> {
         statement.use_objects(plan.objects()).await.map_err(txn_error)?;
         let mut cursor = plan.run(statement.clone(), arguments);
-        let first = cursor.next(&self.context, rows).await?;
+        let first = match rows {
+            0 if plan.is_read_only() => Some(Rows::new(0)),
+            _ => cursor.next(&self.context, rows.max(1)).await?,
+        };
         Ok(Results::of_query(plan, cursor, first))
     }
 

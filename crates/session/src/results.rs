@@ -47,7 +47,7 @@ enum Source {
 }
 
 impl Results {
-    /// `first` is what the cursor gave on its first call.
+    /// `first` is what the cursor gave on its first call, or no rows if it has not been called.
     pub fn of_query(plan: Arc<Plan>, cursor: weft_exec::Cursor, first: Option<Rows>) -> Results {
         Results { source: Source::Query(plan, cursor), batch: first, position: 0 }
     }

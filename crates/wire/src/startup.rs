@@ -39,7 +39,7 @@ pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) 
             cancel(server, request).await;
             return None;
         }
-        Ok(_) if !may_connect(server, is_encrypted, peer) => {
+        Ok(_) if !is_encrypted && !may_use_plain_text(peer, server.config.allow_remote_plaintext) => {
             Err(sql_error!(INVALID_AUTHORIZATION_SPECIFICATION, "connections from other machines must use TLS")
                 .hint("Connect with sslmode=require."))
         }
@@ -58,8 +58,8 @@ pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) 
     }
 }
 
-fn may_connect(server: &Server, is_encrypted: bool, peer: SocketAddr) -> bool {
-    is_encrypted || server.config.allow_remote_plaintext || peer.ip().to_canonical().is_loopback()
+fn may_use_plain_text(peer: SocketAddr, allows_remote: bool) -> bool {
+    allows_remote || peer.ip().to_canonical().is_loopback()
 }
 
 async fn open_session(
@@ -151,4 +151,17 @@ fn command_line_settings(options: &str) -> SqlResult<Vec<(String, String)>> {
         settings.push((name.replace('-', "_"), value.into()));
     }
     Ok(settings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_text_is_for_this_machine_unless_allowed() {
+        for (peer, is_local) in [("127.0.0.1:1", true), ("[::ffff:127.0.0.1]:1", true), ("192.0.2.1:1", false)] {
+            assert_eq!(may_use_plain_text(peer.parse().unwrap(), false), is_local, "{peer}");
+            assert!(may_use_plain_text(peer.parse().unwrap(), true), "{peer}");
+        }
+    }
 }

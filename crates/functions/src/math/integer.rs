@@ -3,7 +3,7 @@ use rand::distr::uniform::SampleUniform;
 use weft_types::{Numeric, SqlError, SqlResult, sql_error};
 
 use super::series;
-use crate::CastContext::{Assignment, Implicit};
+use crate::CastContext::{Assignment, Explicit, Implicit};
 use crate::declare::Typed;
 use crate::registry::Declarations;
 
@@ -59,6 +59,9 @@ macro_rules! every_width {
         scalar [Implicit] (a: $int) -> f32 = a as f32;
         scalar [Assignment] (a: f32) -> $int = round(a.into())?;
         vector [Assignment] (a: f64) -> $int = round(a)?;
+        scalar [Explicit] (a: $int) -> Vec<u8> = a.to_be_bytes().into();
+        scalar [Explicit] (bytes: &[u8]) -> $int =
+            fits((bytes.len() <= size_of::<$int>()).then(|| bytes.iter().fold(0, |a, &byte| a << 8 | <$int>::from(byte))))?;
         scalar [Assignment] (a: Numeric) -> $int = a.to_integer(<$int>::ty())?;
     })*};
 }

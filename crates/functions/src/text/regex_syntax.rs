@@ -212,7 +212,7 @@ impl Translator<'_> {
 /// The regular expression for a SIMILAR TO pattern. Its one group is the part between escaped double quotes.
 pub(super) fn from_similar(pattern: &str, escape: Option<char>) -> SqlResult<String> {
     let (mut out, mut chars) = (String::from("^(?:"), pattern.chars());
-    let (mut separators, mut bracket_depth) = (["){1,1}?(", "){1,1}(?:"].into_iter(), 0);
+    let (mut separators, mut bracket_depth) = ([")(", ")(?:"].into_iter(), 0);
     while let Some(next) = chars.next() {
         match next {
             _ if Some(next) == escape => match chars.next() {
@@ -228,7 +228,9 @@ pub(super) fn from_similar(pattern: &str, escape: Option<char>) -> SqlResult<Str
                 bracket_depth += i32::from(next == '[') - i32::from(next == ']' && !is_first);
                 out.push(next);
             }
-            '%' => out += ".*",
+            // The part before the first separator matches as little as it can.
+            '%' => out += if separators.len() == 2 { ".*?" } else { ".*" },
+            '*' | '+' if separators.len() == 2 => out.extend([next, '?']),
             '_' => out.push('.'),
             '(' => out += "(?:",
             '.' | '^' | '$' => out.extend(['\\', next]),

@@ -103,7 +103,7 @@ impl Settings {
 
     /// `None` resets the setting. `has_queried` says whether the transaction has begun to read.
     pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool, has_queried: bool) -> SqlResult<()> {
-        let key = name.to_ascii_lowercase();
+        let (key, is_reset) = (name.to_ascii_lowercase(), value.is_none());
         let initial = self.initial.get(&key).map(String::as_str);
         let value = match definition(name) {
             Some(definition) => definition.check(value.or(initial).unwrap_or(definition.default), self.get(&key))?,
@@ -112,6 +112,9 @@ impl Settings {
             None => return Err(unrecognized(name)),
         };
         let is_mode = TRANSACTION_MODES.contains(&&*key);
+        if is_mode && is_reset {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "parameter \"{key}\" cannot be reset"));
+        }
         if is_mode && has_queried && value != self.get(&key) && (&*key, &*value) != ("transaction_read_only", "on") {
             let message = match &*key {
                 "transaction_isolation" => "SET TRANSACTION ISOLATION LEVEL must be called before any query",

@@ -56,7 +56,7 @@ impl Sum {
     /// Adds a count that is written as digits, with perhaps a fraction.
     fn add_number(&mut self, unit: Unit, sign: i8, number: &str) -> Parsed<f64> {
         let (digits, fraction) = split_fraction(number)?;
-        let whole = if digits.is_empty() && !number.is_empty() { 0 } else { whole_number::<u64>(digits)? };
+        let whole = if digits.is_empty() && number.len() > 1 { 0 } else { whole_number::<u64>(digits)? };
         self.add(unit, i128::from(whole) * i128::from(sign), fraction * f64::from(sign)).map(|()| fraction)
     }
 

@@ -63,7 +63,8 @@ fn name_index(names: &[&str], word: &str) -> Option<usize> {
 }
 
 fn is_keyword(word: &str) -> bool {
-    matches!(word, "t" | "j" | "jd" | "julian" | "am" | "pm" | "ad" | "bc") || name_index(&MONTH_NAMES, word).is_some()
+    matches!(word, "t" | "j" | "jd" | "julian" | "y" | "m" | "d" | "h" | "s" | "am" | "pm" | "ad" | "bc")
+        || name_index(&MONTH_NAMES, word).is_some()
 }
 
 /// Reads `8`, `0830` or `08:30:15` as seconds.
