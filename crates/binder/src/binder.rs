@@ -36,6 +36,7 @@ pub(crate) enum Clause {
     /// A VALUES list of one row in an INSERT.
     InsertRow,
     Update,
+    MergeWhen,
     Returning,
     Limit,
     Offset,
@@ -59,6 +60,7 @@ impl Clause {
             Clause::FromFunction => "functions in FROM",
             Clause::Values | Clause::InsertRow => "VALUES",
             Clause::Update => "UPDATE",
+            Clause::MergeWhen => "MERGE WHEN conditions",
             Clause::Returning => "RETURNING",
             Clause::Limit => "LIMIT",
             Clause::Offset => "OFFSET",
@@ -136,6 +138,8 @@ pub(crate) struct Binder<'a> {
     pub parameters: Vec<Option<Type>>,
     /// Set while text from the catalog is bound: the scope of its names.
     pub stored_scope: Option<Scope>,
+    /// In the RETURNING list of a MERGE, its level and the column that names the action.
+    pub merge_action: Option<(usize, ColumnId)>,
     pub volatile_calls: usize,
     /// How many statements and subqueries enclose the current one, itself included.
     pub nesting: usize,
@@ -154,6 +158,7 @@ impl<'a> Binder<'a> {
             cte_names: Vec::new(),
             parameters: declared.map(|ty| ty.filter(|&ty| ty != Type::Unknown)).collect(),
             stored_scope: None,
+            merge_action: None,
             volatile_calls: 0,
             nesting: 0,
             depth: 0,

@@ -10,7 +10,7 @@ use crate::coerce::apply_typmod;
 use crate::overload::{Mismatch, choose};
 use crate::query::sort_order;
 use crate::syntax::{builtin_name, expect_node, value_function};
-use crate::{AggregateCall, ColumnId, Op, Scalar, WindowFunction};
+use crate::{AggregateCall, ColumnId, Op, OrderedSet, Scalar, WindowFunction};
 
 pub(crate) fn unresolved(call: &ast::FuncCall, args: &[Scalar], mismatch: Mismatch) -> SqlError {
     let signature = format!("{}({})", name_parts(&call.funcname).join("."), args.iter().map(|arg| arg.ty).join(", "));
@@ -46,11 +46,15 @@ impl Binder<'_> {
         if call.func_variadic {
             return Err(SqlError::unsupported("a VARIADIC argument"));
         }
-        if call.agg_within_group {
-            return Err(SqlError::unsupported("WITHIN GROUP"));
-        }
+
         let parameter_counts: Vec<_> = self.correlations.iter().map(|open| open.parameters.len()).collect();
         let (name, mut args) = (builtin_name(&call.funcname).unwrap_or_default(), self.expressions(&call.args)?);
+        if let Some(set) = OrderedSet::named(name) {
+            return self.ordered_set_call(call, set, args, &parameter_counts);
+        }
+        if call.agg_within_group {
+            return Err(SqlError::unsupported(format_args!("WITHIN GROUP for {name}")));
+        }
         if let Some(function) = WindowFunction::named(name).filter(|_| weft_functions::functions(name).is_empty()) {
             return self.window_call(call, function, args);
         }
@@ -142,7 +146,17 @@ impl Binder<'_> {
             args = args.into_iter().map(|arg| self.comparable(arg, "equality")).collect::<SqlResult<_>>()?;
         }
         let output = self.columns().computed("", function.returns, NO_TYPMOD);
-        let mut aggregate = AggregateCall { output, function, args, is_distinct: call.agg_distinct, filter, order };
+        let aggregate = AggregateCall { output, function, args, is_distinct: call.agg_distinct, filter, order };
+        self.place_aggregate(aggregate, parameter_counts, call.location)
+    }
+
+    /// Adds an aggregate to the query that it belongs to, and gives its result.
+    pub(crate) fn place_aggregate(
+        &mut self,
+        mut aggregate: AggregateCall,
+        parameter_counts: &[usize],
+        location: i32,
+    ) -> SqlResult<Scalar> {
         let level = self.owning_level(aggregate.scalars_mut().collect(), parameter_counts);
         let owner = &self.levels[level];
         if !matches!(owner.clause, Clause::Select | Clause::Order | Clause::Having | Clause::WindowDefinition) {
@@ -165,7 +179,7 @@ impl Binder<'_> {
             }
         }
         let id = self.register_aggregate(level, aggregate);
-        Ok(self.reference(level, id, call.location))
+        Ok(self.reference(level, id, location))
     }
 
     fn register_aggregate(&mut self, level: usize, new: AggregateCall) -> ColumnId {

@@ -9,7 +9,7 @@ use crate::binder::Binder;
 use crate::names::{Field, rename};
 use crate::query::{Query, has_tail};
 use crate::syntax::{expect_node, kind, required};
-use crate::{Cte, Operator};
+use crate::{Cte, Operator, column_ids};
 
 pub(crate) struct CteName {
     name: String,
@@ -176,6 +176,22 @@ impl Binder<'_> {
         let operator = Operator::Recursive { work_table, keeps_duplicates: union.all, ctes: round.ctes };
         let plan = columns.node(operator, inputs, results.iter().map(|field| field.id).collect())?;
         Ok(self.query_of(plan, results))
+    }
+
+    /// A stand-in for `plan`, with the same columns, that may be read several times while `plan` runs once.
+    pub(crate) fn share(&mut self, name: &str, plan: LogicalPlan, references: usize) -> SqlResult<LogicalPlan> {
+        let (outputs, id) = (column_ids(&plan), self.definitions.ctes.len());
+        let cte = Cte {
+            name: name.to_owned(),
+            plan,
+            outputs: outputs.clone(),
+            references,
+            may_inline: false,
+            is_write: false,
+        };
+        self.definitions.ctes.push(cte);
+        self.renew_with_enclosing([id]);
+        self.columns().node(Operator::Cte(id), Vec::new(), outputs)
     }
 
     /// The rows of the common table expression that `name` refers to, if it does.

@@ -24,6 +24,7 @@ impl Binder<'_> {
             NodeEnum::FuncCall(call) => binder.call(call),
             NodeEnum::SqlvalueFunction(call) => binder.value_function(call),
             NodeEnum::GroupingFunc(call) => binder.grouping_call(call),
+            NodeEnum::MergeSupportFunc(call) => binder.merge_action(call.location),
             NodeEnum::SubLink(link) => binder.sublink(link),
             NodeEnum::CaseExpr(case) => binder.case(case),
             NodeEnum::CoalesceExpr(call) => binder.choice(Op::Coalesce, &call.args, "COALESCE", call.location),

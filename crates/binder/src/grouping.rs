@@ -9,7 +9,7 @@ use crate::binder::{Binder, Clause, Level};
 use crate::names::Source;
 use crate::query::Output;
 use crate::syntax::{bare_name, kind};
-use crate::{AggregateCall, ColumnId, Cte, Op, Operator, Scalar, column_ids};
+use crate::{AggregateCall, ColumnId, Op, Operator, Scalar, column_ids};
 
 const SETS_MAX: usize = 4096;
 const CUBE_ELEMENTS_MAX: usize = 12;
@@ -213,12 +213,7 @@ impl Binder<'_> {
     ) -> SqlResult<LogicalPlan> {
         let results: Vec<ColumnId> = calls.iter().map(|call| call.output).collect();
         if sets.len() > 1 {
-            let (outputs, cte) = (column_ids(&input), self.definitions.ctes.len());
-            let shared = self.columns().node(Operator::Cte(cte), Vec::new(), outputs.clone())?;
-            let (name, plan) = ("grouping sets".to_owned(), std::mem::replace(&mut input, shared));
-            let references = sets.len();
-            self.definitions.ctes.push(Cte { name, plan, outputs, references, may_inline: false, is_write: false });
-            self.renew_with_enclosing([cte]);
+            input = self.share("grouping sets", input, sets.len())?;
         }
         let columns = &self.definitions.columns;
         let mut branches = Vec::new();

@@ -15,22 +15,32 @@ use crate::syntax::{expect_node, is_default, required, syntax_error};
 use crate::{Action, ColumnId, OnConflict, Operator, Scalar, logical};
 
 /// Spreads the values given for some columns over a whole row of the table.
-struct RowShape<'s> {
+pub(crate) struct RowShape<'s> {
     target: &'s Target<'s>,
-    insert: &'s ast::InsertStmt,
+    columns: &'s [ast::Node],
+    overriding: ast::OverridingKind,
     slots: Vec<usize>,
     /// By slot, bound when first needed.
     defaults: Vec<Option<Scalar>>,
 }
 
-impl RowShape<'_> {
+impl<'s> RowShape<'s> {
+    pub(crate) fn new(
+        target: &'s Target<'s>,
+        columns: &'s [ast::Node],
+        overriding: ast::OverridingKind,
+    ) -> SqlResult<Self> {
+        let (slots, defaults) = (target_slots(target, columns)?, vec![None; target.table.columns.len()]);
+        Ok(RowShape { target, columns, overriding, slots, defaults })
+    }
+
     /// `None` among `values` stands for DEFAULT.
-    fn fill(&mut self, binder: &mut Binder, values: Vec<Option<Scalar>>) -> SqlResult<Vec<Scalar>> {
+    pub(crate) fn fill(&mut self, binder: &mut Binder, values: Vec<Option<Scalar>>) -> SqlResult<Vec<Scalar>> {
         if let Some(extra) = values.get(self.slots.len()) {
             let location = extra.as_ref().map_or(-1, |value| value.location);
             return Err(syntax_error("INSERT has more expressions than target columns", location));
         }
-        if let Some(extra) = self.insert.cols.get(values.len()) {
+        if let Some(extra) = self.columns.get(values.len()) {
             let location = expect_node!(extra, ResTarget).location;
             return Err(syntax_error("INSERT has more target columns than expressions", location));
         }
@@ -39,7 +49,7 @@ impl RowShape<'_> {
         for (value, &slot) in values.into_iter().zip(&self.slots) {
             let Some(value) = value else { continue };
             let (value, name) = (binder.column_value(table, slot, value)?, &table.columns[slot].name);
-            match (&table.columns[slot].identity, self.insert.r#override()) {
+            match (&table.columns[slot].identity, self.overriding) {
                 (Some(_), ast::OverridingKind::OverridingUserValue) => {}
                 (Some(Identity::Always), ast::OverridingKind::OverridingNotSet) => {
                     return Err(sql_error!(
@@ -80,8 +90,7 @@ impl Binder<'_> {
     pub(crate) fn insert(&mut self, insert: &ast::InsertStmt) -> SqlResult<Query> {
         let target = self.target(&insert.relation)?;
         let table = &target.table;
-        let slots = target_slots(&target, &insert.cols)?;
-        let mut shape = RowShape { target: &target, insert, slots, defaults: vec![None; table.columns.len()] };
+        let mut shape = RowShape::new(&target, &insert.cols, insert.r#override())?;
         let row = self.table_columns(table, "excluded");
         let select = insert.select_stmt.as_deref().map(|node| Ok(expect_node!(node, SelectStmt))).transpose()?;
         let input = match select {
@@ -105,6 +114,11 @@ impl Binder<'_> {
         self.modify(&target, input, Action::Insert { row, on_conflict }, old, vec![entry], &insert.returning_clause)
     }
 
+    /// `None` stands for DEFAULT.
+    pub(crate) fn insert_items(&mut self, items: &[ast::Node]) -> SqlResult<Vec<Option<Scalar>>> {
+        items.iter().map(|item| (!is_default(item)).then(|| self.expression(item)).transpose()).collect()
+    }
+
     /// Each value is converted straight to its column's type, so rows need no common types and no projection.
     fn insert_values(&mut self, lists: &[ast::Node], shape: &mut RowShape, row: &[ColumnId]) -> SqlResult<LogicalPlan> {
         let level = Level::new(Vec::new(), if lists.len() == 1 { Clause::InsertRow } else { Clause::Values });
@@ -112,9 +126,7 @@ impl Binder<'_> {
             let width = expect_node!(&lists[0], List).items.len();
             let mut rows = Vec::with_capacity(lists.len());
             for list in lists {
-                let items = expect_node!(list, List).items.iter();
-                let values = items.map(|item| (!is_default(item)).then(|| binder.expression(item)).transpose());
-                let values = values.collect::<SqlResult<Vec<_>>>()?;
+                let values = binder.insert_items(&expect_node!(list, List).items)?;
                 if values.len() != width {
                     let location = values.iter().flatten().next().map_or(-1, |value| value.location);
                     return Err(syntax_error("VALUES lists must all be the same length", location));

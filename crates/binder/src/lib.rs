@@ -21,9 +21,11 @@ mod grouping;
 mod insert;
 mod literal;
 mod logical;
+mod merge;
 mod modify;
 mod names;
 mod operator;
+mod ordered_set;
 mod overload;
 mod predicate;
 mod query;
@@ -48,6 +50,7 @@ pub use crate::coerce::resolve_type;
 pub use crate::columns::{ColumnId, ColumnInfo, Columns};
 pub use crate::logical::{Relational, column_ids, plan_error};
 pub use crate::operator::*;
+pub use crate::ordered_set::OrderedSet;
 pub use crate::scalar::{Constant, Op, Scalar, Subquery, SubqueryKind};
 
 /// What a statement is bound against.
@@ -67,6 +70,7 @@ pub enum Command {
     Insert,
     Update,
     Delete,
+    Merge,
     Explain,
 }
 
@@ -114,13 +118,14 @@ pub struct BoundStatement {
     pub definitions: Definitions,
 }
 
-/// Binds a SELECT, INSERT, UPDATE or DELETE.
+/// Binds a SELECT, INSERT, UPDATE, DELETE or MERGE.
 pub fn bind_statement(node: &ast::Node, environment: Environment) -> SqlResult<BoundStatement> {
     let mut binder = Binder::new(environment);
     let command = match syntax::kind(node)? {
         NodeEnum::InsertStmt(_) => Command::Insert,
         NodeEnum::UpdateStmt(_) => Command::Update,
         NodeEnum::DeleteStmt(_) => Command::Delete,
+        NodeEnum::MergeStmt(_) => Command::Merge,
         _ => Command::Select,
     };
     let query = binder.statement(node)?;

@@ -12,7 +12,7 @@ use weft_types::{SqlError, SqlResult, Type, Value, sql_error};
 use crate::binder::{Binder, Clause, Level};
 use crate::names::{Entry, merge_namespaces};
 use crate::overload::choose;
-use crate::query::Query;
+use crate::query::{Output, Query};
 use crate::syntax::{expect_node, is_default, kind, required, syntax_error};
 use crate::{Action, ColumnId, ExpressionKind, Modify, Operator, Scalar, column_ids, logical};
 
@@ -193,24 +193,45 @@ impl Binder<'_> {
         mut namespace: Vec<Entry>,
         returning: &Option<ast::ReturningClause>,
     ) -> SqlResult<Query> {
+        let is_delete = matches!(action, Action::Delete);
+        let (plan, new) = self.write(target, input, action, old.clone())?;
+        if !is_delete {
+            namespace[0] = self.table_entry(&target.table, &new, target.alias)?;
+        }
+        Ok(Query::new(plan, self.returning(returning, target, [&old, &new], namespace)?))
+    }
+
+    /// Gives the plan that writes, and its columns for the new row.
+    pub(crate) fn write(
+        &mut self,
+        target: &Target,
+        input: LogicalPlan,
+        action: Action,
+        old: Vec<ColumnId>,
+    ) -> SqlResult<(LogicalPlan, Vec<ColumnId>)> {
         let table = &target.table;
         let new = self.table_columns(table, target.name());
-        let mut outputs = Vec::new();
-        if let Some(returning) = returning {
-            if !matches!(action, Action::Delete) {
-                namespace[0] = self.table_entry(table, &new, target.alias)?;
-            }
-            self.name_row_versions(table, [&old, &new], &returning.options, &mut namespace)?;
-            let level = Level::new(namespace, Clause::Returning);
-            outputs = self.within(level, |binder| binder.outputs(&returning.exprs))?.0;
-        }
         let mut columns = column_ids(&input);
         if matches!(action, Action::Insert { .. }) {
             columns.extend(&old);
         }
         columns.extend(&new);
-        let modify = Modify { table: table.clone(), action, old, new, is_counted: self.nesting == 1 };
-        Ok(Query::new(self.columns().node(Operator::Modify(modify), vec![input], columns)?, outputs))
+        let modify =
+            Modify { table: table.clone(), action, old, new: new.clone(), is_counted: self.nesting == 1 };
+        Ok((self.columns().node(Operator::Modify(modify), vec![input], columns)?, new))
+    }
+
+    /// `rows` are the old and the new.
+    pub(crate) fn returning(
+        &mut self,
+        clause: &Option<ast::ReturningClause>,
+        target: &Target,
+        rows: [&[ColumnId]; 2],
+        mut namespace: Vec<Entry>,
+    ) -> SqlResult<Vec<Output>> {
+        let Some(clause) = clause else { return Ok(Vec::new()) };
+        self.name_row_versions(&target.table, rows, &clause.options, &mut namespace)?;
+        Ok(self.within(Level::new(namespace, Clause::Returning), |binder| binder.outputs(&clause.exprs))?.0)
     }
 
     /// Lets RETURNING say `old.column` and `new.column`, unless those names are taken or the clause picks others.

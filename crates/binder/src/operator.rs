@@ -46,6 +46,8 @@ pub enum Operator {
     Window(Window),
     /// Keeps the first row for each value of the columns.
     Distinct(Vec<ColumnId>),
+    /// For MERGE: fails if two rows have the same value in these columns, unless that is NULL.
+    Unrepeated(Vec<ColumnId>),
     Sort(Vec<SortKey>),
     Limit(Limit),
     /// The only row of its input, or a row of NULL if there is none. A second row is an error.

@@ -65,7 +65,7 @@ impl Binder<'_> {
             NodeEnum::InsertStmt(insert) => self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert)),
             NodeEnum::UpdateStmt(update) => self.with(update.with_clause.as_ref(), |binder| binder.update(update)),
             NodeEnum::DeleteStmt(delete) => self.with(delete.with_clause.as_ref(), |binder| binder.delete(delete)),
-            NodeEnum::MergeStmt(_) => Err(SqlError::unsupported("MERGE")),
+            NodeEnum::MergeStmt(merge) => self.with(merge.with_clause.as_ref(), |binder| binder.merge(merge)),
             _ => Err(SqlError::unsupported("planning this kind of statement")),
         }
     }

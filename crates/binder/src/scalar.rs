@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use weft_functions::{Body, Comparison, Context, Function, Volatility};
 use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
 
-use crate::{ColumnId, Columns, array};
+use crate::{ColumnId, Columns, OrderedSet, array};
 
 /// Two scalars are equal if they compute the same thing; a mere relabelling of the type does not count.
 #[derive(Clone, Debug)]
@@ -52,6 +52,8 @@ pub enum Op {
     Element,
     /// An array, then a lower and an upper bound for each dimension.
     Slice,
+    /// A sorted array that is not empty, then for a percentile the fraction.
+    OrderedSet(OrderedSet),
     And,
     Or,
     Not,
@@ -152,7 +154,8 @@ impl Op {
             (Op::Array(ty), _) => return Some(array::build_array(*ty, args.to_vec())),
             (Op::Element, [Value::Array(items), subscripts @ ..]) => array::element(items, subscripts),
             (Op::Slice, [Value::Array(items), bounds @ ..]) => return Some(array::slice(items, bounds)),
-            (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice, _) => Value::Null,
+            (Op::OrderedSet(set), [Value::Array(sorted), rest @ ..]) => return Some(set.compute(sorted, rest.first())),
+            (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice | Op::OrderedSet(_), _) => Value::Null,
             (Op::Not, [value]) => value.as_bool().map(|truth| !truth).into(),
             (Op::IsNull, [value]) => value.is_null().into(),
             (Op::Is(truth), [value]) => (value.as_bool() == Some(*truth)).into(),

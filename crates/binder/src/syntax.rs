@@ -77,6 +77,7 @@ pub(crate) fn column_name(mut node: &ast::Node) -> &str {
             Some(NodeEnum::CoalesceExpr(_)) => (Some("coalesce"), None),
             Some(NodeEnum::AArrayExpr(_)) => (Some("array"), None),
             Some(NodeEnum::AIndirection(indirection)) => (None, indirection.arg.as_deref()),
+            Some(NodeEnum::MergeSupportFunc(_)) => (Some("merge_action"), None),
             Some(NodeEnum::GroupingFunc(_)) => (Some("grouping"), None),
             Some(NodeEnum::MinMaxExpr(call)) if call.op() == ast::MinMaxOp::IsGreatest => (Some("greatest"), None),
             Some(NodeEnum::MinMaxExpr(_)) => (Some("least"), None),

@@ -200,7 +200,8 @@ impl<'a> Compiler<'a> {
             }
             Node::Aggregate { input, groups, calls } => self.aggregate(input, groups, calls),
             Node::Window { input, window } => self.window(input, window),
-            Node::Distinct { input, keys } => self.distinct(input, keys),
+            Node::Distinct { input, keys } => self.distinct(input, keys, false),
+            Node::Unrepeated { input, keys } => self.distinct(input, keys, true),
             Node::Sort { input, keys } => self.sort(input, keys),
             Node::Limit { input, limit } => self.limit(input, limit),
             Node::SingleRow(input) => self.single_row(input),

@@ -66,7 +66,7 @@ pub(crate) enum Body {
     Program(Arc<dyn Program>),
 }
 
-/// Plans a SELECT, INSERT, UPDATE, DELETE or EXPLAIN.
+/// Plans a SELECT, INSERT, UPDATE, DELETE, MERGE or EXPLAIN.
 pub fn plan(node: &ast::Node, request: &Request) -> SqlResult<Arc<Plan>> {
     let (statement, options) = match &node.node {
         Some(NodeEnum::ExplainStmt(explain)) => {
@@ -174,7 +174,7 @@ impl Plan {
     /// Appends the arguments for a text that has the same tokens, literal kinds and pinned literals as the plan's own.
     pub fn lift(&self, literals: &[Literal], context: &Context, arguments: &mut Vec<Value>) -> SqlResult<()> {
         arguments.reserve(self.lifted.len());
-        for &Lifted { literal, is_negated, ty } in &self.lifted {
+        for &Lifted { literal, is_negated, ty, .. } in &self.lifted {
             let Literal { text, location, .. } = &literals[literal];
             let value = match (ty, text.parse::<i32>()) {
                 (Type::Int4, Ok(number)) => Ok(Value::Int4(if is_negated { -number } else { number })),

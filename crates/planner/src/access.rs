@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_binder::{ColumnId, Op, Scalar, SubqueryKind};
 use weft_catalog::{Index, Table};
 use weft_functions::Comparison;
-use weft_types::{KeyOrder, Type};
+use weft_types::{KeyOrder, Type, Value};
 
 use crate::estimate::{self, ARRAY_ELEMENTS, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
 use crate::order::{Goal, Order, OrderKey, Source};
@@ -47,6 +47,7 @@ enum Restriction {
     /// With the number of values, and the share of rows that have one of them.
     Choice(KeyChoice, f64, f64),
     Bound(Comparison, Scalar),
+    Pattern(Scalar),
 }
 
 fn mirrored(comparison: Comparison) -> Comparison {
@@ -215,7 +216,7 @@ impl Planner {
         let (mut range, mut used, mut seeks, mut share) = (KeyRange::default(), Vec::new(), 1.0, 1.0);
         let key = if index.is_unique { index.declared_key() } else { &index.key };
         for column in key {
-            let (mut choice, mut bounds) = (None::<(usize, KeyChoice, f64, f64)>, Vec::new());
+            let (mut choice, mut bounds, mut pattern) = (None::<(usize, KeyChoice, f64, f64)>, Vec::new(), None);
             for (position, term) in terms.iter().enumerate() {
                 match self.restriction(leaf, leaf.row[column.slot], term) {
                     Some(Restriction::Choice(values, count, each))
@@ -223,6 +224,7 @@ impl Planner {
                     {
                         choice = Some((position, values, count, each));
                     }
+                    Some(Restriction::Pattern(value)) => pattern = Some((position, value)),
                     Some(Restriction::Bound(comparison, value)) => bounds.push((position, (comparison, value))),
                     _ => {}
                 }
@@ -240,7 +242,9 @@ impl Planner {
                     (seeks, share) = (seeks * count, share * (count * each).min(BOUNDED));
                 }
                 None => {
-                    share *= BOUNDED.powi(bounds.len().min(2) as i32);
+                    share *= BOUNDED.powi(if pattern.is_some() { 2 } else { bounds.len().min(2) as i32 });
+                    used.extend(pattern.iter().map(|pattern| (pattern.0, false)));
+                    range.patterns.extend(pattern.map(|pattern| pattern.1));
                     used.extend(bounds.iter().map(|bound| (bound.0, true)));
                     range.bounds = bounds.into_iter().map(|bound| bound.1).collect();
                     break;
@@ -251,6 +255,16 @@ impl Planner {
         let rows =
             if range.is_points(index) { seeks.min(TABLE_ROWS * BOUNDED) } else { TABLE_ROWS * share + (1.0 - share) };
         Ranges { ranges: vec![range], used, seeks: seeks.min(rows), rows }
+    }
+
+    /// Whether this statement's pattern is known to. The plan is right for any pattern either way.
+    fn starts_with_wildcard(&self, pattern: &Scalar) -> bool {
+        let value = match pattern.op {
+            Op::Argument(position) => self.lifted.get(position).map(|lifted| &lifted.example),
+            Op::Call(function) if function.name == "||" => return self.starts_with_wildcard(&pattern.args[0]),
+            _ => pattern.as_constant(),
+        };
+        value.and_then(Value::as_str).is_some_and(|text| text.starts_with(['%', '_']))
     }
 
     /// What `term` says about `column`, if an index can make use of it.
@@ -282,6 +296,10 @@ impl Planner {
                 if is_column(operand) && items.iter().all(|item| leaf.is_known(item)) =>
             {
                 Some(Restriction::Choice(KeyChoice::Values(items.to_vec()), items.len() as f64, EQUAL))
+            }
+            (Op::Call(function), [operand, pattern]) if function.name == "~~" && function.args[0] == Type::Text => {
+                let is_useful = is_column(operand) && leaf.is_known(pattern) && !self.starts_with_wildcard(pattern);
+                is_useful.then(|| Restriction::Pattern(pattern.clone()))
             }
             (Op::InArray, [operand, array]) if is_column(operand) && leaf.is_known(array) => {
                 Some(Restriction::Choice(KeyChoice::Elements(array.clone()), ARRAY_ELEMENTS, EQUAL))

@@ -124,6 +124,7 @@ impl<'a> Writer<'a> {
             Node::Aggregate { groups, .. } => keyed("Aggregate", "Group Key", self.names(groups)),
             Node::Window { window, .. } => keyed("Window", "Partition Key", self.names(&window.partition)),
             Node::Distinct { keys, .. } => keyed("Distinct", "Key", self.names(keys)),
+            Node::Unrepeated { keys, .. } => keyed("Unrepeated", "Key", self.names(keys)),
             Node::Sort { keys, .. } => keyed("Sort", "Sort Key", keys.iter().map(|key| self.sort_key(key)).join(", ")),
             Node::Limit { .. } => plain("Limit"),
             Node::SingleRow(_) => plain("SingleRow"),
@@ -256,6 +257,7 @@ impl<'a> Writer<'a> {
                 });
                 format!("CASE {} END", { arms }.join(" "))
             }
+            Op::OrderedSet(set) => call(set.name()),
             Op::Coalesce => call("COALESCE"),
             Op::Greatest => call("GREATEST"),
             Op::Least => call("LEAST"),

@@ -48,12 +48,13 @@ impl Planner {
 
     fn link(&mut self, scalar: &mut Scalar) -> SqlResult<()> {
         match scalar.op {
-            Op::Literal { index, is_negated, .. } => {
+            Op::Literal { index, is_negated, ref mut value } => {
+                let example = std::mem::take(&mut value.0);
                 if self.literals[index] == LiteralUse::Unused {
                     self.literals[index] = LiteralUse::Lifted;
                 }
                 scalar.op = Op::Argument(self.lifted.len());
-                self.lifted.push(Lifted { literal: index, is_negated, ty: scalar.ty });
+                self.lifted.push(Lifted { literal: index, is_negated, ty: scalar.ty, example });
             }
             Op::Subquery(subquery) => self.plan_subplan(subquery.subplan, None)?,
             _ => {}

@@ -24,7 +24,7 @@ mod planner;
 mod rules;
 
 use weft_binder::{BoundStatement, ColumnId, Columns, Test};
-use weft_types::{SqlResult, Type};
+use weft_types::{SqlResult, Type, Value};
 
 pub use crate::explain::{ExplainLine, explain};
 pub use crate::physical::*;
@@ -57,11 +57,13 @@ pub struct PlannedCte {
     pub is_write: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Lifted {
     pub literal: usize,
     pub is_negated: bool,
     pub ty: Type,
+    /// Its value in the text that was planned.
+    example: Value,
 }
 
 /// `literals` is how many literal tokens the statement was bound with. The root's outputs are the statement's results.

@@ -72,6 +72,11 @@ pub enum Node {
         input: Box<Physical>,
         keys: Vec<ColumnId>,
     },
+    /// Fails if two rows have the same keys, unless those are NULL.
+    Unrepeated {
+        input: Box<Physical>,
+        keys: Vec<ColumnId>,
+    },
     Sort {
         input: Box<Physical>,
         keys: Vec<SortKey>,
@@ -98,7 +103,7 @@ pub enum Node {
         input: Box<Physical>,
         locks: Vec<RowLock>,
     },
-    /// Its outputs are drawn from the input and from the old and new rows.
+    /// Its outputs are drawn from the input and from the old and new rows. An insert's input starts with its row.
     Modify {
         input: Box<Physical>,
         modify: Box<Modify>,
@@ -148,6 +153,8 @@ pub struct KeyRange {
     pub prefix: Vec<KeyChoice>,
     /// How the next key column compares with these values.
     pub bounds: Vec<(Comparison, Scalar)>,
+    /// LIKE patterns for that column. What comes before the first wildcard bounds it too.
+    pub patterns: Vec<Scalar>,
 }
 
 #[derive(Clone)]
@@ -231,6 +238,7 @@ impl Physical {
             | Node::Aggregate { input, .. }
             | Node::Window { input, .. }
             | Node::Distinct { input, .. }
+            | Node::Unrepeated { input, .. }
             | Node::Sort { input, .. }
             | Node::Limit { input, .. }
             | Node::SingleRow(input)

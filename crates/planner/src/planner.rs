@@ -240,6 +240,10 @@ impl Planner {
                 let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal { limit: None, ..goal })?;
                 input.under(0.5, |input| Node::Distinct { input, keys: keys.clone() })
             }
+            Operator::Unrepeated(keys) => {
+                let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal::default())?;
+                input.under(1.0, |input| Node::Unrepeated { input, keys: keys.clone() })
+            }
             Operator::Sort(keys) => {
                 let needed = with_ids(needed, keys.iter().map(|key| key.column));
                 let mut input = self.input(node, &needed, Goal { order: keys, ..goal })?;
@@ -353,7 +357,8 @@ impl Planner {
                         conflict.assignments.iter_mut().map(|set| &mut set.1).chain(&mut conflict.condition),
                     )?;
                 }
-                self.plan_exactly(node.inputs[0].clone(), row)?
+                let passed = column_ids(&node.inputs[0]).into_iter().filter(|id| needed.contains(id));
+                self.plan_exactly(node.inputs[0].clone(), &row.iter().copied().chain(passed).collect::<Vec<_>>())?
             }
             action => {
                 let assignments = if let Action::Update(assignments) = action { &mut assignments[..] } else { &mut [] };

@@ -122,6 +122,7 @@ fn writing_command(plan: &Plan) -> &'static str {
         Command::Insert => "INSERT",
         Command::Update => "UPDATE",
         Command::Delete => "DELETE",
+        Command::Merge => "MERGE",
         Command::Explain => "EXPLAIN ANALYZE",
         Command::Select if plan.objects().iter().any(|(_, access)| matches!(access, Access::Write)) => {
             "SELECT FOR UPDATE"

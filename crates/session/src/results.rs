@@ -119,6 +119,7 @@ pub(crate) fn tag(plan: &Plan, rows: u64) -> Tag {
         Command::Insert => Tag::counted("INSERT 0", rows),
         Command::Update => Tag::counted("UPDATE", rows),
         Command::Delete => Tag::counted("DELETE", rows),
+        Command::Merge => Tag::counted("MERGE", rows),
         Command::Explain => Tag::new("EXPLAIN"),
     }
 }

@@ -40,7 +40,7 @@ enum Work {
 struct Insert {
     input: Arc<dyn Program>,
     writer: Writer,
-    /// The slot of each output. `None` for a column of the old row.
+    /// The position of each output in the input, which starts with the new row. `None` for a column of the old row.
     outputs: Vec<Option<usize>>,
     arbiters: Vec<Index>,
     /// For ON CONFLICT DO UPDATE.
@@ -87,7 +87,10 @@ impl Compiler<'_> {
                 Work::Insert(Insert {
                     input: self.program(input)?,
                     writer: self.writer(table, WriteKind::Insert)?,
-                    outputs: outputs.iter().map(|&id| position(&modify.new, id).ok()).collect(),
+                    outputs: outputs
+                        .iter()
+                        .map(|&id| position(&modify.new, id).or_else(|_| position(&input.outputs, id)).ok())
+                        .collect(),
                     arbiters: arbiters.filter_map(|&oid| table.index(oid)).cloned().collect(),
                     revision: update
                         .map(|update| self.revision(modify, input, &update.assignments, &update.condition, outputs))
@@ -291,8 +294,13 @@ impl ModifyProgram {
                 1 => [batch.into_values()].into(),
                 count => (0..count).map(|position| batch.take(position).collect()).collect(),
             };
+            let width = self.table.columns.len();
+            let rests: SmallVec<[Vec<Value>; 1]> = rows.iter_mut().map(|row| row.split_off(width)).collect();
             write.insert(&mut rows).await?;
-            rows.iter().try_for_each(|row| insert.note(row, written, env))?;
+            for (row, rest) in rows.iter_mut().zip(rests) {
+                row.extend(rest);
+                insert.note(row, written, env)?;
+            }
         }
         write.finish().await
     }
@@ -370,7 +378,7 @@ impl Operator for ModifyOperator {
             }
         }
         if program.is_counted {
-            env.memory.rows_affected = written.rows.len() as u64;
+            env.memory.rows_affected += written.rows.len() as u64;
         }
         Ok(Some(written.rows))
     }

@@ -35,6 +35,7 @@ enum Choice {
 struct Range {
     prefix: Vec<Choice>,
     bounds: Vec<(Comparison, Expr)>,
+    patterns: Vec<Expr>,
 }
 
 pub(super) struct ScanProgram {
@@ -80,7 +81,11 @@ impl Compiler<'_> {
         });
         let prefix = prefix.collect::<SqlResult<_>>()?;
         let bounds = range.bounds.iter().map(|(comparison, value)| Ok((*comparison, self.single_use(value, layout)?)));
-        Ok(Range { prefix, bounds: bounds.collect::<SqlResult<_>>()? })
+        Ok(Range {
+            prefix,
+            bounds: bounds.collect::<SqlResult<_>>()?,
+            patterns: self.single_use_all(&range.patterns, layout)?,
+        })
     }
 
     /// The whole plan as a read of one key, if it is no more than that.
@@ -148,6 +153,9 @@ impl ScanProgram {
             for (comparison, expr) in &range.bounds {
                 bounds.push((*comparison, expr.evaluate(input, env).await?));
             }
+            for pattern in &range.patterns {
+                bounds.extend(pattern_bounds(pattern.evaluate(input, env).await?.as_str().unwrap_or_default()));
+            }
             spans.extend(prefixes.iter().map(|prefix| self.span(prefix, &bounds)).filter(|span| !span.is_empty()));
         }
         spans.sort_unstable_by(|a, b| a.start.cmp(&b.start));
@@ -213,6 +221,16 @@ impl ScanProgram {
         }
         spans.into()
     }
+}
+
+/// Bounds on all strings that match a LIKE pattern, from what comes before its first wildcard or escape.
+fn pattern_bounds(pattern: &str) -> impl Iterator<Item = (Comparison, Value)> + use<> {
+    let prefix = pattern.split(['%', '_', '\\']).next().unwrap_or_default();
+    let above = prefix
+        .char_indices()
+        .rev()
+        .find_map(|(at, last)| Some(format!("{}{}", &prefix[..at], (last..=char::MAX).nth(1)?)));
+    [(Comparison::GtEq, prefix.into())].into_iter().chain(above.map(|above| (Comparison::Lt, above.into())))
 }
 
 fn extend_prefixes(prefixes: Vec<Vec<Value>>, values: Vec<Value>) -> Vec<Vec<Value>> {

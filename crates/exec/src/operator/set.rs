@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use weft_binder::ColumnId;
 use weft_planner::{Node, Physical};
-use weft_types::{SqlResult, Value};
+use weft_types::{SqlResult, Value, sql_error};
 
 use super::map::only_renames;
 use super::{BATCH_ROWS, Operator, Program, Stream, entry_bytes, pick};
@@ -24,17 +24,21 @@ pub(super) struct Seen {
 }
 
 impl Seen {
+    /// Tells whether the key is new.
+    fn insert(&mut self, key: &[Value], env: &Env) -> SqlResult<bool> {
+        if self.keys.contains(key) {
+            return Ok(false);
+        }
+        env.reserve(&mut self.reservation, entry_bytes(key))?;
+        Ok(self.keys.insert(key.into()))
+    }
+
     /// Keeps the rows whose values at `positions` are new.
     pub(super) fn retain_new(&mut self, rows: &mut Rows, positions: &[usize], env: &Env) -> SqlResult<()> {
         let (mut kept, mut key) = (Vec::with_capacity(rows.len()), Vec::new());
         for row in rows.iter() {
             pick(row, positions, &mut key);
-            let is_new = !self.keys.contains(&key[..]);
-            if is_new {
-                env.reserve(&mut self.reservation, entry_bytes(&key))?;
-                self.keys.insert(key[..].into());
-            }
-            kept.push(is_new);
+            kept.push(self.insert(&key, env)?);
         }
         rows.retain(&kept);
         Ok(())
@@ -44,6 +48,8 @@ impl Seen {
 struct Distinct {
     input: Arc<dyn Program>,
     keys: Vec<usize>,
+    /// Whether a repeated key is an error, as it is for the target rows of a MERGE.
+    refuses_repeats: bool,
 }
 
 struct Union(Vec<Arc<dyn Program>>);
@@ -55,8 +61,13 @@ struct SetOperation {
 }
 
 impl Compiler<'_> {
-    pub(crate) fn distinct(&mut self, input: &Physical, keys: &[ColumnId]) -> SqlResult<Arc<dyn Program>> {
-        Ok(Arc::new(Distinct { keys: positions(&input.outputs, keys)?, input: self.program(input)? }))
+    pub(crate) fn distinct(
+        &mut self,
+        input: &Physical,
+        keys: &[ColumnId],
+        refuses_repeats: bool,
+    ) -> SqlResult<Arc<dyn Program>> {
+        Ok(Arc::new(Distinct { keys: positions(&input.outputs, keys)?, input: self.program(input)?, refuses_repeats }))
     }
 
     pub(crate) fn union(&mut self, inputs: &[Physical]) -> SqlResult<Arc<dyn Program>> {
@@ -102,7 +113,18 @@ struct DistinctOperator {
 impl Operator for DistinctOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
         let Some(mut rows) = self.input.next(env, want).await? else { return Ok(None) };
-        self.seen.retain_new(&mut rows, &self.program.keys, env)?;
+        let Distinct { keys, refuses_repeats, .. } = &*self.program;
+        if !refuses_repeats {
+            return self.seen.retain_new(&mut rows, keys, env).map(|()| Some(rows));
+        }
+        let mut key = Vec::new();
+        for row in rows.iter() {
+            pick(row, keys, &mut key);
+            if !self.seen.insert(&key, env)? && !key.iter().any(Value::is_null) {
+                return Err(sql_error!(CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time")
+                    .hint("Ensure that not more than one source row matches any one target row."));
+            }
+        }
         Ok(Some(rows))
     }
 }
