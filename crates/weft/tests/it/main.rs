@@ -5,6 +5,7 @@ mod cluster;
 mod conformance;
 mod interleaving;
 mod layering;
+mod protocol;
 mod start;
 
 use std::path::{Path, PathBuf};
