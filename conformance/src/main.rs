@@ -38,7 +38,7 @@ struct Arguments {
 
 fn print_rate(passed: usize, total: usize, since: Instant, name: &str) {
     // Rounded down, so that 100% means all.
-    let percent = (passed * 10_000).checked_div(total).map_or(100.0, |hundredths| hundredths as f64 / 100.0);
+    let percent = (passed * 10_000).checked_div(total).map_or(0.0, |hundredths| hundredths as f64 / 100.0);
     println!("{passed:>6} / {total:<6} {percent:>6.2}% {:>7.1}s  {name}", since.elapsed().as_secs_f64());
 }
 

@@ -9,12 +9,12 @@ use weft_types::SqlResult;
 use crate::error::is_transient;
 use crate::{rows, txn_error};
 
-/// Replaces the counter in `storage` by the first of what `change` gives, and returns the second. `change` may run
-/// more than once, and an earlier run may have taken effect.
+/// Replaces the counter in `storage` if `change` gives a new one, and returns what else it gives. `change` may run more
+/// than once, and an earlier run may have taken effect.
 pub(crate) async fn update<C: Serialize + DeserializeOwned, T>(
     gateway: &Gateway,
     storage: StorageId,
-    change: impl Fn(Option<C>) -> SqlResult<(C, T)>,
+    change: impl Fn(Option<C>) -> SqlResult<(Option<C>, T)>,
 ) -> SqlResult<T> {
     loop {
         let attempt = async {
@@ -23,7 +23,9 @@ pub(crate) async fn update<C: Serialize + DeserializeOwned, T>(
             let keys = [rows::counter_key(storage)];
             let found = statement.lock(storage, &keys, LockMode::Update, LockWait::Block).await.map_err(txn_error)?;
             let (counter, result) = change(found[0].as_ref().map(rows::decode).transpose()?)?;
-            statement.put(storage, rows::counter_key(storage), rows::encode(&counter)).map_err(txn_error)?;
+            if let Some(counter) = counter {
+                statement.put(storage, rows::counter_key(storage), rows::encode(&counter)).map_err(txn_error)?;
+            }
             transaction.commit().await.map_err(txn_error)?;
             Ok(result)
         };

@@ -1,8 +1,8 @@
 //! Hands out the values of sequences.
 //!
 //! A node that is asked rarely reserves one value at a time. Under a burst it reserves blocks that grow with the
-//! burst, and serves each only for [`BLOCK_LIFE`]. If nobody has touched the counter by its next reservation, it
-//! takes back what it left unused, so one client sees 1, 2, 3 however it pauses.
+//! burst, and serves each only for [`BLOCK_LIFE`]. If nobody else has touched the counter by then, it takes back what
+//! it left unused, so one client sees 1, 2, 3 however it pauses.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,6 +63,10 @@ impl Reservations {
             all.entry(storage).or_default().turn.clone()
         };
         turn.lock_owned().await
+    }
+
+    fn block(&self, storage: StorageId) -> Option<Block> {
+        self.0.lock().get(&storage)?.block
     }
 
     /// Stops the block from serving, and gives it.
@@ -137,11 +141,34 @@ impl CatalogStore {
             let last_value = next.wrapping_add(sequence.increment.wrapping_mul(remaining as i64));
             let holder = (remaining > 0).then(|| gateway.node_id());
             let block = Block { last_value: next, remaining, write_id, expires: now + BLOCK_LIFE, burst_values };
-            Ok((Counter { last_value, is_called: true, write_id, holder }, block))
+            Ok((Some(Counter { last_value, is_called: true, write_id, holder }), block))
         };
         let block = counter::update(gateway, sequence.storage, reserve).await?;
         reservations.0.lock().entry(sequence.storage).or_default().block = Some(block);
+        if block.remaining > 0 {
+            tokio::spawn(self.clone().give_back(sequence.storage, block));
+        }
         Ok(block.last_value)
+    }
+
+    /// Once a burst is over, returns the rest of its last block, so that another node or a restart leaves no gap.
+    async fn give_back(self, storage: StorageId, reserved: Block) {
+        tokio::time::sleep_until(reserved.expires).await;
+        let reservations = &self.0.reservations;
+        let _turn = reservations.turn(storage).await;
+        let Some(block) =
+            reservations.block(storage).filter(|block| block.write_id == reserved.write_id && block.remaining > 0)
+        else {
+            return;
+        };
+        let shorten = |counter: Option<Counter>| {
+            let ours = counter.filter(|counter| counter.write_id == block.write_id);
+            Ok((ours.map(|ours| Counter { last_value: block.last_value, holder: None, ..ours }), ()))
+        };
+        // A failure only leaves the gap.
+        if counter::update(&self.0.gateway, storage, shorten).await.is_ok() {
+            reservations.0.lock().entry(storage).or_default().block = Some(Block { remaining: 0, ..block });
+        }
     }
 
     pub async fn set_value(&self, sequence: &Sequence, value: i64, is_called: bool) -> SqlResult<()> {
@@ -157,7 +184,7 @@ impl CatalogStore {
         reservations.close(*storage);
         let set = |old: Option<Counter>| {
             let counter = Counter { last_value: value, is_called, write_id: gateway.row_ids(1), holder: None };
-            Ok((counter, old.and_then(|old| old.holder)))
+            Ok((Some(counter), old.and_then(|old| old.holder)))
         };
         let holder = counter::update(gateway, *storage, set).await?;
         drop(turn);
@@ -170,7 +197,6 @@ impl CatalogStore {
     /// `last_value` and `is_called`.
     pub async fn sequence_state(&self, sequence: &Sequence) -> SqlResult<(i64, bool)> {
         let counter = counter::read(&self.0.gateway, sequence.storage).await?;
-        let block = self.0.reservations.0.lock().get(&sequence.storage).and_then(|reservation| reservation.block);
-        Ok(sequence.position(counter, block))
+        Ok(sequence.position(counter, self.0.reservations.block(sequence.storage)))
     }
 }

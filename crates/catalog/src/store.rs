@@ -114,7 +114,9 @@ impl CatalogStore {
         let mut free = self.0.free_ids.lock().await;
         if free.is_empty() {
             let reserve = |next: Option<Oid>| match next.unwrap_or(IDS.start) {
-                start if start + IDS_PER_BLOCK <= IDS.end => Ok((start + IDS_PER_BLOCK, start..start + IDS_PER_BLOCK)),
+                start if start + IDS_PER_BLOCK <= IDS.end => {
+                    Ok((Some(start + IDS_PER_BLOCK), start..start + IDS_PER_BLOCK))
+                }
                 _ => Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "the cluster has run out of object identifiers")),
             };
             *free = counter::update(&self.0.gateway, rows::IDS, reserve).await?;

@@ -1,6 +1,6 @@
 //! `CREATE TABLE`, from a list of columns or from a query.
 
-use weft_catalog::{Column, Table, txn_error};
+use weft_catalog::{Table, txn_error};
 use weft_parser::ast::{self, ConstrType, OnCommitAction};
 use weft_parser::{Clause, NodeEnum, name_parts};
 use weft_table::{WriteKind, Writer};
@@ -10,15 +10,10 @@ use crate::column::{plain_column, push_column};
 use crate::constraint::multiple_primary_keys;
 use crate::ddl::{Ddl, refuse, required};
 use crate::index::check_tablespace;
+use crate::like::Additions;
 use crate::options::Parameters;
 
 const BATCH_ROWS: usize = 1024;
-
-/// The bits of `LIKE`'s options.
-const LIKE_CONSTRAINTS: u32 = 1 << 2;
-const LIKE_DEFAULTS: u32 = 1 << 3;
-const LIKE_IDENTITY: u32 = 1 << 5;
-const LIKE_INDEXES: u32 = 1 << 6;
 
 fn check_storage_clauses(on_commit: OnCommitAction, tablespace: &str, method: &str) -> SqlResult<()> {
     if on_commit != OnCommitAction::OncommitNoop {
@@ -82,17 +77,18 @@ impl Ddl<'_> {
         check_storage_clauses(create.oncommit(), &create.tablespacename, &create.access_method)?;
         let parameters = Parameters::new(&create.options, true)?;
         let mut table = self.new_table(schema, &name.relname, &parameters).await?;
-        let (oid, mut constraints) = (table.oid, Vec::new());
+        let (oid, mut additions) = (table.oid, Additions::default());
         for element in &create.table_elts {
             match &element.node {
                 Some(NodeEnum::ColumnDef(column)) => {
-                    constraints.extend(self.define_column(&mut table, column).await?.1)
+                    additions.constraints.extend(self.define_column(&mut table, column).await?.1)
                 }
-                Some(NodeEnum::Constraint(constraint)) => constraints.push((**constraint).clone()),
-                Some(NodeEnum::TableLikeClause(like)) => self.copy_columns(&mut table, like)?,
+                Some(NodeEnum::Constraint(constraint)) => additions.constraints.push((**constraint).clone()),
+                Some(NodeEnum::TableLikeClause(like)) => self.copy_like(&mut table, like, &mut additions).await?,
                 _ => return Err(SqlError::unsupported("this element of a table")),
             }
         }
+        let Additions { mut constraints, indexes } = additions;
         // Foreign keys come last, since they may refer to the table's own keys.
         constraints.sort_by_key(|constraint| match constraint.contype() {
             ConstrType::ConstrPrimary => 0,
@@ -113,23 +109,8 @@ impl Ddl<'_> {
                 self.add_constraint(oid, constraint).await?;
             }
         }
-        Ok(())
-    }
-
-    fn copy_columns(&self, table: &mut Table, like: &ast::TableLikeClause) -> SqlResult<()> {
-        let source = self.resolve_table(required(&like.relation)?)?;
-        let includes = |option| like.options & option != 0;
-        refuse([
-            (includes(LIKE_CONSTRAINTS) && !source.checks.is_empty(), "LIKE ... INCLUDING CONSTRAINTS"),
-            (includes(LIKE_INDEXES) && source.named_indexes().next().is_some(), "LIKE ... INCLUDING INDEXES"),
-            (
-                includes(LIKE_IDENTITY) && source.columns.iter().any(|c| c.identity.is_some()),
-                "LIKE ... INCLUDING IDENTITY",
-            ),
-        ])?;
-        for (_, column) in source.visible_columns() {
-            let default = column.default.clone().filter(|_| includes(LIKE_DEFAULTS) && column.identity.is_none());
-            push_column(table, Column { default, identity: None, missing: None, ..column.clone() })?;
+        for index in &indexes {
+            self.add_index(oid, index, None).await?;
         }
         Ok(())
     }

@@ -107,6 +107,10 @@ impl Ddl<'_> {
             other => return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{}\"", other.name())),
         };
         self.lock(oid, Recall::Writers).await?;
+        self.add_index(oid, create, clause).await
+    }
+
+    pub async fn add_index(&mut self, oid: Oid, create: &ast::IndexStmt, clause: Option<&Clause>) -> SqlResult<()> {
         let (unchanged, mut table) = (self.table(oid)?, self.table_copy(oid)?);
         check_method(create)?;
         check_tablespace(&create.table_space)?;

@@ -19,6 +19,7 @@ mod drop;
 mod foreign_key;
 mod index;
 mod interleave;
+mod like;
 mod maintenance;
 mod names;
 mod namespace;

@@ -148,6 +148,15 @@ impl Ddl<'_> {
         Ok(())
     }
 
+    /// Gives an identity column a sequence of its own that counts as `model` does.
+    pub async fn copy_column_sequence(&mut self, table: &mut Table, slot: usize, model: Oid) -> SqlResult<()> {
+        let (oid, name) = (self.store.new_id().await?, self.choose_name(table, &[slot], "seq"));
+        let (schema, storage, owner) = (table.schema, StorageId(oid.into()), Some((table.oid, slot)));
+        self.editor.put(Sequence { oid, schema, name, storage, owner, ..self.sequence_copy(model)? });
+        table.columns[slot].default = Some(ColumnDefault::Sequence(oid));
+        Ok(())
+    }
+
     async fn set_owner(&self, sequence: &mut Sequence, options: &[&ast::DefElem]) -> SqlResult<()> {
         if options.iter().any(|option| option.defname == "sequence_name") {
             return Err(sql_error!(SYNTAX_ERROR, "invalid sequence option SEQUENCE NAME"));
@@ -192,6 +201,10 @@ impl Ddl<'_> {
 
     async fn locked_sequence(&self, oid: Oid) -> SqlResult<Sequence> {
         self.lock(oid, Recall::Everyone).await?;
+        self.sequence_copy(oid)
+    }
+
+    fn sequence_copy(&self, oid: Oid) -> SqlResult<Sequence> {
         let sequence = self.catalog().sequence(oid).map(|sequence| Sequence::clone(sequence));
         sequence.ok_or_else(|| SqlError::internal(format!("sequence {oid} is not in the catalog")))
     }

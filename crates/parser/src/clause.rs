@@ -74,6 +74,8 @@ pub(crate) fn cut_clauses(sql: &str) -> SqlResult<Option<(String, Vec<Cut>)>> {
             let is_table = cursor.eat(&["table"]);
             if is_table || cursor.eat(&["index"]) {
                 cutter.create(cursor, is_table, &mut cut)?;
+            } else if cursor.eat(&["sequence"]) {
+                refuse_bit_reversal(cursor)?;
             }
         } else if cursor.eat(&["alter", "table"]) || cursor.eat(&["alter", "index"]) {
             cut.clause = cutter.alter(cursor)?;
@@ -170,6 +172,17 @@ impl Cutter<'_> {
         });
         Ok(rows.collect())
     }
+}
+
+fn refuse_bit_reversal(mut cursor: Cursor) -> SqlResult<()> {
+    // The first word is the sequence's name.
+    while !cursor.is_at_end() {
+        cursor.skip();
+        if cursor.is_at(&["bit_reversed_positive"]) {
+            return Err(SqlError::unsupported("BIT_REVERSED_POSITIVE").at(cursor.offset() as i32));
+        }
+    }
+    Ok(())
 }
 
 /// What follows the word `INTERLEAVE`.
