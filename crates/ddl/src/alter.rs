@@ -10,6 +10,17 @@ use crate::constraint::{drop_not_null, find_constraint};
 use crate::ddl::{Ddl, column_slot, kind_name, nodes, required, wrong_kind};
 use crate::options::{self, Parameters};
 
+/// The commands that mean nothing for a view, an index or a sequence.
+const TABLE_COMMANDS: [AlterTableType; 7] = [
+    AlterTableType::AtAddColumn,
+    AlterTableType::AtDropColumn,
+    AlterTableType::AtAlterColumnType,
+    AlterTableType::AtSetNotNull,
+    AlterTableType::AtDropNotNull,
+    AlterTableType::AtAddConstraint,
+    AlterTableType::AtDropConstraint,
+];
+
 impl Ddl<'_> {
     /// The relation that an `ALTER` names, or `None` if it is missing and may be. `ALTER TABLE` takes any kind.
     pub fn altered_relation(
@@ -53,18 +64,20 @@ impl Ddl<'_> {
             AlterTableType::AtAddColumn => 2,
             _ => 3,
         });
-        for command in commands {
-            match (&relation, command.subtype()) {
-                (_, AlterTableType::AtChangeOwner) => self.check_role(required(&command.newowner)?)?,
-                (Relation::Table(table), _) => self.alter_table(table.oid, command).await?,
-                (Relation::View(_), AlterTableType::AtColumnDefault) | (_, AlterTableType::AtSetRelOptions) => {
-                    return Err(SqlError::unsupported(format_args!(
-                        "this change to {} \"{}\"",
-                        relation.kind(),
-                        relation.name()
-                    )));
+        let retypes = |command: &ast::AlterTableCmd| command.subtype() == AlterTableType::AtAlterColumnType;
+        for run in commands.chunk_by(|a, b| retypes(a) && retypes(b)) {
+            match (&relation, run[0].subtype()) {
+                (_, AlterTableType::AtChangeOwner) => self.check_role(required(&run[0].newowner)?)?,
+                (Relation::Table(table), AlterTableType::AtAlterColumnType) => {
+                    let changes = run.iter().filter_map(|command| match &command.def.as_ref()?.node {
+                        Some(NodeEnum::ColumnDef(column)) => Some((command.name.as_str(), &**column)),
+                        _ => None,
+                    });
+                    self.change_types(table.oid, &Vec::from_iter(changes)).await?;
                 }
-                _ => return Err(wrong_kind(&relation, "table")),
+                (Relation::Table(table), _) => self.alter_table(table.oid, run[0]).await?,
+                (_, kind) if TABLE_COMMANDS.contains(&kind) => return Err(wrong_kind(&relation, "table")),
+                _ => return Err(SqlError::unsupported(format_args!("this change to {}", self.describe(&relation)))),
             }
         }
         Ok(())
@@ -80,9 +93,6 @@ impl Ddl<'_> {
                 Ok(slot) => self.drop_column(oid, slot, cascades).await,
                 Err(error) => self.skip_or_fail(command.missing_ok, error),
             },
-            (AlterTableType::AtAlterColumnType, Some(NodeEnum::ColumnDef(column))) => {
-                self.change_type(oid, column_slot(&table, &command.name)?, column).await
-            }
             (AlterTableType::AtAddConstraint, Some(NodeEnum::Constraint(constraint))) => {
                 self.add_constraint(oid, constraint).await
             }
@@ -126,7 +136,7 @@ impl Ddl<'_> {
             (_, Some(default)) => column.default = Some(self.bind_default(column, default).await?),
             (_, None) => column.default = None,
         }
-        self.redefine(table, None).await
+        self.redefine(table, Vec::new()).await
     }
 
     /// Adds an identity given its constraint, changes one given options, or else drops one.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use weft_catalog::{Column, ColumnDefault, ColumnState, Identity, Object, Table};
 use weft_exec::ExpressionKind;
 use weft_functions::Volatility;
@@ -9,7 +10,7 @@ use weft_parser::ast::{self, ConstrType};
 use weft_parser::{NodeEnum, name_parts, string_node};
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, Typmod, sql_error};
 
-use crate::ddl::{Ddl, nodes, refuse, required};
+use crate::ddl::{Ddl, column_slot, nodes, refuse, required};
 use crate::drop::Part;
 use crate::storage::Fill;
 
@@ -193,15 +194,16 @@ impl Ddl<'_> {
             return self.skip_or_fail(may_exist, column_exists(&table, &definition.colname));
         }
         let (slot, constraints) = self.define_column(&mut table, definition).await?;
-        let (value, mut fill) = (weft_exec::column_default(&Arc::new(table.clone()), slot, &self.request())?, None);
+        let value = weft_exec::column_default(&Arc::new(table.clone()), slot, &self.request())?;
+        let mut fills = Vec::new();
         if value.volatility() == Volatility::Volatile {
-            fill = Some(Fill { slot, value });
+            fills.push(Fill { slot, value });
         } else {
             // The rows stay as they are, and read as if they had the value.
             let value = value.evaluate(&[], self.statement, self.functions).await?;
             table.columns[slot].missing = value.with_cell(|cell| cell.map(Vec::from));
         }
-        self.redefine(table, fill).await?;
+        self.redefine(table, fills).await?;
         self.keep_view_columns(&before, oid).await?;
         for constraint in &constraints {
             self.add_constraint(oid, constraint).await?;
@@ -221,18 +223,43 @@ impl Ddl<'_> {
         table.columns[slot] = Column { number, state: ColumnState::Dropped, ..plain_column("", ty, NO_TYPMOD) };
         let keys: Vec<_> =
             table.foreign_keys.iter().filter(|key| key.slots.contains(&slot)).map(|key| key.oid).collect();
-        self.redefine(table, None).await?;
+        self.redefine(table, Vec::new()).await?;
         for key in keys {
             self.drop_foreign_key(oid, key).await?;
         }
         Ok(())
     }
 
-    pub async fn change_type(&mut self, oid: Oid, slot: usize, definition: &ast::ColumnDef) -> SqlResult<()> {
-        let (old, mut table) = (self.table(oid)?, self.table_copy(oid)?);
+    /// Changes all the types at once, so that every `USING` sees the row as it was and the table is rewritten once.
+    pub async fn change_types(&mut self, oid: Oid, changes: &[(&str, &ast::ColumnDef)]) -> SqlResult<()> {
+        if let Some(name) = changes.iter().map(|(name, _)| name).duplicates().next() {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice"));
+        }
+        let (old, mut table, mut fills) = (self.table(oid)?, self.table_copy(oid)?, Vec::new());
+        for (name, definition) in changes {
+            fills.extend(self.change_type(&old, &mut table, column_slot(&old, name)?, definition).await?);
+        }
+        self.redefine(table, fills).await?;
+        for (name, definition) in changes {
+            for constraint in Vec::from_iter(nodes!(definition.constraints, Constraint)) {
+                self.add_constraint(oid, constraint).await?;
+            }
+            self.revalidate_foreign_keys(oid, column_slot(&old, name)?).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the conversion of the values, unless their cells stay as they are.
+    async fn change_type(
+        &mut self,
+        old: &Arc<Table>,
+        table: &mut Table,
+        slot: usize,
+        definition: &ast::ColumnDef,
+    ) -> SqlResult<Option<Fill>> {
         let (ty, typmod) = weft_exec::resolve_type(required(&definition.type_name)?)?;
         check_collation(definition.coll_clause.as_ref().map_or(&[], |clause| &clause.collname), ty)?;
-        self.check_type_can_change(&old, slot, ty)?;
+        self.check_type_can_change(old, slot, ty)?;
         let (before, column) = (&old.columns[slot], &mut table.columns[slot]);
         (column.ty, column.typmod) = (ty, typmod);
         let (name, target) = (&before.name, ty.format(typmod));
@@ -248,7 +275,7 @@ impl Ddl<'_> {
         let own = ast::Node { node: Some(NodeEnum::ColumnRef(own)) };
         let using = definition.raw_default.as_deref();
         let value =
-            self.bind(using.unwrap_or(&own), ExpressionKind::Using, Some(&old), (ty, typmod)).map_err(|error| {
+            self.bind(using.unwrap_or(&own), ExpressionKind::Using, Some(old), (ty, typmod)).map_err(|error| {
                 if using.is_some() || error.state != weft_types::SqlState::DATATYPE_MISMATCH {
                     return error;
                 }
@@ -265,15 +292,10 @@ impl Ddl<'_> {
             !keeps_cells && old.columns.iter().any(is_derived_from),
             "changing the type of a column in an index's expression",
         )])?;
-        let constraints = nodes!(definition.constraints, Constraint);
-        self.redefine(table, (!keeps_cells).then_some(Fill { slot, value })).await?;
-        for constraint in Vec::from_iter(constraints) {
-            self.add_constraint(oid, constraint).await?;
-        }
         if let (Some(_), Some(ColumnDefault::Sequence(sequence))) = (before.identity, &before.default) {
             self.change_sequence_type(*sequence, ty).await?;
         }
-        self.revalidate_foreign_keys(oid, slot).await
+        Ok((!keeps_cells).then_some(Fill { slot, value }))
     }
 
     fn check_type_can_change(&self, table: &Table, slot: usize, ty: Type) -> SqlResult<()> {

@@ -78,7 +78,7 @@ impl Ddl<'_> {
             }
             _ => return Err(SqlError::unsupported("an exclusion constraint").at(constraint.location)),
         }
-        self.redefine(table, None).await
+        self.redefine(table, Vec::new()).await
     }
 
     /// The index of a `PRIMARY KEY` or `UNIQUE` constraint.
@@ -168,7 +168,7 @@ impl Ddl<'_> {
             self.editor.put(table);
             return Ok(());
         }
-        self.redefine(table, None).await
+        self.redefine(table, Vec::new()).await
     }
 
     pub async fn drop_constraint(&mut self, oid: Oid, constraint: Constraint, cascades: bool) -> SqlResult<()> {

@@ -133,8 +133,9 @@ impl Ddl<'_> {
         may_exist: bool,
     ) -> SqlResult<Option<u64>> {
         refuse([(!matches!(query.node, Some(NodeEnum::SelectStmt(_))), "CREATE TABLE AS EXECUTE")])?;
-        let (name, plan) = (required(&into.rel)?, weft_exec::plan(query, &self.request())?);
+        let name = required(&into.rel)?;
         let Some(schema) = self.claim_name(name, may_exist).await? else { return Ok(None) };
+        let plan = weft_exec::plan(query, &self.request())?;
         check_storage_clauses(into.on_commit(), &into.table_space_name, &into.access_method)?;
         let parameters = Parameters::new(&into.options, true)?;
         refuse([(

@@ -50,7 +50,7 @@ pub(crate) fn elements(list: &[ast::Node]) -> Vec<ast::IndexElem> {
 pub(crate) fn key_column(table: &Table, slot: usize, element: &ast::IndexElem) -> SqlResult<KeyColumn> {
     let column = &table.columns[slot];
     check_collation(&element.collation, column.ty)?;
-    check_operator_class(&element, column.ty)?;
+    check_operator_class(element, column.ty)?;
     let descending = element.ordering() == SortByDir::SortbyDesc;
     let nulls_first = match element.nulls_ordering() {
         SortByNulls::SortbyNullsFirst => true,
@@ -148,7 +148,7 @@ impl Ddl<'_> {
         }
         index.options = parameters.tuning;
         table.indexes.push(index);
-        self.redefine(table, None).await
+        self.redefine(table, Vec::new()).await
     }
 
     /// Gives the slot of a hidden column with the expression's value, which is added unless the table has one.
@@ -181,7 +181,7 @@ impl Ddl<'_> {
             self.remove_primary_key(&mut table).await?;
         }
         table.indexes.retain(|kept| kept.oid != index);
-        self.redefine(table, None).await
+        self.redefine(table, Vec::new()).await
     }
 }
 

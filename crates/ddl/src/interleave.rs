@@ -159,7 +159,7 @@ impl Ddl<'_> {
                     index.placement = Placement::under(&self.table(host)?.primary, index.oid);
                 }
             }
-            self.redefine(table, None).await?;
+            self.redefine(table, Vec::new()).await?;
         }
         Ok(())
     }

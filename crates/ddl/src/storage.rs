@@ -34,7 +34,7 @@ impl Ddl<'_> {
 
     /// Makes `new` the definition of its table, which is locked. Builds the indexes that are new or laid out anew,
     /// retires those that are gone, and checks the rows against new NOT NULL and check constraints.
-    pub async fn redefine(&mut self, mut new: Table, fill: Option<Fill>) -> SqlResult<()> {
+    pub async fn redefine(&mut self, mut new: Table, fills: Vec<Fill>) -> SqlResult<()> {
         let (oid, old) = (new.oid, self.table(new.oid)?);
         let Table { primary, indexes, columns, .. } = &mut new;
         for (slot, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.derivation.is_some()) {
@@ -52,7 +52,7 @@ impl Ddl<'_> {
         for index in std::iter::once(primary).chain(indexes) {
             index.key.iter_mut().for_each(|column| column.ty = columns[column.slot].ty);
             let kept = old.index(index.oid).filter(|old| has_same_rows(old, index) || self.empty_table == Some(oid));
-            if kept.is_none() || fill.as_ref().is_some_and(|fill| index.covers(fill.slot)) {
+            if kept.is_none() || fills.iter().any(|fill| index.covers(fill.slot)) {
                 index.storage = self.new_storage().await?;
                 rebuilt.push(index.oid);
             }
@@ -65,7 +65,7 @@ impl Ddl<'_> {
         self.editor.put(new);
 
         let new = self.table(oid)?;
-        let is_filled = |slot: usize| fill.as_ref().is_some_and(|fill| fill.slot == slot);
+        let is_filled = |slot: usize| fills.iter().any(|fill| fill.slot == slot);
         let is_known_not_null = |slot: usize| match old.columns.get(slot) {
             Some(column) => column.not_null && !is_filled(slot),
             None => new.columns[slot].missing.is_some(),
@@ -79,7 +79,7 @@ impl Ddl<'_> {
                 .collect(),
             checks: new.checks.iter().filter(|check| !is_known_to_hold(check)).collect(),
             indexes: rebuilt.iter().filter_map(|&oid| new.index(oid)).collect(),
-            fill,
+            fills,
         };
         self.scan(&old, &new, work).await
     }
@@ -103,7 +103,7 @@ impl Ddl<'_> {
         let derivations = Derivations::new(new, &self.request())?;
         let mut scan = TableScan::whole(&statement, old);
         while let Some(mut rows) = scan.next().await? {
-            self.reshape(old, new, work.fill.as_ref(), &mut rows).await?;
+            self.reshape(old, new, &work.fills, &mut rows).await?;
             for row in &mut rows {
                 derivations.fill(row, self.functions)?;
                 if let Some(&slot) = work.not_null.iter().find(|&&slot| row[slot].is_null()) {
@@ -131,16 +131,18 @@ impl Ddl<'_> {
     }
 
     /// Turns rows of `old` into rows of `new`.
-    async fn reshape(&self, old: &Table, new: &Table, fill: Option<&Fill>, rows: &mut [Vec<Value>]) -> SqlResult<()> {
+    async fn reshape(&self, old: &Table, new: &Table, fills: &[Fill], rows: &mut [Vec<Value>]) -> SqlResult<()> {
         let dropped: Vec<_> =
             (0..old.columns.len()).filter(|&slot| new.columns[slot].state == ColumnState::Dropped).collect();
         let row_id = new.row_id_slot().filter(|&slot| slot >= old.columns.len());
         let first_id = row_id.map_or(0, |_| self.statement.gateway().row_ids(rows.len() as u64));
         for (row, id) in rows.iter_mut().zip(first_id..) {
             row.resize(new.columns.len(), Value::Null);
-            if let Some(Fill { slot, value }) = fill {
-                row[*slot] = value.evaluate(row, self.statement, self.functions).await?;
+            let mut values = Vec::new();
+            for fill in fills {
+                values.push(fill.value.evaluate(row, self.statement, self.functions).await?);
             }
+            fills.iter().zip(values).for_each(|(fill, value)| row[fill.slot] = value);
             dropped.iter().for_each(|&slot| row[slot] = Value::Null);
             row_id.into_iter().for_each(|slot| row[slot] = Value::Uuid(id.to_be_bytes()));
         }
@@ -151,7 +153,7 @@ impl Ddl<'_> {
 /// What each existing row needs.
 #[derive(Default)]
 struct RowWork<'a> {
-    fill: Option<Fill>,
+    fills: Vec<Fill>,
     not_null: Vec<usize>,
     checks: Vec<&'a Check>,
     indexes: Vec<&'a Index>,
