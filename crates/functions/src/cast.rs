@@ -120,7 +120,7 @@ fn text_cast_context(from: Type, to: Type) -> Option<CastContext> {
 
 pub(crate) fn declare(all: &mut Declarations) {
     declare_identifiers(all);
-    let scalars = per_type!(to_scalar).filter(|(ty, _)| ty.is_ordered() || *ty == Type::Void);
+    let scalars = per_type!(to_scalar).filter(|(ty, _)| ty.array().is_some() || *ty == Type::Void);
     let arrays = || per_type!(to_array).filter_map(|(ty, convert)| Some((ty.array()?, convert)));
     let targets: Vec<(Type, RowFn)> = scalars.map(|(ty, convert)| (ty, convert as RowFn)).chain(arrays()).collect();
     let declared: HashSet<_> = all.casts().map(|(_, cast)| (cast.args[0], cast.returns)).collect();

@@ -72,8 +72,9 @@ fn kernel<const COMPARISON: usize>(ty: Type) -> Option<Kernel> {
 
 fn declare_comparison<const COMPARISON: usize>(all: &mut Declarations) {
     // A varchar is compared as text and a regclass as an OID, through their implicit casts.
-    let has_own = |ty: &&Type| ty.is_ordered() && !matches!(ty, Type::Varchar | Type::RegClass);
-    let same = Type::SCALARS.iter().filter(has_own).chain(&[Type::AnyArray]).map(|&ty| [ty, ty]);
+    let has_own = |ty: &Type| ty.is_ordered() && !matches!(ty, Type::Varchar | Type::RegClass);
+    let types = Type::SCALARS.iter().copied().chain(Type::SCALARS.iter().filter_map(|ty| ty.array()));
+    let same = types.filter(has_own).map(|ty| [ty, ty]);
     let mixed = [
         [Type::Int2, Type::Int4],
         [Type::Int2, Type::Int8],

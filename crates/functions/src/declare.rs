@@ -77,7 +77,7 @@ macro_rules! function {
 /// Lists a generic function's instances for each index into [`Type::SCALARS`].
 macro_rules! per_type {
     ($function:ident) => {
-        per_type!($function; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26)
+        per_type!($function; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28)
     };
     ($function:ident; $($index:literal)*) => {{
         let instances: [_; weft_types::Type::SCALARS.len()] = [$($function::<$index>),*];

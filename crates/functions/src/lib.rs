@@ -22,9 +22,11 @@ mod compare;
 mod context;
 mod datetime;
 mod function;
+mod json;
 mod math;
 mod registry;
 mod system;
+mod template;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -70,8 +70,10 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::array::declare(&mut all);
     crate::compare::declare(&mut all);
     crate::datetime::declare(&mut all);
+    crate::json::declare(&mut all);
     crate::math::declare(&mut all);
     crate::system::declare(&mut all);
+    crate::template::declare(&mut all);
     crate::text::declare(&mut all);
     // Last, because it derives the casts of arrays from all the others.
     crate::cast::declare(&mut all);

@@ -25,8 +25,11 @@ fn samples(ty: Type) -> Vec<Value> {
             "2024-02-29 12:34:56.789+05|4714-11-24 00:00+00 BC|294276-12-31 23:59:59+00|5874897-12-31|24:00|infinity|\
              -infinity|0|1 mon -3 days 04:05|-178956970 years -2147483648 days|2562047788:00"
         }
+        _ if matches!(ty, Type::Json | Type::Jsonb) => {
+            r#"null|1.5|"a"|[]|{}|[1, [null], "a"]|{"a": {"a": 1}, "t": [true]}"#
+        }
         _ => {
-            "|a|é b |%a_\\|(a)*|[|%2$5s|t|f|year|hour|week|epoch|UTC|Europe/Paris|hex|base64|g|00000000000070008000000000000000"
+            "2024-13-01 9|YYYY-MM-DD HH|FMMonth IWth RM TZ|S9,990.99PR|FM099.9MI||a|é b |%a_\\|(a)*|[|%2$5s|t|f|year|hour|week|epoch|UTC|Europe/Paris|hex|base64|g|00000000000070008000000000000000"
         }
     };
     let ty = if ty == Type::Any { Type::Text } else { ty };

@@ -3,7 +3,9 @@
 
 use weft_kv::RowBuilder;
 
-use crate::{Array, Date, Interval, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
+use crate::{
+    Array, Date, Interval, Jsonb, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value,
+};
 
 impl Value {
     /// Lends the value's cell, or `None` for NULL, to `consume`.
@@ -16,8 +18,8 @@ impl Value {
         };
         let length = match self {
             Value::Null => return consume(None),
-            Value::Text(text) | Value::Bpchar(text) => return consume(Some(text.as_bytes())),
-            Value::Bytea(bytes) => return consume(Some(bytes)),
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) => return consume(Some(text.as_bytes())),
+            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) => return consume(Some(bytes)),
             Value::Reg(oid, name) => return consume(Some(&[&oid.to_le_bytes(), name.as_bytes()].concat())),
             Value::Array(array) => return consume(Some(array.to_cell().as_bytes())),
             Value::Numeric(number) => match number.short_cell() {
@@ -80,6 +82,8 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
             Value::Reg(u32::from_le_bytes(*oid), str::from_utf8(name).ok()?.into())
         }
         Type::Bytea => Value::Bytea(bytes.into()),
+        Type::Json => Value::Json(str::from_utf8(bytes).ok()?.into()),
+        Type::Jsonb => Value::Jsonb(Jsonb(bytes.into())),
         Type::Uuid => Value::Uuid(bytes.try_into().ok()?),
         Type::Date => Value::Date(Date(int4()?)),
         Type::Time => Value::Time(Time(int8()?)),

@@ -7,6 +7,7 @@
 //! | Float, UUID, interval, timetz | `80`, then a fixed number of bytes |
 //! | String | `80`, the bytes with `00` as `01 01` and `01` as `01 02`, then `00` |
 //! | Numeric | a byte for its class; if finite and not zero, an exponent and pairs of digits, then `00` |
+//! | `jsonb` | as a string, whose bytes list its nodes in the order in which they compare |
 //! | Array | `80`, the keys of its elements, `00`, then its dimensions as integers |
 //!
 //! A descending column inverts every byte of a value that is not NULL.
@@ -20,7 +21,7 @@ use weft_kv::Key;
 
 use crate::cell::damaged;
 use crate::value::{float_from_rank, float_rank};
-use crate::{Array, Date, Interval, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
+use crate::{Array, Date, Interval, Jsonb, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
 
 const NULL_FIRST: u8 = 0x01;
 const NULL_LAST: u8 = 0xfe;
@@ -66,7 +67,8 @@ impl Value {
             Value::Float4(value) => write_fixed(&float_rank((*value).into()).to_be_bytes(), key),
             Value::Float8(value) => write_fixed(&float_rank(*value).to_be_bytes(), key),
             Value::Numeric(value) => value.write_key(key),
-            Value::Text(text) => write_string(text.as_bytes(), key),
+            Value::Text(text) | Value::Json(text) => write_string(text.as_bytes(), key),
+            Value::Jsonb(document) => write_string(&document.root().to_sortable(), key),
             Value::Bpchar(text) => write_string(text.unpadded().as_bytes(), key),
             Value::Bytea(bytes) => write_string(bytes, key),
             Value::Uuid(bytes) => write_fixed(bytes, key),
@@ -147,9 +149,14 @@ pub(crate) fn encoded_length(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
         Type::TimeTz => 13,
         Type::Uuid | Type::Interval => 17,
         Type::Numeric => Numeric::key_length(key, mask)?,
-        Type::Text | Type::Varchar | Type::Name | Type::Unknown | Type::Bpchar | Type::Bytea => {
-            memchr::memchr(mask, key)? + 1
-        }
+        Type::Text
+        | Type::Varchar
+        | Type::Name
+        | Type::Unknown
+        | Type::Bpchar
+        | Type::Bytea
+        | Type::Json
+        | Type::Jsonb => memchr::memchr(mask, key)? + 1,
         Type::Bool | Type::Char | Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid | Type::RegClass => {
             integer_length(first)
         }
@@ -187,19 +194,30 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::Uuid => Value::Uuid(body.try_into().ok()?),
         Type::Array(element) => Array::from_key(element.ty(), body)?.into(),
         Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => Value::Void,
-        Type::Text | Type::Varchar | Type::Name | Type::Unknown | Type::Bpchar | Type::Bytea => {
+        Type::Text
+        | Type::Varchar
+        | Type::Name
+        | Type::Unknown
+        | Type::Bpchar
+        | Type::Bytea
+        | Type::Json
+        | Type::Jsonb => {
             return decode_string(ty, body.split_last()?.1);
         }
     })
 }
 
 fn decode_string(ty: Type, escaped: &[u8]) -> Option<Value> {
+    let value = |plain: &[u8]| match ty {
+        Type::Jsonb => Jsonb::from_sortable(plain).map(Value::Jsonb).ok(),
+        _ => Value::from_cell(ty, Some(plain)).ok(),
+    };
     if !escaped.contains(&ESCAPE) {
-        return Value::from_cell(ty, Some(escaped)).ok();
+        return value(escaped);
     }
     let (mut plain, mut bytes) = (SmallVec::<[u8; 64]>::new(), escaped.iter());
     while let Some(&byte) = bytes.next() {
         plain.push(if byte == ESCAPE { bytes.next()?.checked_sub(1)? } else { byte });
     }
-    Value::from_cell(ty, Some(&plain)).ok()
+    value(&plain)
 }

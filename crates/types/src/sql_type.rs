@@ -114,6 +114,8 @@ types! {
     Int4: 23, 1007, "int4", "integer", 4, Numeric;
     Text: 25, 1009, "text", "text", -1, String;
     Oid: 26, 1028, "oid", "oid", 4, Numeric;
+    /// JSON as it was written. It has no equality.
+    Json: 114, 199, "json", "json", -1, User;
     Float4: 700, 1021, "float4", "real", 4, Numeric;
     Float8: 701, 1022, "float8", "double precision", 8, Numeric;
     /// A string literal or parameter whose type its context has yet to settle.
@@ -137,6 +139,7 @@ types! {
     /// In a signature, one type that all such arguments and the result share.
     AnyElement: 2283, 0, "anyelement", "anyelement", 4, Pseudo;
     Uuid: 2950, 2951, "uuid", "uuid", 16, User;
+    Jsonb: 3802, 3807, "jsonb", "jsonb", -1, User;
 }
 
 impl Type {
@@ -191,19 +194,19 @@ impl Type {
 
     /// Whether a column may have this type. A `regclass` value holds a name, which a rename would leave stale.
     pub fn is_storable(self) -> bool {
-        self.is_ordered() && self.scalar() != Type::RegClass
+        self.scalar().array().is_some() && self.scalar() != Type::RegClass
     }
 
     /// Whether values have `=` and `<`, and so can be keys, sorted and grouped.
     pub fn is_ordered(self) -> bool {
-        !matches!(self.category(), Category::Pseudo | Category::Unknown)
+        !matches!(self.category(), Category::Pseudo | Category::Unknown) && self.scalar() != Type::Json
     }
 
     /// Whether equal values are identical, so that a key gives back the value and Arrow compares it rightly.
     #[inline]
     pub fn has_exact_key(self) -> bool {
         use Type::*;
-        !matches!(self.scalar(), Numeric | Float4 | Float8 | Bpchar | Interval | RegClass)
+        !matches!(self.scalar(), Numeric | Float4 | Float8 | Bpchar | Interval | RegClass | Jsonb)
     }
 
     /// Whether reading text of this type depends on settings or on the time.

@@ -24,6 +24,20 @@ fn string(rng: &mut SmallRng, alphabet: &[char], length_max: usize) -> String {
     (0..rng.random_range(0..=length_max)).map(|_| *alphabet.choose(rng).unwrap()).collect()
 }
 
+fn json(rng: &mut SmallRng, depth: u32) -> String {
+    let (kind, count) = (rng.random_range(0..if depth > 0 { 4 } else { 1 }), rng.random_range(0..3));
+    let members = |key: &dyn Fn(&mut SmallRng) -> String, rng: &mut SmallRng| {
+        (0..count).map(|_| key(rng) + &json(rng, depth - 1)).collect::<Vec<_>>().join(",")
+    };
+    match kind {
+        0 | 1 => {
+            ["null", "true", "false", "1", "1.0", "-2e3", r#""""#, r#""\u00e9\n""#].choose(rng).unwrap().to_string()
+        }
+        2 => format!("[{}]", members(&|_| String::new(), rng)),
+        _ => format!("{{{}}}", members(&|rng| format!("\"{}\":", string(rng, &['a', 'b'], 2)), rng)),
+    }
+}
+
 fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
     let (n, length) = (integer(rng), *[2, 4, 50].choose(rng).unwrap());
     let special = ["NaN", "Infinity", "-Infinity", "0", "-0"].choose(rng).filter(|_| rng.random_ratio(1, 6));
@@ -37,6 +51,7 @@ fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
             let values = (0..Array::capacity(&dimensions).unwrap()).map(|_| random_value(element.ty(), rng)).collect();
             Array::with_dimensions(element.ty(), dimensions, values).unwrap().into()
         }
+        Type::Json | Type::Jsonb => parse(ty, &json(rng, 2)),
         Type::Bool => (n > 0).into(),
         Type::Char => Value::Char(n as u8),
         Type::Int2 => (n as i16).into(),

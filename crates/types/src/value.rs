@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Array, Blob, Date, Interval, Numeric, Oid, Style, Text, Time, TimeTz, Timestamp, TimestampTz, Type};
+use crate::{
+    Array, Blob, Date, Interval, Jsonb, Numeric, Oid, Style, Text, Time, TimeTz, Timestamp, TimestampTz, Type,
+};
 
 /// A SQL value.
 ///
@@ -38,6 +40,8 @@ pub enum Value {
     Timestamp(Timestamp),
     TimestampTz(TimestampTz),
     Interval(Interval),
+    Json(Text),
+    Jsonb(Jsonb),
     Array(Arc<Array>),
     Void,
 }
@@ -109,6 +113,8 @@ impl Value {
             Value::Timestamp(_) => Type::Timestamp,
             Value::TimestampTz(_) => Type::TimestampTz,
             Value::Interval(_) => Type::Interval,
+            Value::Json(_) => Type::Json,
+            Value::Jsonb(_) => Type::Jsonb,
             Value::Array(array) => array.ty(),
             Value::Void => Type::Void,
         }
@@ -121,8 +127,8 @@ impl Value {
 
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Value::Text(text) | Value::Bpchar(text) | Value::Reg(_, text) => text.heap_bytes(),
-            Value::Bytea(bytes) => bytes.heap_bytes(),
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) | Value::Reg(_, text) => text.heap_bytes(),
+            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) => bytes.heap_bytes(),
             Value::Numeric(number) => number.heap_bytes(),
             Value::Array(array) => array.values().iter().map(|value| size_of::<Value>() + value.heap_bytes()).sum(),
             _ => 0,
@@ -160,7 +166,7 @@ impl Ord for Value {
             (Value::Int4(a), Value::Int4(b)) => a.cmp(b),
             (Value::Int8(a), Value::Int8(b)) => a.cmp(b),
             (Value::Numeric(a), Value::Numeric(b)) => a.cmp(b),
-            (Value::Text(a), Value::Text(b)) => a.cmp(b),
+            (Value::Text(a), Value::Text(b)) | (Value::Json(a), Value::Json(b)) => a.cmp(b),
             (Value::Bpchar(a), Value::Bpchar(b)) => a.unpadded().cmp(b.unpadded()),
             (Value::Char(a), Value::Char(b)) => a.cmp(b),
             (Value::Oid(a) | Value::Reg(a, _), Value::Oid(b) | Value::Reg(b, _)) => a.cmp(b),
@@ -172,6 +178,7 @@ impl Ord for Value {
             (Value::Timestamp(a), Value::Timestamp(b)) => a.cmp(b),
             (Value::TimestampTz(a), Value::TimestampTz(b)) => a.cmp(b),
             (Value::Interval(a), Value::Interval(b)) => a.cmp(b),
+            (Value::Jsonb(a), Value::Jsonb(b)) => a.root().to_sortable().cmp(&b.root().to_sortable()),
             (Value::Array(a), Value::Array(b)) => a.cmp(b),
             _ => self.compare_mixed(other),
         }
@@ -203,7 +210,8 @@ impl Hash for Value {
             Value::Float4(value) => float_rank(f64::from(*value)).hash(state),
             Value::Float8(value) => float_rank(*value).hash(state),
             Value::Numeric(value) => value.hash(state),
-            Value::Text(value) => value.hash(state),
+            Value::Text(value) | Value::Json(value) => value.hash(state),
+            Value::Jsonb(value) => value.root().to_sortable().hash(state),
             Value::Bpchar(value) => value.unpadded().hash(state),
             Value::Char(value) => value.hash(state),
             Value::Oid(value) | Value::Reg(value, _) => value.hash(state),

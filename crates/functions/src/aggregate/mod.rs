@@ -18,6 +18,7 @@ macro_rules! aggregates {
 }
 
 mod general;
+mod json;
 mod statistics;
 mod sum;
 
@@ -89,6 +90,7 @@ impl<S: State> Accumulator for Running<S> {
 
 pub(crate) fn declare(all: &mut Declarations) {
     general::declare(all);
+    json::declare(all);
     statistics::declare(all);
     sum::declare(all);
 }

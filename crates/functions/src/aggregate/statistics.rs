@@ -113,9 +113,14 @@ impl State for Moments {
         let (before, count) = (self.count as f64, self.count as f64 + 1.0);
         (self.count, self.x, self.y) = (self.count + 1, self.x.plus(&x)?, self.y.plus(&y)?);
         let (dx, dy) = (x * count - self.x, y * count - self.y);
-        let scale = if before > 0.0 { 1.0 / (count * before) } else { 0.0 };
+        // PostgreSQL rounds these two ways, and the last digit shows it.
+        let scale = |product: f64| match args.len() {
+            _ if before == 0.0 => product * 0.0,
+            1 => product / (count * before),
+            _ => product * (1.0 / (count * before)),
+        };
         for (sum, product) in [(&mut self.xx, dx * dx), (&mut self.yy, dy * dy), (&mut self.xy, dx * dy)] {
-            *sum = finite(*sum + product * scale, [self.x, self.y])?;
+            *sum = finite(*sum + scale(product), [self.x, self.y])?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@ mod integer;
 mod numeric;
 
 pub(crate) use float::finite;
+pub(crate) use numeric::to_float;
 use weft_types::{SqlError, SqlResult, sql_error};
 
 use crate::registry::Declarations;

@@ -49,7 +49,7 @@ pub(super) fn declare(all: &mut Declarations) {
 }
 
 /// Goes through text, which rounds only once and refuses a number outside the float's range.
-fn to_float(number: &Numeric, ty: Type) -> SqlResult<f64> {
+pub(crate) fn to_float(number: &Numeric, ty: Type) -> SqlResult<f64> {
     Ok(Value::parse(ty, &number.to_string(), &Style::default())?.as_f64().unwrap_or_default())
 }
 

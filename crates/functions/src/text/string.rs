@@ -12,7 +12,7 @@ use crate::registry::Declarations;
 /// well as an array's `||` does, and an untyped literal is then taken for text.
 fn declare_concatenation(all: &mut Declarations) {
     let is_string = |ty: Type| ty.category() == Category::String;
-    let types = || Type::SCALARS.iter().copied().filter(|ty| ty.is_ordered());
+    let types = || Type::SCALARS.iter().copied().filter(|ty| ty.array().is_some());
     for args @ [a, b] in types().flat_map(|a| types().map(move |b| [a, b])) {
         let function = if is_string(a) && is_string(b) {
             function!(scalar (a: &Value, b: &Value) -> String = concat(&[unpadded(a), unpadded(b)])?)

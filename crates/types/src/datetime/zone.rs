@@ -89,7 +89,7 @@ impl TimeZone {
         parts.next().is_none().then(|| TimeZone(Rules::Fixed { offset_seconds, abbreviation: abbreviation.into() }))
     }
 
-    pub(super) fn abbreviated(name: &str) -> Option<TimeZone> {
+    pub fn abbreviated(name: &str) -> Option<TimeZone> {
         let is_listed = |names: &str| names.split(' ').any(|listed| listed.eq_ignore_ascii_case(name));
         ABBREVIATIONS.iter().find(|(_, names)| is_listed(names)).map(|(minutes, _)| TimeZone::fixed(minutes * 60))
     }

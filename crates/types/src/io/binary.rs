@@ -1,9 +1,12 @@
 //! PostgreSQL's binary forms: big-endian, and checked on the way in as strictly as text is.
 
 use crate::{
-    Array, Date, Dimension, Interval, NAME_BYTES_MAX, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type,
-    Value, sql_error, utf8,
+    Array, Date, Dimension, Interval, NAME_BYTES_MAX, Numeric, SqlResult, Style, Time, TimeTz, Timestamp, TimestampTz,
+    Type, Value, sql_error, utf8,
 };
+
+/// The byte before the text of a `jsonb`.
+const JSONB_VERSION: u8 = 1;
 
 impl Value {
     pub fn from_binary(ty: Type, mut bytes: &[u8]) -> SqlResult<Value> {
@@ -30,7 +33,11 @@ impl Value {
             Value::Float4(value) => out.extend(value.to_be_bytes()),
             Value::Float8(value) => out.extend(value.to_be_bytes()),
             Value::Numeric(value) => value.write_binary(out),
-            Value::Text(text) | Value::Bpchar(text) => out.extend_from_slice(text.as_bytes()),
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) => out.extend_from_slice(text.as_bytes()),
+            Value::Jsonb(document) => {
+                out.push(JSONB_VERSION);
+                document.root().write_text(None, out);
+            }
             Value::Bytea(bytes) => out.extend_from_slice(bytes),
             Value::Uuid(bytes) => out.extend_from_slice(bytes),
             Value::TimeTz(value) => {
@@ -65,6 +72,10 @@ fn read(ty: Type, bytes: &mut &[u8]) -> SqlResult<Value> {
         Type::Text | Type::Varchar | Type::Name | Type::Unknown => utf8(std::mem::take(bytes))?.into(),
         Type::Bpchar => Value::Bpchar(utf8(std::mem::take(bytes))?.into()),
         Type::Bytea => std::mem::take(bytes).into(),
+        Type::Jsonb if take(bytes)? != [JSONB_VERSION] => {
+            return Err(sql_error!(INVALID_BINARY_REPRESENTATION, "unsupported jsonb version number"));
+        }
+        Type::Json | Type::Jsonb => Value::parse(ty, utf8(std::mem::take(bytes))?, &Style::default())?,
         Type::Uuid => Value::Uuid(take(bytes)?),
         Type::Date => match Date(i32::from_be_bytes(take(bytes)?)) {
             date if date.is_finite() => Date::new(date.0.into())?.into(),

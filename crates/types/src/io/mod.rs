@@ -49,6 +49,8 @@ impl Value {
             Type::Timestamp => Timestamp::parse(text, style)?.into(),
             Type::TimestampTz => TimestampTz::parse(text, style)?.into(),
             Type::Interval => Interval::parse(text, NO_TYPMOD, style)?.into(),
+            Type::Json => crate::json::validate(text).map(|()| Value::Json(text.into()))?,
+            Type::Jsonb => Value::Jsonb(text.parse()?),
             Type::Void => Value::Void,
             Type::Array(element) => array::parse(element.ty(), text, style)?.into(),
             Type::Any | Type::AnyArray | Type::AnyElement => return Err(pseudo_type(ty)),
@@ -76,7 +78,10 @@ impl Value {
             Value::Float4(value) => float::write(*value, f32::DIGITS, style, out),
             Value::Float8(value) => float::write(*value, f64::DIGITS, style, out),
             Value::Numeric(value) => value.write_text(out),
-            Value::Text(text) | Value::Bpchar(text) | Value::Reg(_, text) => out.extend_from_slice(text.as_bytes()),
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) | Value::Reg(_, text) => {
+                out.extend_from_slice(text.as_bytes())
+            }
+            Value::Jsonb(document) => document.root().write_text(None, out),
             Value::Char(value) => bytes::write_char(*value, out),
             Value::Bytea(value) => bytes::write_bytea(value, style.bytea_output, out),
             Value::Uuid(value) => bytes::write_uuid(value, out),
