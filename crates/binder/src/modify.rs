@@ -216,8 +216,7 @@ impl Binder<'_> {
             columns.extend(&old);
         }
         columns.extend(&new);
-        let modify =
-            Modify { table: table.clone(), action, old, new: new.clone(), is_counted: self.nesting == 1 };
+        let modify = Modify { table: table.clone(), action, old, new: new.clone(), is_counted: self.nesting == 1 };
         Ok((self.columns().node(Operator::Modify(modify), vec![input], columns)?, new))
     }
 
