@@ -10,6 +10,9 @@ use crate::overload::choose_operator;
 use crate::syntax::{kind, required};
 use crate::{Op, Scalar};
 
+/// Bounds the memory that one distant subscript can claim.
+const GAP_MAX: usize = 1 << 20;
+
 pub(crate) fn array_of(element: Type) -> SqlResult<Type> {
     let missing = || sql_error!(UNDEFINED_OBJECT, "could not find array type for data type {element}");
     element.scalar().array().ok_or_else(missing)
@@ -41,12 +44,33 @@ impl Binder<'_> {
     }
 
     pub(crate) fn subscript(&mut self, indirection: &ast::AIndirection) -> SqlResult<Scalar> {
-        let subscripts = indirection.indirection.iter().map(|step| match kind(step)? {
+        let array = self.expression(required(&indirection.arg)?)?;
+        self.part_of(array, &indirection.indirection)
+    }
+
+    /// `array` with the element that `SET column[i]` names replaced by `value`.
+    pub(crate) fn with_element(&mut self, array: Scalar, column: &ast::ResTarget, value: Scalar) -> SqlResult<Scalar> {
+        let (array_type, name) = (array.ty, &column.name);
+        let Scalar { op, mut args, ty, typmod, .. } = self.part_of(array, &column.indirection)?;
+        if op != Op::Element {
+            return Err(SqlError::unsupported("assignment to an array slice").at(column.location));
+        }
+        args.push(self.assign(value, ty, typmod, |found| {
+            let message =
+                format!("subscripted assignment to \"{name}\" requires type {ty} but expression is of type {found}");
+            sql_error!(DATATYPE_MISMATCH, "{message}")
+        })?);
+        let or_empty = vec![args.remove(0), Scalar::constant(Array::new(ty, Vec::new()), array_type)];
+        args.insert(0, Scalar::new(Op::Coalesce, or_empty, array_type));
+        Ok(Scalar::new(Op::WithElement, args, array_type))
+    }
+
+    fn part_of(&mut self, array: Scalar, steps: &[ast::Node]) -> SqlResult<Scalar> {
+        let subscripts = steps.iter().map(|step| match kind(step)? {
             NodeEnum::AIndices(indices) => Ok(indices),
             _ => Err(SqlError::unsupported("field selection")),
         });
         let subscripts = subscripts.collect::<SqlResult<Vec<_>>>()?;
-        let array = self.expression(required(&indirection.arg)?)?;
         let (ty, typmod) = (array.ty, array.typmod);
         let Some(element) = ty.element() else {
             let message = format!("cannot subscript type {ty} because it does not support subscripting");
@@ -120,6 +144,39 @@ fn subscripts(values: &[Value]) -> Option<Vec<i32>> {
 
 pub(crate) fn element(array: &Array, args: &[Value]) -> Value {
     subscripts(args).and_then(|subscripts| array.get(&subscripts)).cloned().unwrap_or_default()
+}
+
+/// An array of one dimension grows to reach the element, with NULL in between.
+pub(crate) fn with_element(array: &Array, args: &[Value], value: &Value) -> SqlResult<Value> {
+    let is_null = || sql_error!(NULL_VALUE_NOT_ALLOWED, "array subscript in assignment must not be null");
+    let (at, old) = (subscripts(args).ok_or_else(is_null)?, array.dimensions());
+    let dimensions = match (old, &at[..]) {
+        ([], _) => at.iter().map(|&lower| Dimension { lower, length: 1 }).collect(),
+        ([own], &[at]) => {
+            let (lower, upper) = (own.lower.min(at), own.upper().max(at));
+            vec![Dimension { lower, length: upper.saturating_sub(lower).saturating_add(1) }]
+        }
+        _ if old.len() != at.len() => {
+            return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts"));
+        }
+        _ if array.get(&at).is_none() => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array subscript out of range")),
+        _ => old.to_vec(),
+    };
+    if Array::capacity(&dimensions)? > array.values().len() + GAP_MAX {
+        return Err(sql_error!(
+            PROGRAM_LIMIT_EXCEEDED,
+            "an assignment can lengthen an array by at most {GAP_MAX} elements"
+        ));
+    }
+    let mut values = vec![Value::Null; Array::capacity(&dimensions)?];
+    let start = old.first().map_or(0, |own| own.lower.abs_diff(dimensions[0].lower) as usize);
+    values[start..][..array.values().len()].clone_from_slice(array.values());
+    let offset = dimensions
+        .iter()
+        .zip(&at)
+        .fold(0, |offset, (own, at)| offset * own.length as usize + at.abs_diff(own.lower) as usize);
+    values[offset] = value.clone();
+    Ok(Array::with_dimensions(array.element(), dimensions, values)?.into())
 }
 
 /// `args` are the lower and upper bound for each of the leading dimensions.

@@ -174,7 +174,7 @@ impl Binder<'_> {
     fn collate(&mut self, collate: &ast::CollateClause) -> SqlResult<Scalar> {
         let value = self.child(&collate.arg)?;
         let ty = value.ty;
-        let error = if !matches!(ty.category(), Category::String | Category::Unknown) {
+        let error = if !matches!(ty.scalar().category(), Category::String | Category::Unknown) {
             sql_error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}")
         } else if matches!(builtin_name(&collate.collname), Some("C" | "POSIX" | "default" | "ucs_basic")) {
             return Ok(value);

@@ -78,6 +78,9 @@ fn target_slots(target: &Target, columns: &[ast::Node]) -> SqlResult<Vec<usize>>
     for column in columns {
         let column = expect_node!(column, ResTarget);
         let (slot, name) = (target.slot(column)?, &column.name);
+        if !column.indirection.is_empty() {
+            return Err(SqlError::unsupported("inserting into part of a column").at(column.location));
+        }
         if slots.contains(&slot) {
             return Err(sql_error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once").at(column.location));
         }

@@ -14,7 +14,7 @@ use crate::names::{Entry, merge_namespaces};
 use crate::overload::choose;
 use crate::query::{Output, Query};
 use crate::syntax::{expect_node, is_default, kind, required, syntax_error};
-use crate::{Action, ColumnId, ExpressionKind, Modify, Operator, Scalar, column_ids, logical};
+use crate::{Action, ColumnId, ExpressionKind, Modify, Op, Operator, Scalar, column_ids, logical};
 
 /// The table that a statement writes to.
 pub(crate) struct Target<'s> {
@@ -30,12 +30,8 @@ impl Target<'_> {
     /// The slot of a column that is given a value.
     pub(crate) fn slot(&self, column: &ast::ResTarget) -> SqlResult<usize> {
         let (name, table) = (&column.name, &self.table.name);
-        let error = match self.table.column(name) {
-            Some((slot, _)) if column.indirection.is_empty() => return Ok(slot),
-            Some(_) => SqlError::unsupported("assignment to part of a column"),
-            None => sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{table}\" does not exist"),
-        };
-        Err(error.at(column.location))
+        let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{table}\" does not exist");
+        Ok(self.table.column(name).ok_or_else(|| missing().at(column.location))?.0)
     }
 }
 
@@ -103,11 +99,14 @@ impl Binder<'_> {
         list: &[ast::Node],
         mut input: Option<&mut LogicalPlan>,
     ) -> SqlResult<Vec<(usize, Scalar)>> {
+        let entry = self.level().namespace.iter().find(|entry| entry.name.as_deref() == Some(target.name()));
+        let old = entry.ok_or_else(|| SqlError::internal("the target is not in scope"))?.sources[0].row.clone();
         self.level().clause = Clause::Update;
         let (mut assignments, mut subquery_row) = (Vec::<(usize, Scalar)>::new(), Vec::new());
         for item in list {
             let item = expect_node!(item, ResTarget);
             let (slot, mut node, name) = (target.slot(item)?, &**required(&item.val)?, &item.name);
+            let earlier = assignments.iter().position(|assignment| assignment.0 == slot);
             let mut value = None;
             if let NodeEnum::MultiAssignRef(part) = kind(node)? {
                 let (position, width) = (part.colno as usize - 1, part.ncolumns as usize);
@@ -119,13 +118,8 @@ impl Binder<'_> {
                         if position == 0 {
                             (**input, subquery_row) = self.apply_row_subquery(std::mem::take(input), link)?;
                         }
-                        value = Some(
-                            subquery_row
-                                .get(position)
-                                .filter(|_| subquery_row.len() == width)
-                                .ok_or_else(mismatch)?
-                                .clone(),
-                        );
+                        let row = Some(&subquery_row).filter(|row| row.len() == width).ok_or_else(mismatch)?;
+                        value = Some(row[position].clone());
                     }
                     _ => {
                         return Err(
@@ -133,6 +127,12 @@ impl Binder<'_> {
                         );
                     }
                 }
+            }
+            if !item.indirection.is_empty() && earlier.is_none_or(|at| assignments[at].1.op == Op::WithElement) {
+                let array = earlier.map_or_else(|| self.column(old[slot]), |at| assignments.remove(at).1);
+                let element = value.map_or_else(|| self.expression(node), Ok)?;
+                assignments.push((slot, self.with_element(array, item, element)?));
+                continue;
             }
             let value = if is_default(node) {
                 self.column_default(&target.table, slot)?
@@ -143,7 +143,7 @@ impl Binder<'_> {
                 let value = value.map_or_else(|| self.expression(node), Ok)?;
                 self.column_value(&target.table, slot, value)?
             };
-            if assignments.iter().any(|assignment| assignment.0 == slot) {
+            if earlier.is_some() {
                 return Err(syntax_error(format!("multiple assignments to same column \"{name}\""), -1));
             }
             assignments.push((slot, value));

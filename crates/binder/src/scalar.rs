@@ -50,6 +50,8 @@ pub enum Op {
     Array(Type),
     /// An array, then a subscript for each dimension.
     Element,
+    /// An array, the subscripts of an element, and its new value.
+    WithElement,
     /// An array, then a lower and an upper bound for each dimension.
     Slice,
     /// A sorted array that is not empty, then for a percentile the fraction.
@@ -153,6 +155,9 @@ impl Op {
             }
             (Op::Array(ty), _) => return Some(array::build_array(*ty, args.to_vec())),
             (Op::Element, [Value::Array(items), subscripts @ ..]) => array::element(items, subscripts),
+            (Op::WithElement, [Value::Array(items), subscripts @ .., value]) => {
+                return Some(array::with_element(items, subscripts, value));
+            }
             (Op::Slice, [Value::Array(items), bounds @ ..]) => return Some(array::slice(items, bounds)),
             (Op::OrderedSet(set), [Value::Array(sorted), rest @ ..]) => return Some(set.compute(sorted, rest.first())),
             (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice | Op::OrderedSet(_), _) => Value::Null,

@@ -81,6 +81,7 @@ async fn start(
     if let Some(explanation) = plan.explanation.as_ref().filter(|explanation| !explanation.options.analyzes) {
         return Ok(Stream::holding(explanation.rows(None)));
     }
+    env.memory.revised = (!plan.writes.is_empty()).then(Default::default);
     for constant in &plan.at_start {
         constant.evaluate_now(Input::none(), &mut env.frame(&[]))?;
     }

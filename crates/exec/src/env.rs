@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use weft_catalog::{Catalog, Scope};
 use weft_functions::Context;
+use weft_kv::Key;
 use weft_txn::Statement;
-use weft_types::{SqlResult, Value};
+use weft_types::{Oid, SqlResult, Value};
 
 use crate::effect::SubqueryResult;
 use crate::engine::Reservation;
@@ -51,6 +52,8 @@ pub(crate) struct Memory {
     pub work_tables: Cells<Rows>,
     /// For EXPLAIN ANALYZE: each node's rows and runs.
     pub counts: Cells<(u64, u64)>,
+    /// In a statement with several writes, the rows that one has changed and the others must leave alone.
+    pub revised: Option<HashSet<(Oid, Key)>>,
     pub rows_affected: u64,
 }
 

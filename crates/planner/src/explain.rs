@@ -258,6 +258,7 @@ impl<'a> Writer<'a> {
                 format!("CASE {} END", { arms }.join(" "))
             }
             Op::OrderedSet(set) => call(set.name()),
+            Op::WithElement => call("array_set_element"),
             Op::Coalesce => call("COALESCE"),
             Op::Greatest => call("GREATEST"),
             Op::Least => call("LEAST"),

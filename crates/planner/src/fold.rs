@@ -26,6 +26,22 @@ fn constant(value: Value, like: &Scalar) -> Folded {
     Folded(Scalar::constant(value.clone(), like.ty).at(like.location), Some(value))
 }
 
+/// The OR of `arms`, with the terms that all of them have taken out, where they can serve as join conditions.
+fn factor(arms: Vec<Scalar>) -> Scalar {
+    let is_shared =
+        |term: &&Scalar| !term.is_volatile() && arms.iter().all(|arm| arm.op == Op::And && arm.args.contains(term));
+    let mut shared: Vec<Scalar> = arms.iter().take(1).flat_map(|arm| &arm.args).filter(is_shared).cloned().collect();
+    if shared.is_empty() {
+        return Scalar::any(arms);
+    }
+    let rests = arms.into_iter().map(|arm| arm.args.into_iter().filter(|term| !shared.contains(term)).collect());
+    let rests: Vec<Vec<Scalar>> = rests.collect();
+    if !rests.iter().any(Vec::is_empty) {
+        shared.push(Scalar::any(rests.into_iter().map(Scalar::all).collect()));
+    }
+    Scalar::all(shared)
+}
+
 impl Planner {
     pub(crate) fn raise(&mut self, expr: &datafusion_expr::Expr) -> SqlResult<Scalar> {
         let scalar = raise(expr, &self.definitions.columns)?;
@@ -133,7 +149,7 @@ impl Planner {
             }
         }
         terms.extend(has_null.then(|| Scalar::null(Type::Bool)));
-        let junction = Scalar::junction(scalar.op, terms);
+        let junction = if decisive { factor(terms) } else { Scalar::all(terms) };
         let value = junction.as_constant().cloned();
         Ok(Folded(junction, value))
     }

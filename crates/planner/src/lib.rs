@@ -18,6 +18,7 @@ mod explain;
 mod fold;
 mod join;
 mod join_order;
+mod join_rules;
 mod order;
 mod physical;
 mod planner;

@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion_expr::LogicalPlan;
 use datafusion_optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion_optimizer::push_down_filter::PushDownFilter;
 use datafusion_optimizer::{Optimizer, OptimizerContext};
 use weft_binder::{Cte, Definitions, Operator, Relational, Scalar, plan_error};
 use weft_types::SqlResult;
+
+use crate::join_rules::{postpone_outer_joins, share_constants};
 
 /// A filter grows with each query that it is moved into, so only the first few of a statement are inlined.
 const INLINED_CTES_MAX: usize = 64;
@@ -33,7 +35,13 @@ pub(crate) fn optimize(plan: LogicalPlan, definitions: &Definitions) -> SqlResul
     }
     let has_outer_join = has(|node| matches!(node, LogicalPlan::Join(join) if join.join_type.is_outer()))?;
     let context: &OptimizerContext = if has_outer_join { &SEVERAL_PASSES } else { &ONE_PASS };
-    OPTIMIZER.optimize(plan, context, |_, _| {}).map_err(plan_error)
+    let push_filters = |plan| OPTIMIZER.optimize(plan, context, |_, _| {});
+    let rewrite = || {
+        let shared = push_filters(plan)?.transform_down(share_constants)?;
+        let plan = if shared.transformed { push_filters(shared.data)? } else { shared.data };
+        if has_outer_join { plan.transform_up(postpone_outer_joins).data() } else { Ok(plan) }
+    };
+    rewrite().map_err(plan_error)
 }
 
 fn inline_ctes(plan: LogicalPlan, definitions: &Definitions) -> SqlResult<LogicalPlan> {

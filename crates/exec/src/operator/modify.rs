@@ -265,7 +265,9 @@ impl ModifyProgram {
         let mut write = revision.writer.begin(env.statement, env.context);
         let mut changes = SmallVec::<[Change; 1]>::new();
         for (position, (key, row)) in keys.into_iter().zip(rows).enumerate() {
-            if let Some(old) = row {
+            let is_first =
+                env.memory.revised.as_mut().is_none_or(|revised| revised.insert((self.table.oid, key.clone())));
+            if let Some(old) = row.filter(|_| is_first) {
                 let input = if inputs.is_empty() { &[] } else { inputs.row(position) };
                 let values = revision.revise(&old, input, written, env).await?;
                 changes.extend(values.map(|values| Change { key, old, values }));
