@@ -8,12 +8,14 @@ mod key;
 mod page;
 mod page_builder;
 mod row;
+mod version_map;
 mod write_batch;
 
 pub use key::{Key, Span, StorageId, key_after, prefix_end};
 pub use page::{Column, Page, PageSlice, Values};
 pub use page_builder::PageBuilder;
 pub use row::{Cell, Cells, Columns, Row, RowBuilder};
+pub use version_map::{Entry, VersionMap};
 pub use write_batch::{Write, WriteBatch};
 
 /// Nanoseconds of cluster time since the Unix epoch.

@@ -1,5 +1,5 @@
 use crate::page::{DIRECTORY_ENTRY_BYTES, HEADER_BYTES, LEADING_SECTIONS, MIXED_COUNTS, TOMBSTONE, VARIABLE_WIDTH};
-use crate::{Columns, Page, Row, Timestamp};
+use crate::{Cells, Columns, Page, Timestamp};
 
 /// Gathers rows, in ascending key order, into a [`Page`].
 pub struct PageBuilder {
@@ -32,9 +32,9 @@ impl PageBuilder {
         self.keys.bytes(rows) - self.keys.common_prefix() * rows + rows * size_of::<Timestamp>() + cells
     }
 
-    /// Adds a row, or with `None` the mark of its deletion.
-    pub fn push(&mut self, key: &[u8], timestamp: Timestamp, row: Option<&Row>) {
-        self.push_cells(key, timestamp, row.map(Row::cells));
+    /// Adds an encoded row, or with `None` the mark of its deletion.
+    pub fn push(&mut self, key: &[u8], timestamp: Timestamp, row: Option<&[u8]>) {
+        self.push_cells(key, timestamp, row.map(Cells));
     }
 
     /// Adds a row of another page, whose key the caller has read.
@@ -204,6 +204,7 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
+    use crate::Row;
 
     #[test]
     fn pages_give_back_their_rows() {
@@ -226,7 +227,7 @@ mod tests {
             };
             let rows: Vec<_> = keys.iter().map(|_| random_row()).collect();
             for (index, (key, row)) in keys.iter().zip(&rows).enumerate() {
-                builder.push(key, index as u64, row.as_ref());
+                builder.push(key, index as u64, row.as_ref().map(Row::as_bytes));
             }
             let page = builder.finish();
             assert_eq!(page.len(), keys.len(), "seed {seed}");

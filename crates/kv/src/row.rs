@@ -26,10 +26,10 @@ impl Columns {
         Columns(slots.into_iter().fold(Self::EXISTENCE.0, |mask, slot| mask | Self::bit(slot)))
     }
 
-    /// What replacing `old` by `new` changes.
-    pub fn changed(old: Option<&Row>, new: Option<&Row>) -> Columns {
+    /// What replacing one encoded row by another changes.
+    pub fn changed(old: Option<&[u8]>, new: Option<&[u8]>) -> Columns {
         let (mut old, mut new) = match (old, new) {
-            (Some(old), Some(new)) => (old.cells(), new.cells()),
+            (Some(old), Some(new)) => (Cells(old), Cells(new)),
             (None, None) => return Columns(0),
             _ => return Columns::ALL,
         };
@@ -99,7 +99,7 @@ impl Row {
 
 /// The cells of a row in slot order; `None` is NULL.
 #[derive(Clone)]
-pub struct Cells<'a>(&'a [u8]);
+pub struct Cells<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Iterator for Cells<'a> {
     type Item = Option<&'a [u8]>;
@@ -166,9 +166,9 @@ mod tests {
     fn an_update_conflicts_only_with_reads_of_what_it_changed() {
         let old = Row::from_cells([Some(&b"tax"[..]), Some(b"1")]);
         let new = Row::from_cells([Some(&b"tax"[..]), Some(b"2")]);
-        let changed = Columns::changed(Some(&old), Some(&new));
+        let changed = Columns::changed(Some(old.as_bytes()), Some(new.as_bytes()));
         assert!(changed.intersects(Columns::of([1])));
         assert!(!changed.intersects(Columns::of([0])));
-        assert!(Columns::changed(Some(&old), None).intersects(Columns::EXISTENCE));
+        assert!(Columns::changed(Some(old.as_bytes()), None).intersects(Columns::EXISTENCE));
     }
 }

@@ -34,8 +34,8 @@ impl WriteBatch {
         self.0.is_empty()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.0.len()
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Write<'_>> {
@@ -66,24 +66,42 @@ impl WriteBatch {
 
     /// The writes inside `span`.
     pub fn clip(&self, span: &Span) -> WriteBatch {
-        if self.iter().all(|write| span.contains(write.key)) {
+        let inside = || {
+            self.storages().map(|(storage, _)| self.position(storage, &span.start)..self.position(storage, &span.end))
+        };
+        if inside().map(|writes| writes.len()).sum::<usize>() == self.len() {
             return self.clone();
         }
-        self.iter().filter(|write| span.contains(write.key)).collect()
+        inside().flatten().map(|index| self.get(index)).collect()
     }
 
-    fn starting_at(&self, storage: StorageId, key: &[u8]) -> impl Iterator<Item = Write<'_>> + use<'_> {
+    /// The stretch of each storage's writes.
+    pub fn storages(&self) -> impl Iterator<Item = (StorageId, Range<usize>)> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let storage = (start < self.len()).then(|| self.get(start).storage)?;
+            let end = self.position(StorageId(storage.0 + 1), &[]);
+            Some((storage, std::mem::replace(&mut start, end)..end))
+        })
+    }
+
+    /// The index of the first write that is not below the storage and key.
+    pub(crate) fn position(&self, storage: StorageId, key: &[u8]) -> usize {
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let middle = (low + high) / 2;
             let write = self.get(middle);
             if (write.storage, write.key) < (storage, key) { low = middle + 1 } else { high = middle }
         }
-        (low..self.len()).map(|index| self.get(index))
+        low
+    }
+
+    fn starting_at(&self, storage: StorageId, key: &[u8]) -> impl Iterator<Item = Write<'_>> + use<'_> {
+        (self.position(storage, key)..self.len()).map(|index| self.get(index))
     }
 
     #[inline]
-    fn get(&self, index: usize) -> Write<'_> {
+    pub fn get(&self, index: usize) -> Write<'_> {
         let mut record = &self.0[self.extent(index)];
         let (storage, changed) = (StorageId(record.get_u64_le()), Columns(record.get_u64_le()));
         let header = record.get_u16_le();
@@ -102,7 +120,21 @@ impl WriteBatch {
 
 impl<'a> FromIterator<Write<'a>> for WriteBatch {
     fn from_iter<I: IntoIterator<Item = Write<'a>>>(writes: I) -> WriteBatch {
-        let (mut out, mut offsets) = (Vec::with_capacity(512), Vec::new());
+        WriteBatch::with_capacity(512, writes)
+    }
+}
+
+impl WriteBatch {
+    /// What a write takes beyond its key and row.
+    pub const WRITE_OVERHEAD_BYTES: usize = 22;
+
+    /// Takes bytes that [`WriteBatch::as_bytes`] gave.
+    pub fn from_encoded(bytes: Bytes) -> WriteBatch {
+        WriteBatch(bytes)
+    }
+
+    pub fn with_capacity<'a>(bytes: usize, writes: impl IntoIterator<Item = Write<'a>>) -> WriteBatch {
+        let (mut out, mut offsets) = (Vec::with_capacity(bytes + size_of::<u32>()), Vec::new());
         for write in writes {
             offsets.push(out.len() as u32);
             out.put_u64_le(write.storage.0);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weft_kv::{Key, SplitId, StorageId, Timestamp, WriteBatch};
 
@@ -46,9 +47,37 @@ pub enum ClusterChange {
 }
 
 impl Command {
+    /// The postcard value with no writes, and then the writes, which can so be used where they lie.
+    pub fn encode(mut self) -> Vec<u8> {
+        let writes = self.writes().map(std::mem::take).unwrap_or_default();
+        let mut data =
+            postcard::to_extend(&self, Vec::with_capacity(64 + writes.as_bytes().len())).expect("a command encodes");
+        data.reserve_exact(writes.as_bytes().len());
+        data.extend_from_slice(writes.as_bytes());
+        data
+    }
+
+    pub fn decode(data: &Bytes) -> postcard::Result<Command> {
+        let (mut command, rest): (Command, _) = postcard::take_from_bytes(data)?;
+        if let Some(writes) = command.writes() {
+            *writes = WriteBatch::from_encoded(data.slice_ref(rest));
+        }
+        Ok(command)
+    }
+
+    fn writes(&mut self) -> Option<&mut WriteBatch> {
+        match self {
+            Command::Commit { writes, .. } => Some(writes),
+            Command::Prepare(intent, _) => Some(&mut Arc::make_mut(intent).writes),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> EntryKind {
         match self {
-            Command::Commit { writes, .. } if writes.iter().any(|write| write.storage >= StorageId::FIRST_FREE) => {
+            Command::Commit { writes, .. }
+                if writes.storages().any(|(storage, _)| storage >= StorageId::FIRST_FREE) =>
+            {
                 EntryKind::Commit
             }
             Command::Prepare(..) => EntryKind::Prepare,

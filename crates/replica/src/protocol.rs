@@ -317,7 +317,9 @@ impl Request {
         match self {
             Request::Heartbeat(_) | Request::Time => Lane::Urgent,
             Request::Snapshot { .. } => Lane::Bulk,
-            Request::Split { operation: Operation::Commit { intent, .. }, .. } if intent.writes.bytes() > 1 << 20 => {
+            Request::Split { operation: Operation::Commit { intent, .. }, .. }
+                if intent.writes.as_bytes().len() > 1 << 20 =>
+            {
                 Lane::Bulk
             }
             _ => Lane::Requests,

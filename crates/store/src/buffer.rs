@@ -1,12 +1,10 @@
 //! The write buffer: every version applied since the last checkpoint, sorted, in memory.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::RwLock;
-use smallvec::SmallVec;
-use weft_kv::{Key, Page, PageBuilder, Span, StorageId, Timestamp, WriteBatch};
+use parking_lot::{RwLock, RwLockWriteGuard};
+use weft_kv::{Entry, Key, Page, PageBuilder, Span, StorageId, Timestamp, VersionMap, WriteBatch};
 
 use crate::merge::PageCutter;
 use crate::{ScanSpec, Version};
@@ -16,13 +14,9 @@ const ENTRY_OVERHEAD_BYTES: usize = 96;
 /// A large batch lets readers in after this many writes.
 const WRITES_PER_LOCK: usize = 512;
 
-/// Oldest first.
-type Versions = SmallVec<[Version; 1]>;
-type Rows = BTreeMap<Key, Versions>;
-
 #[derive(Default)]
 pub(crate) struct Buffer {
-    storages: RwLock<BTreeMap<StorageId, Rows>>,
+    storages: RwLock<BTreeMap<StorageId, VersionMap>>,
     bytes: AtomicUsize,
 }
 
@@ -43,84 +37,85 @@ impl Buffer {
         self.storages.read().keys().copied().collect()
     }
 
-    pub fn apply(&self, writes: &WriteBatch, timestamp: Timestamp) {
-        let mut remaining = writes.iter().peekable();
-        while remaining.peek().is_some() {
-            let mut storages = self.storages.write();
-            for write in remaining.by_ref().take(WRITES_PER_LOCK) {
-                let rows = storages.entry(write.storage).or_default();
-                let versions = rows.entry(Key::from_slice(write.key)).or_default();
-                debug_assert!(versions.last().is_none_or(|last| last.timestamp < timestamp));
-                versions.push(Version { timestamp, row: writes.row(&write) });
+    pub fn apply(&self, batch: &WriteBatch, timestamp: Timestamp) {
+        let mut bytes = batch.as_bytes().len();
+        let mut storages = self.storages.write();
+        for (storage, writes) in batch.storages() {
+            if storages.entry(storage).or_default().try_insert_run(timestamp, batch, writes.clone()) {
+                continue;
+            }
+            bytes += writes.len() * ENTRY_OVERHEAD_BYTES;
+            for start in writes.clone().step_by(WRITES_PER_LOCK) {
+                let rows = storages.entry(storage).or_default();
+                for write in (start..writes.end).take(WRITES_PER_LOCK).map(|index| batch.get(index)) {
+                    debug_assert!(rows.get(write.key, Timestamp::MAX).is_none_or(|(last, _)| last < timestamp));
+                    rows.insert(Key::from_slice(write.key), timestamp, batch.row(&write));
+                }
+                RwLockWriteGuard::bump(&mut storages);
             }
         }
-        self.bytes.fetch_add(writes.bytes() + writes.len() * ENTRY_OVERHEAD_BYTES, Ordering::Relaxed);
+        self.bytes.fetch_add(bytes, Ordering::Relaxed);
     }
 
     pub fn get(&self, storage: StorageId, key: &[u8], at: Timestamp) -> Option<Version> {
-        visible(self.storages.read().get(&storage)?.get(key)?, at).cloned()
+        self.storages.read().get(&storage)?.get(key, at).map(|(timestamp, row)| Version { timestamp, row })
     }
 
     /// The first `limit` visible versions in `span`, deletions included, as a page; `None` if there is none.
     pub fn page(&self, spec: &ScanSpec, span: &Span, limit: usize) -> Option<Page> {
         let storages = self.storages.read();
-        let found = range(storages.get(&spec.storage)?, span)
-            .filter_map(|(key, versions)| Some((key, visible(versions, spec.at)?)));
-        let mut builder = PageBuilder::new(spec.columns);
-        let push = |(key, version): (&Key, &Version)| builder.push(key, version.timestamp, version.row.as_ref());
+        let (rows, mut builder) = (storages.get(&spec.storage)?, PageBuilder::new(spec.columns));
+        let visible = |entry| Entry::at(entry, spec.at).map(|(timestamp, row)| (entry.key, timestamp, row));
+        let push = |(key, timestamp, row)| builder.push(key, timestamp, row);
         if spec.reverse {
-            found.rev().take(limit).collect::<Vec<_>>().into_iter().rev().for_each(push);
+            rows.descending(span).filter_map(visible).take(limit).collect::<Vec<_>>().into_iter().rev().for_each(push);
         } else {
-            found.take(limit).for_each(push);
+            rows.ascending(span).filter_map(visible).take(limit).for_each(push);
         }
         (!builder.is_empty()).then(|| builder.finish())
     }
 
     pub fn keys_changed_after(&self, storage: StorageId, span: &Span, since: Timestamp, keys: &mut Vec<Key>) {
-        let storages = self.storages.read();
-        let Some(rows) = storages.get(&storage) else { return };
-        let is_changed = |versions: &Versions| versions.last().is_some_and(|last| last.timestamp > since);
         if span.is_point() {
-            keys.extend(rows.get(&span.start[..]).is_some_and(is_changed).then(|| span.start.clone()));
-        } else {
-            keys.extend(range(rows, span).filter(|(_, versions)| is_changed(versions)).map(|(key, _)| key.clone()));
+            let newest = self.get(storage, &span.start, Timestamp::MAX);
+            return keys.extend(newest.filter(|newest| newest.timestamp > since).map(|_| span.start.clone()));
         }
+        self.visit(storage, span, |entry| {
+            let newest = entry.versions().next();
+            keys.extend(newest.filter(|(timestamp, _)| *timestamp > since).map(|_| Key::from_slice(entry.key)));
+        });
     }
 
     /// The bytes of the newest rows in `span`.
     pub fn row_bytes(&self, storage: StorageId, span: &Span) -> u64 {
-        let storages = self.storages.read();
-        let rows = storages.get(&storage).into_iter().flat_map(|rows| range(rows, span));
-        rows.filter_map(|(key, versions)| Some((key.len() + versions.last()?.row.as_ref()?.as_bytes().len()) as u64))
-            .sum()
+        let mut bytes = 0;
+        self.visit(storage, span, |entry| {
+            bytes += entry.versions().next().and_then(|(_, row)| row).map_or(0, |row| entry.key.len() + row.len());
+        });
+        bytes as u64
     }
 
     pub fn pack(&self, storage: StorageId, span: &Span, page_bytes: usize) -> Packed {
         let (mut current, mut history) = (PageCutter::new(page_bytes), PageCutter::new(page_bytes));
         let mut packed = Packed { current: Vec::new(), history: Vec::new(), until: 0 };
-        let storages = self.storages.read();
-        for (key, versions) in storages.get(&storage).into_iter().flat_map(|rows| range(rows, span)) {
-            let (newest, older) = versions.split_last().expect("a buffered key has a version");
-            current.builder.push(key, newest.timestamp, newest.row.as_ref());
+        self.visit(storage, span, |entry| {
+            let mut versions = entry.versions();
+            let (newest, row) = versions.next().expect("a buffered key has a version");
+            current.builder.push(entry.key, newest, row);
             packed.current.extend(current.cut_if_full());
-            if !older.is_empty() {
-                older.iter().rev().for_each(|old| history.builder.push(key, old.timestamp, old.row.as_ref()));
+            if versions.map(|(timestamp, row)| history.builder.push(entry.key, timestamp, row)).count() > 0 {
                 packed.history.extend(history.cut_if_full());
-                packed.until = packed.until.max(newest.timestamp);
+                packed.until = packed.until.max(newest);
             }
-        }
+        });
         packed.current.extend(current.cut());
         packed.history.extend(history.cut());
         packed
     }
-}
 
-fn visible(versions: &Versions, at: Timestamp) -> Option<&Version> {
-    let newest = versions.last().filter(|newest| newest.timestamp <= at);
-    newest.or_else(|| versions[..versions.partition_point(|version| version.timestamp <= at)].last())
-}
-
-fn range<'a>(rows: &'a Rows, span: &Span) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Versions)> + use<'a> {
-    let end = (&span.end).max(&span.start);
-    rows.range::<[u8], _>((Bound::Included(&span.start[..]), Bound::Excluded(&end[..])))
+    fn visit(&self, storage: StorageId, span: &Span, visit: impl FnMut(Entry<'_>)) {
+        if let Some(rows) = self.storages.read().get(&storage) {
+            rows.ascending(span).for_each(visit);
+        }
+    }
 }

@@ -99,7 +99,9 @@ impl View {
     ) -> StoreResult<bool> {
         for key in self.keys_changed_after(storage, span, since)? {
             let (before, after) = (self.row(storage, &key, since, columns)?, self.row(storage, &key, until, columns)?);
-            if Columns::changed(before.as_ref(), after.as_ref()).intersects(columns) {
+            if Columns::changed(before.as_ref().map(Row::as_bytes), after.as_ref().map(Row::as_bytes))
+                .intersects(columns)
+            {
                 return Ok(true);
             }
         }

@@ -2,10 +2,9 @@
 //! ones, and a savepoint is just a number.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 
 use smallvec::SmallVec;
-use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp, Write};
+use weft_kv::{Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch};
 use weft_replica::protocol::{LockMode, Read};
 
 use crate::{TxnError, TxnResult};
@@ -13,13 +12,8 @@ use crate::{TxnError, TxnResult};
 const KEY_BYTES_MAX: usize = 8 << 10;
 const ROW_BYTES_MAX: usize = 64 << 20;
 const TRANSACTION_BYTES_MAX: usize = 1 << 30;
-/// What a write takes in a commit beyond its key and row.
-const WRITE_OVERHEAD_BYTES: usize = 24;
 
 pub(crate) type Sequence = u64;
-
-/// Oldest first; `None` is a deletion.
-type Versions = SmallVec<[(Sequence, Option<Row>); 1]>;
 
 pub(crate) struct Held {
     pub mode: LockMode,
@@ -33,28 +27,15 @@ pub(crate) struct StorageBuffer {
     /// Made by this transaction, so that nothing of it is anywhere else.
     pub is_private: bool,
     pub locks: BTreeMap<Key, Held>,
-    writes: BTreeMap<Key, Versions>,
+    writes: VersionMap,
     last_write: Sequence,
 }
 
 #[derive(Default)]
 pub(crate) struct Buffer {
     pub storages: BTreeMap<StorageId, StorageBuffer>,
-    bytes: usize,
-}
-
-fn size(key: &[u8], row: Option<&Row>) -> usize {
-    key.len() + row.map_or(0, |row| row.as_bytes().len()) + WRITE_OVERHEAD_BYTES
-}
-
-/// Gives the size of what it dropped.
-fn drop_from(versions: &mut Versions, from: Sequence, key_bytes: usize) -> usize {
-    let dropped = versions.drain(versions.partition_point(|(sequence, _)| *sequence < from)..);
-    dropped.map(|(_, row)| key_bytes + row.map_or(0, |row| row.as_bytes().len())).sum()
-}
-
-fn visible(versions: &Versions, before: Sequence) -> Option<&Option<Row>> {
-    versions.iter().rfind(|(sequence, _)| *sequence < before).map(|(_, row)| row)
+    /// The size of all the writes so far, replaced ones too, after each sequence number that has any.
+    sizes: SmallVec<[(Sequence, usize); 4]>,
 }
 
 pub(crate) fn check_key(key: &[u8]) -> TxnResult<()> {
@@ -70,62 +51,78 @@ fn check_size(what: &str, bytes: usize, limit: usize) -> TxnResult<()> {
 
 impl StorageBuffer {
     /// What this transaction last wrote there before the sequence number, if anything.
-    pub fn written(&self, key: &[u8], before: Sequence) -> Option<&Option<Row>> {
-        visible(self.writes.get(key)?, before)
+    #[inline]
+    pub fn written(&self, key: &[u8], before: Sequence) -> Option<Option<Row>> {
+        self.writes.get(key, before - 1).map(|(_, row)| row)
     }
 
-    pub fn written_in(
-        &self,
-        span: &Span,
-        before: Sequence,
-    ) -> impl DoubleEndedIterator<Item = (&Key, &Option<Row>)> + use<'_> {
-        let bounds = (Bound::Included(&span.start[..]), Bound::Excluded(&span.end[..]));
-        self.writes.range::<[u8], _>(bounds).filter_map(move |(key, versions)| Some((key, visible(versions, before)?)))
+    /// The first `limit` keys in scan order that were written before the sequence number, ascending.
+    pub fn written_in(&self, span: &Span, before: Sequence, reverse: bool, limit: usize) -> WriteBatch {
+        let visible = |entry| {
+            let (_, row) = Entry::at(entry, before - 1)?;
+            Some(Write { storage: StorageId(0), key: entry.key, changed: Columns::ALL, row })
+        };
+        match reverse {
+            true => self
+                .writes
+                .descending(span)
+                .filter_map(visible)
+                .take(limit)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .collect(),
+            false => self.writes.ascending(span).filter_map(visible).take(limit).collect(),
+        }
     }
 }
 
 impl Buffer {
     pub fn has_writes(&self) -> bool {
-        self.bytes > 0
+        !self.sizes.is_empty()
+    }
+
+    /// No less than the size of the commit's batch.
+    pub fn bytes(&self) -> usize {
+        self.sizes.last().map_or(0, |(_, bytes)| *bytes)
     }
 
     pub fn write(&mut self, storage: StorageId, key: Key, row: Option<Row>, sequence: Sequence) -> TxnResult<()> {
-        let bytes = size(&key, row.as_ref());
+        let row_bytes = row.as_ref().map_or(0, |row| row.as_bytes().len());
+        let total = self.bytes() + key.len() + row_bytes + WriteBatch::WRITE_OVERHEAD_BYTES;
         check_key(&key)?;
-        check_size("row", row.as_ref().map_or(0, |row| row.as_bytes().len()), ROW_BYTES_MAX)?;
-        check_size("transaction", self.bytes + bytes, TRANSACTION_BYTES_MAX)?;
+        check_size("row", row_bytes, ROW_BYTES_MAX)?;
+        check_size("transaction", total, TRANSACTION_BYTES_MAX)?;
+        match self.sizes.last_mut() {
+            Some((last, bytes)) if *last == sequence => *bytes = total,
+            _ => self.sizes.push((sequence, total)),
+        }
         let buffer = self.storages.entry(storage).or_default();
-        let key_bytes = size(&key, None);
-        let versions = buffer.writes.entry(key).or_default();
-        self.bytes -= drop_from(versions, sequence, key_bytes);
-        versions.push((sequence, row));
+        buffer.writes.insert(key, sequence, row);
+        buffer.writes.pack_if_appended();
         buffer.last_write = sequence;
-        self.bytes += bytes;
         Ok(())
     }
 
     /// Undoes the writes from a sequence number on. Locks stay.
     pub fn undo(&mut self, from: Sequence) {
+        self.sizes.truncate(self.sizes.partition_point(|(sequence, _)| *sequence < from));
         for buffer in self.storages.values_mut().filter(|buffer| buffer.last_write >= from) {
-            buffer.writes.retain(|key, versions| {
-                self.bytes -= drop_from(versions, from, size(key, None));
-                !versions.is_empty()
-            });
-            buffer.last_write = from.saturating_sub(1);
+            buffer.writes.truncate(from);
+            buffer.last_write = from - 1;
         }
     }
 
-    /// The final writes, in the order of a batch.
-    pub fn writes(&self) -> impl Iterator<Item = Write<'_>> {
-        self.storages.iter().flat_map(|(&storage, buffer)| {
-            buffer.writes.iter().filter_map(move |(key, versions)| {
-                let row = versions.last()?.1.as_ref();
-                let changed = match buffer.locks.get(key).filter(|held| held.mode != LockMode::KeyShare) {
-                    Some(held) => Columns::changed(held.row.as_ref(), row),
+    /// The final writes to the storages that are `wanted`, in the order of a batch.
+    pub fn writes(&self, wanted: impl Fn(StorageId) -> bool) -> impl Iterator<Item = Write<'_>> {
+        self.storages.iter().filter(move |(storage, _)| wanted(**storage)).flat_map(|(&storage, buffer)| {
+            buffer.writes.ascending(&Span::all()).filter_map(move |entry| {
+                let (_, row) = entry.versions().next()?;
+                let changed = match buffer.locks.get(entry.key).filter(|held| held.mode != LockMode::KeyShare) {
+                    Some(held) => Columns::changed(held.row.as_ref().map(Row::as_bytes), row),
                     None => Columns::ALL,
                 };
-                let write = Write { storage, key, changed, row: row.map(Row::as_bytes) };
-                (row.is_some() || !buffer.is_private).then_some(write)
+                (row.is_some() || !buffer.is_private).then_some(Write { storage, key: entry.key, changed, row })
             })
         })
     }

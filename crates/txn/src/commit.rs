@@ -133,8 +133,7 @@ fn take_work(state: &mut State) -> (WriteBatch, Arc<[Read]>) {
     let is_retired = |storage: StorageId| {
         retired.is_some_and(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).is_some())
     };
-    let writes =
-        buffer.writes().filter(|write| write.storage < StorageId::FIRST_FREE || !is_retired(write.storage)).collect();
+    let writes = WriteBatch::with_capacity(buffer.bytes(), buffer.writes(|storage| !is_retired(storage)));
     let is_serializable = state.isolation == Isolation::Serializable;
     let reads = state.reads.drain(..).filter(|tracked| is_serializable || tracked.is_check).map(|tracked| tracked.read);
     (writes, reads.chain(buffer.locked_reads()).collect())

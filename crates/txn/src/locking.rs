@@ -52,7 +52,7 @@ impl Statement {
         let state = self.transaction().state();
         let Some(buffer) = state.buffer.storages.get(&storage) else { return Ok(vec![None; keys.len()]) };
         let current =
-            |key: &Key| buffer.written(key, Sequence::MAX).or_else(|| Some(&buffer.locks.get(key)?.row))?.clone();
+            |key: &Key| buffer.written(key, Sequence::MAX).or_else(|| Some(buffer.locks.get(key)?.row.clone()))?;
         Ok(keys.iter().map(current).collect())
     }
 

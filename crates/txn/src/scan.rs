@@ -1,6 +1,6 @@
 //! Range reads across splits, with the transaction's own writes laid over them.
 
-use weft_kv::{Columns, Key, PageBuilder, PageSlice, Row, Span, StorageId, Timestamp, key_after};
+use weft_kv::{Columns, Key, PageBuilder, PageSlice, Row, Span, StorageId, Timestamp, Write, WriteBatch, key_after};
 use weft_replica::protocol::{Answer, Operation, Read};
 use weft_store::{ScanChunk, ScanSpec};
 
@@ -36,7 +36,7 @@ impl Scan {
                 true => ScanChunk { slices: Vec::new(), covered: spec.span.clone(), examined: 0 },
                 false => statement.gateway().scan_split(&spec).await?,
             };
-            if own.iter().any(|(key, _)| chunk.covered.contains(key)) {
+            if own.iter().any(|write| chunk.covered.contains(write.key)) {
                 overlay(&spec, &mut chunk, &own);
             }
             self.rest = spec.remainder(&self.rest, &chunk.covered);
@@ -52,40 +52,37 @@ impl Scan {
     }
 
     /// Sets the timestamp, and ends the span at the last of the writes given, which ascend.
-    fn own_writes(&self, spec: &mut ScanSpec) -> (Vec<(Key, Option<Row>)>, bool) {
+    fn own_writes(&self, spec: &mut ScanSpec) -> (WriteBatch, bool) {
         let state = self.statement.transaction().state();
         spec.at = self.statement.read_timestamp(&state);
-        let Some(buffer) = state.buffer.storages.get(&self.storage) else { return (Vec::new(), false) };
-        let limit = spec.max_rows.min(4_096);
-        let written = buffer.written_in(&spec.span, self.statement.sees).map(|(key, row)| (key.clone(), row.clone()));
-        let mut own: Vec<_> =
-            if self.reverse { written.rev().take(limit).collect() } else { written.take(limit).collect() };
-        match own.get(limit - 1) {
-            Some((last, _)) if self.reverse => spec.span.start = last.clone(),
-            Some((last, _)) => spec.span.end = key_after(last),
-            None => {}
-        }
-        if self.reverse {
-            own.reverse();
+        let Some(buffer) = state.buffer.storages.get(&self.storage) else { return (WriteBatch::default(), false) };
+        let limit = spec.max_rows.min(1_024);
+        let own = buffer.written_in(&spec.span, self.statement.sees, self.reverse, limit);
+        match own.len() == limit {
+            true if self.reverse => spec.span.start = Key::from_slice(own.get(0).key),
+            true => spec.span.end = key_after(own.get(limit - 1).key),
+            false => {}
         }
         (own, buffer.is_private)
     }
 }
 
-fn overlay(spec: &ScanSpec, chunk: &mut ScanChunk, own: &[(Key, Option<Row>)]) {
+fn overlay(spec: &ScanSpec, chunk: &mut ScanChunk, own: &WriteBatch) {
     if spec.reverse {
         chunk.slices.reverse();
     }
-    let mut own = own.iter().filter(|(key, _)| chunk.covered.contains(key)).peekable();
+    let mut own = own.iter().filter(|write| chunk.covered.contains(write.key)).peekable();
     let (mut builder, mut key) = (PageBuilder::new(spec.columns), Key::new());
-    let push_own = |builder: &mut PageBuilder, (key, row): &(Key, Option<Row>)| {
-        row.iter().for_each(|row| builder.push(key, spec.at, Some(row)));
+    let push_own = |builder: &mut PageBuilder, write: Write<'_>| {
+        if write.row.is_some() {
+            builder.push(write.key, spec.at, write.row);
+        }
     };
     for (page, row) in chunk.slices.iter().flat_map(|slice| slice.rows.clone().map(|row| (&slice.page, row))) {
         page.read_key(row, &mut key);
         let mut is_replaced = false;
-        while let Some(write) = own.next_if(|(written, _)| *written <= key) {
-            is_replaced = write.0 == key;
+        while let Some(write) = own.next_if(|write| write.key <= &key[..]) {
+            is_replaced = write.key == &key[..];
             push_own(&mut builder, write);
         }
         if !is_replaced {

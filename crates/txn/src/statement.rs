@@ -195,9 +195,9 @@ impl Statement {
         let locked = || {
             let held =
                 buffer.locks.get(key).filter(|held| held.mode != LockMode::KeyShare && self.start == state.statement);
-            held.map(|held| &held.row)
+            held.map(|held| held.row.clone())
         };
-        buffer.written(key, self.sees).or_else(locked).cloned().or(buffer.is_private.then_some(None))
+        buffer.written(key, self.sees).or_else(locked).or(buffer.is_private.then_some(None))
     }
 
     /// Notes a read for validation, and gives the timestamp to make it at.

@@ -29,7 +29,7 @@ impl Driver {
                 }
                 Answer::Done
             } else {
-                self.execute(group, &replica, postcard::from_bytes(&entry.data)?)
+                self.execute(group, &replica, Command::decode(&entry.data)?)
             };
             if let Some((_, reply)) = group.replies.pop_front_if(|(index, _)| *index == entry.index) {
                 let _ = reply.send(answer);

@@ -91,10 +91,10 @@ impl Group {
     }
 
     /// A reply that is dropped tells the request that its fate is unknown.
-    pub fn propose(&mut self, host: &Host, command: &Command, reply: Option<oneshot::Sender<Answer>>) {
-        let data = postcard::to_stdvec(command).expect("a command encodes into memory");
-        if self.node.propose(Vec::new(), data).is_ok() {
-            count(host.counters.entries(command.kind()), 1);
+    pub fn propose(&mut self, host: &Host, command: Command, reply: Option<oneshot::Sender<Answer>>) {
+        let kind = command.kind();
+        if self.node.propose(Vec::new(), command.encode()).is_ok() {
+            count(host.counters.entries(kind), 1);
             self.replies.extend(reply.map(|reply| (self.node.raft.raft_log.last_index(), reply)));
         }
     }

@@ -213,7 +213,7 @@ impl Driver {
             }
             Event::Propose { split, term, command, reply } => {
                 if let Some(group) = self.groups.get_mut(&split).filter(|group| group.leads_in(term)) {
-                    group.propose(&self.host, &command, Some(reply));
+                    group.propose(&self.host, command, Some(reply));
                     self.wake(split);
                 }
             }

@@ -35,7 +35,7 @@ impl Driver {
         let proposed = self.proposed_high_water.filter(|(by, _)| *by == term).map_or(0, |(_, mark)| mark);
         if time + RAISE_WITHIN >= high_water.max(proposed) {
             self.proposed_high_water = Some((term, time + HIGH_WATER_LEAD));
-            group.propose(host, &Command::Cluster(ClusterChange::RaiseHighWater(time + HIGH_WATER_LEAD)), None);
+            group.propose(host, Command::Cluster(ClusterChange::RaiseHighWater(time + HIGH_WATER_LEAD)), None);
             self.wake(FIRST_SPLIT);
         }
     }

@@ -33,8 +33,8 @@ struct Lock {
 struct Waiter {
     txn: TxnId,
     mode: LockMode,
-    /// Dropping it wakes the request.
-    _wake: oneshot::Sender<()>,
+    /// Dropping them wakes the requests. There are two if a gateway has asked again after losing its connection.
+    wakes: SmallVec<[oneshot::Sender<()>; 1]>,
 }
 
 impl Lock {
@@ -77,11 +77,13 @@ impl LockTable {
     /// Joins the queue, or keeps the place already taken. The receiver ends when it is worth trying again.
     pub fn enqueue(&mut self, name: u64, txn: TxnId, mode: LockMode) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
-        let (queue, waiter) = (&mut self.locks.entry(name).or_default().queue, Waiter { txn, mode, _wake: sender });
-        if let Some(place) = queue.iter_mut().find(|earlier| earlier.txn == txn) {
-            *place = waiter;
+        let queue = &mut self.locks.entry(name).or_default().queue;
+        if let Some(waiter) = queue.iter_mut().find(|earlier| earlier.txn == txn) {
+            waiter.mode = mode;
+            waiter.wakes.retain(|wake| !wake.is_closed());
+            waiter.wakes.push(sender);
         } else {
-            queue.push(waiter);
+            queue.push(Waiter { txn, mode, wakes: [sender].into() });
             self.claims.entry(txn).or_default().push(name);
         }
         receiver
