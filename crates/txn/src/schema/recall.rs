@@ -64,10 +64,14 @@ impl Statement {
         // If this is cancelled or fails, the objects are on record although their definitions were never checked.
         let was_doomed = std::mem::replace(&mut txn.state().is_doomed, true);
         let mut wait = Wait::new(gateway, txn.state().id(gateway));
+        let env = &*gateway.host().env;
+        let mut deadline = env.now() + POLL;
         while let Hindrance::Changes(changes, ended) = hindrance {
             txn.state().is_doomed = was_doomed;
-            if within(&*gateway.host().env, POLL, ended).await.is_none() {
+            within(env, deadline.saturating_sub(env.now()), ended).await;
+            if env.now() >= deadline {
                 wait.examine(changes).await?;
+                deadline = env.now() + POLL;
             }
             hindrance = self.try_use(objects);
             txn.state().is_doomed = true;
