@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use pgwire::api::auth::sasl::scram::ScramSecret;
 use weft_batch::DataFusionEngine;
-use weft_catalog::{CatalogStore, txn_error};
+use weft_catalog::{CatalogStore, SUPERUSER, txn_error};
 use weft_txn::{Gateway, NodeStatus};
 use weft_types::{SqlResult, sql_error};
 
@@ -64,9 +64,12 @@ impl Engine {
         self.memory_bytes
     }
 
-    /// `None` if there is no such user, or one without a password.
-    pub async fn secret(&self, user: &str) -> SqlResult<Option<ScramSecret>> {
-        Ok(self.store.latest().await?.role(user).and_then(|role| password::secret(role.scram_verifier.as_deref()?)))
+    /// What a client must prove that it knows. For a user who cannot log in, it is something that nobody knows.
+    pub async fn secret(&self, user: &str) -> SqlResult<ScramSecret> {
+        let catalog = self.store.latest().await?;
+        let verifier = |user| catalog.role(user).and_then(|role| role.scram_verifier.as_deref());
+        let mock = || password::mock_secret(verifier(SUPERUSER).unwrap_or_default(), user);
+        Ok(verifier(user).and_then(password::secret).unwrap_or_else(mock))
     }
 
     /// Starts a session for a user who has been authenticated.

@@ -11,6 +11,7 @@ use crate::prepared::{Columns, Prepared};
 use crate::query::Query;
 use crate::results::{self, Delivery, Results};
 use crate::session::{Work, locate};
+use crate::utility::runs_alone;
 use crate::{Block, Client, Format, Session};
 
 /// A Bind message. Its lists of formats are read with [`Format::of`].
@@ -50,6 +51,7 @@ impl Session {
         let types = oids.iter().map(declared).collect::<SqlResult<SmallVec<[_; 8]>>>()?;
         let (interrupt, deadline) = (self.shared.interrupt.clone(), self.statement_deadline());
         let prepared = interrupt.guard(pin!(self.prepare_text(text, &types)), deadline, Interrupt::check).await;
+        self.forget_unused_transaction();
         self.add_statement(name, prepared.map_err(|error| locate(error, text))?)
     }
 
@@ -149,6 +151,7 @@ impl Session {
         match (work, &*portal.prepared) {
             (Some(work), prepared) => {
                 let delivery = Delivery { formats: &portal.formats, describes: false, max_rows };
+                let is_last = is_last || matches!(work, Work::Utility(parsed) if runs_alone(parsed));
                 let rest = self.perform(work, delivery, is_last, client).await;
                 portal.progress =
                     rest.map_err(|error| locate(error, prepared.text()))?.map_or(Progress::Done, Progress::Suspended);

@@ -33,7 +33,6 @@ pub use client::{Client, Format, Tag};
 pub use engine::{CancelKey, Engine, EngineConfig};
 pub use extended::Bind;
 pub use interrupt::Shutdown;
-pub use password::SCRAM_ITERATIONS;
 pub use prepared::Columns;
 pub use session::Session;
 pub use transaction::Block;

@@ -228,7 +228,7 @@ impl Session {
         let (mark, deadline, mut attempts) = (client.mark(), self.statement_deadline(), 1);
         let outcome = loop {
             let mut result = self.attempt(&mut work, &delivery, deadline, is_alone, client).await;
-            if is_last && self.transaction.block == Block::None && matches!(result, Ok(Outcome::Complete(_))) {
+            if is_last && self.transaction.block == Block::None && result.is_ok() {
                 result = self.commit().await.and(result);
             }
             let result = result.map_err(|error| if is_restart(&error) { txn_error(TxnError::Conflict) } else { error });

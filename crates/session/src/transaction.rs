@@ -97,6 +97,15 @@ impl Session {
         self.catalog(&statement).await
     }
 
+    /// Ends an implicit transaction that has only planned. Otherwise a statement that a driver prepares now and runs
+    /// later, with no Sync between, would read from a snapshot as old as its plan.
+    pub(crate) fn forget_unused_transaction(&mut self) {
+        let has_portals = self.portals.unnamed.is_some() || !self.portals.named.is_empty();
+        if self.transaction.block == Block::None && !self.transaction.has_run && !has_portals {
+            self.rollback();
+        }
+    }
+
     /// The transaction ends whether or not it commits.
     pub(crate) async fn commit(&mut self) -> SqlResult<()> {
         let result = match &self.transaction.inner {

@@ -176,6 +176,12 @@ impl Session {
     }
 }
 
+/// Whether the statement must be the only one in its transaction, which then ends with it.
+pub(crate) fn runs_alone(parsed: &Parsed) -> bool {
+    matches!(&parsed.node.node, Some(NodeEnum::DiscardStmt(discard)) if discard.target() == DiscardMode::DiscardAll)
+        || weft_ddl::needs_own_transaction(parsed)
+}
+
 fn require_alone(command: &str, is_alone: bool) -> SqlResult<()> {
     if is_alone {
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 
 use futures::FutureExt;
 use weft_session::{Client, Session};
@@ -59,7 +60,7 @@ impl Connection {
     /// Gives whether the output has to be sent now.
     async fn answer(&mut self, kind: u8, fields: Fields<'_>) -> SqlResult<bool> {
         let ends_exchange = matches!(kind, kind::QUERY | kind::SYNC | kind::FUNCTION_CALL);
-        let result = AssertUnwindSafe(self.dispatch(kind, fields)).catch_unwind().await;
+        let result = AssertUnwindSafe(pin!(self.dispatch(kind, fields))).catch_unwind().await;
         self.is_skipping = false;
         if let Err(error) = result.unwrap_or_else(|panic| Err(panicked(&*panic))) {
             if self.socket.is_broken || [SqlState::ADMIN_SHUTDOWN, SqlState::DATABASE_DROPPED].contains(&error.state) {

@@ -3,14 +3,13 @@
 use std::net::SocketAddr;
 
 use futures::StreamExt;
-use pgwire::api::auth::sasl::scram::{ScramSecret, ScramServerAuth};
+use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use pgwire::error::PgWireError;
 use pgwire::messages::PgWireFrontendMessage;
 use pgwire::messages::startup::Startup;
 use pgwire::tokio::server::{MaybeTls, negotiate_tls};
-use ring::hmac;
 use tokio::net::TcpStream;
-use weft_session::{SCRAM_ITERATIONS, Session};
+use weft_session::Session;
 use weft_types::{SqlError, SqlResult, sql_error};
 
 use crate::cancel::cancel;
@@ -100,21 +99,13 @@ async fn authenticate(server: &Server, socket: &mut Socket, user: &str, is_encry
     if !mechanisms.contains(&mechanism) || first.starts_with(b"p=") != (mechanism == SCRAM_PLUS) {
         return Err(sql_error!(PROTOCOL_VIOLATION, "client selected an invalid SASL authentication mechanism"));
     }
-    let secret = server.engine.secret(user).await?.unwrap_or_else(|| mock_secret(server, user));
+    let secret = server.engine.secret(user).await?;
     let (challenge, exchange) = scram.on_client_first_message_with_secret(first, secret).map_err(refusal)?;
     socket.output.authentication(Authentication::Continue, challenge.as_bytes());
     let signature = exchange.on_client_final_message(&socket.receive_password().await?).map_err(refusal)?;
     socket.output.authentication(Authentication::Final, signature.as_bytes());
     socket.output.authentication(Authentication::Ok, &[]);
     Ok(())
-}
-
-/// A secret that no password matches. Its salt is the same each time, so the exchange does not give away that there is
-/// no such user.
-fn mock_secret(server: &Server, user: &str) -> ScramSecret {
-    let digest = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, server.config.key_pem.as_bytes()), user.as_bytes());
-    let salt = digest.as_ref()[..16].into();
-    ScramSecret::Verifier { salt, iterations: SCRAM_ITERATIONS, stored_key: vec![0; 32], server_key: vec![0; 32] }
 }
 
 fn requested_settings(startup: &Startup) -> SqlResult<Vec<(String, String)>> {

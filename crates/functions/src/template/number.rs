@@ -93,11 +93,11 @@ impl Template {
             let whole = if whole == "0" && (!fraction.is_empty() || whole_places.is_empty()) { "" } else { whole };
             (format!("{:>1$}", format!("{whole:0>zeros$}"), whole_places.len()), fraction.into())
         };
-        Ok(self.lay_out(&whole, &fraction, rounded.signum() < 0))
+        Ok(self.lay_out(&whole, &fraction, rounded.scale() > 0 || whole.contains('#'), rounded.signum() < 0))
     }
 
     /// `whole` has a digit or a space for each place before the point.
-    fn lay_out(&self, whole: &str, fraction: &str, is_negative: bool) -> String {
+    fn lay_out(&self, whole: &str, fraction: &str, has_point: bool, is_negative: bool) -> String {
         let blank = if self.has("FM") { "" } else { " " };
         let choose = |negative: &'static str, other: &'static str| if is_negative { negative } else { other };
         let is_place = |(name, _): &(&str, String)| matches!(*name, "9" | "0" | ".");
@@ -119,6 +119,8 @@ impl Template {
         for (index, (name, spelled)) in self.0.iter().enumerate() {
             match if *name == "." { Some('.') } else { matches!(*name, "9" | "0").then(|| digits.next()).flatten() } {
                 Some(' ') => out += blank,
+                Some('.') if !has_point => {}
+
                 Some(digit) => {
                     out += if std::mem::replace(&mut has_begun, true) { "" } else { before };
                     out.push(digit);
@@ -159,7 +161,9 @@ impl Template {
                             .next()
                             .filter(|&c| c.is_ascii_digit() || c == '.' && self.has(".") && !digits.contains('.')),
                     );
-                    is_negative |= chars.next_if(|c| self.has("S") && "+-".contains(*c)) == Some('-');
+                    is_negative |= chars
+                        .next_if(|c| ["S", "MI", "SG"].iter().any(|sign| self.has(sign)) && "+-".contains(*c))
+                        == Some('-');
                 }
                 "MI" | "PL" | "SG" => {
                     is_negative |= chars.next_if(|c| !c.is_ascii_digit() && !".,".contains(*c)) == Some('-')

@@ -75,6 +75,9 @@ impl<'a> Reader<'a> {
         for wanted in literal.chars() {
             let is_lax = !self.is_exact && !is_quoted && is_separator(wanted);
             let is_sign = |c: char| sign_follows && "+-".contains(c) && (skipped_space || wanted == ' ');
+            if !self.is_exact && !is_separator(wanted) && skipped_space && literal.len() == 1 {
+                return;
+            }
             self.rest = self.rest.strip_prefix(|c| !is_lax || is_separator(c) && !is_sign(c)).unwrap_or(self.rest);
         }
     }
@@ -245,7 +248,8 @@ impl<'a> Reader<'a> {
 
     fn instant(&self, context: &Context) -> SqlResult<TimestampTz> {
         let local = Timestamp::from_parts(self.days()?, self.micros()?)?;
-        let instant = match (self.fields.get(&Field::ZoneHour), self.get(Field::ZoneMinute).unwrap_or(0)) {
+        let minutes = self.get(Field::ZoneMinute);
+        let instant = match (self.fields.get(&Field::ZoneHour).or(minutes.and(Some(&0))), minutes.unwrap_or(0)) {
             (None, _) => local.in_zone(self.zone.as_ref().unwrap_or(&context.style.time_zone))?,
             (Some(hours @ 0..=15), minutes @ 0..=59) => {
                 local.at_offset((hours * 60 + minutes) as i32 * if self.is_west { -60 } else { 60 })?

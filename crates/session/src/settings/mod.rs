@@ -104,12 +104,18 @@ impl Settings {
     /// `None` resets the setting. `has_queried` says whether the transaction has begun to read.
     pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool, has_queried: bool) -> SqlResult<()> {
         let (key, is_reset) = (name.to_ascii_lowercase(), value.is_none());
-        let initial = self.initial.get(&key).map(String::as_str);
-        let value = match definition(name) {
-            Some(definition) => definition.check(value.or(initial).unwrap_or(definition.default), self.get(&key))?,
-            // An application may keep its own settings under any prefix but ours.
-            None if name.contains('.') && !key.starts_with("weft.") => value.or(initial).unwrap_or_default().into(),
-            None => return Err(unrecognized(name)),
+        let definition = definition(name);
+        if definition.is_none() {
+            // An application may keep its own settings under any prefix but ours. Once named, one never goes away.
+            if !name.contains('.') || key.starts_with("weft.") {
+                return Err(unrecognized(name));
+            }
+            self.initial.entry(key.clone()).or_default();
+        }
+        let value = value.or(self.initial.get(&key).map(String::as_str));
+        let value = match definition {
+            Some(definition) => definition.check(value.unwrap_or(definition.default), self.get(&key))?,
+            None => value.unwrap_or_default().into(),
         };
         let is_mode = TRANSACTION_MODES.contains(&&*key);
         if is_mode && is_reset {

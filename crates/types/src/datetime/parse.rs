@@ -252,9 +252,12 @@ impl Slots {
             _ => match name_index(&MONTH_NAMES, word) {
                 Some(index) => self.month_name(index as i64 + 1),
                 None => {
-                    let offset = TimeZone::abbreviated(word).map(|zone| Zone::Offset(zone.offset_at(style.now)));
-                    let zone = offset.or_else(|| TimeZone::named(word).map(Zone::Named));
-                    fill(&mut self.zone, zone.ok_or(Problem::Syntax)?)
+                    let zone = TimeZone::abbreviated(word).or_else(|| TimeZone::named(word)).ok_or(Problem::Syntax)?;
+                    let is_offset = zone.is_fixed() || self.wants_time && TimeZone::abbreviated(word).is_some();
+                    fill(
+                        &mut self.zone,
+                        if is_offset { Zone::Offset(zone.offset_at(style.now)) } else { Zone::Named(zone) },
+                    )
                 }
             },
         }

@@ -24,7 +24,7 @@ const ABBREVIATIONS: &[(i32, &str)] = &[
     (0, "gmt uct ut utc wet z zulu"),
     (60, "bst cet met mez wat wetdst"),
     (120, "cest cetdst eet ist mest mesz metdst sast"),
-    (180, "eat eest eetdst fet idt msk"),
+    (180, "eat eest eetdst fet idt"),
     (240, "msd"),
     (270, "aft"),
     (300, "pkt"),
@@ -90,6 +90,10 @@ impl TimeZone {
     }
 
     pub fn abbreviated(name: &str) -> Option<TimeZone> {
+        // Moscow has changed its offset and kept its abbreviation.
+        if name.eq_ignore_ascii_case("msk") {
+            return TimeZone::named("Europe/Moscow");
+        }
         let is_listed = |names: &str| names.split(' ').any(|listed| listed.eq_ignore_ascii_case(name));
         ABBREVIATIONS.iter().find(|(_, names)| is_listed(names)).map(|(minutes, _)| TimeZone::fixed(minutes * 60))
     }

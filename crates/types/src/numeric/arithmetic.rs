@@ -140,12 +140,16 @@ impl Numeric {
 
     pub fn gcd(&self, other: &Numeric) -> SqlResult<Numeric> {
         let (a, b, scale) = self.aligned(other);
-        if self.is_finite() && other.is_finite() { Numeric::big(a.gcd(&b), scale) } else { Ok(Numeric::NAN) }
+        if self.is_finite() && other.is_finite() { Numeric::big(gcd(&a, &b), scale) } else { Ok(Numeric::NAN) }
     }
 
     pub fn lcm(&self, other: &Numeric) -> SqlResult<Numeric> {
         let (a, b, scale) = self.aligned(other);
-        if self.is_finite() && other.is_finite() { Numeric::big(a.lcm(&b), scale) } else { Ok(Numeric::NAN) }
+        if self.is_finite() && other.is_finite() {
+            Numeric::big((&a * &b / gcd(&a, &b).max(1.into())).abs(), scale)
+        } else {
+            Ok(Numeric::NAN)
+        }
     }
 
     pub fn abs(&self) -> Numeric {
@@ -198,6 +202,12 @@ impl Numeric {
         let whole = self.round(0, Rounding::Nearest)?.as_small();
         whole.and_then(|(whole, _)| T::try_from(whole).ok()).ok_or_else(|| ty.out_of_range())
     }
+}
+
+/// One division first, because the binary method is slow on numbers of very different sizes.
+fn gcd(a: &BigInt, b: &BigInt) -> BigInt {
+    let (small, large) = if a.bits() < b.bits() { (a, b) } else { (b, a) };
+    if small.bits() == 0 { large.abs() } else { (large % small).gcd(small) }
 }
 
 /// A negative count appends zeros.

@@ -10,6 +10,7 @@ mod text;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::f64::consts::LOG2_10;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -95,8 +96,8 @@ impl Numeric {
             Some(small) => return Ok(Numeric::small(small, scale)),
             None => Numeric(Repr::Big { coefficient: Arc::new(coefficient), scale: scale as u16 }),
         };
-        // A digit takes more than three bits, so most numbers pass without their digits being counted.
-        let may_overflow = number.coefficient().bits() > 3 * WHOLE_DIGITS_MAX as u64;
+        // Counting digits is slow, and no number with fewer bits than this has too many.
+        let may_overflow = number.coefficient().bits() >= (f64::from(WHOLE_DIGITS_MAX) * LOG2_10) as u64;
         if may_overflow && number.exponent() >= WHOLE_DIGITS_MAX {
             return Err(Type::Numeric.out_of_range());
         }

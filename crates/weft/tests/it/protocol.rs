@@ -168,6 +168,22 @@ async fn plans_follow_the_catalog_and_the_search_path() {
 }
 
 #[tokio::test]
+async fn flush_without_sync_pins_no_snapshot_and_makes_no_block() {
+    let cluster = start(1).await;
+    let (mut raw, other) = (Raw::connect(&cluster.url(0)).await, cluster.connect(0).await.unwrap());
+    other.batch_execute("CREATE TABLE t (a int)").await.unwrap();
+    raw.check(&[parse("count", "SELECT count(*) FROM t"), message(b'H', "")], "parsed").await;
+    other.batch_execute("INSERT INTO t VALUES (1)").await.unwrap();
+    raw.check(&[bind("", "count", &[]), execute("", 0), sync()], "bound, row 1, SELECT 1, ready I").await;
+    raw.check(&[run("CREATE DATABASE d"), message(b'H', "")], "parsed, bound, CREATE DATABASE").await;
+    raw.check(
+        &[run("SELECT 1"), run("DROP DATABASE d"), sync()],
+        "parsed, bound, row 1, SELECT 1, parsed, bound, ERROR 25001, ready I",
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn bad_messages_are_refused() {
     let cluster = start(1).await;
     let mut raw = Raw::connect(&cluster.url(0)).await;
