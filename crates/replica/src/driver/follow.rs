@@ -123,6 +123,7 @@ impl Group {
         // raft-rs requires a candidate's log to be durable, and says no to one with a membership change to apply.
         if self.node.raft.raft_log.persisted == self.node.raft.raft_log.last_index() {
             let _ = self.node.campaign();
+            self.note_role(host);
         }
     }
 

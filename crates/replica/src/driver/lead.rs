@@ -58,9 +58,9 @@ impl Group {
     pub(super) fn tick_leader(&mut self, host: &Host, outbox: &mut Outbox) -> bool {
         let now = host.env.now();
         let transfer_deadline = self.leading.as_ref().and_then(|leading| leading.transfer_deadline);
-        if transfer_deadline.is_some_and(|deadline| now >= deadline) {
-            let term = self.term();
-            self.node.raft.become_follower(term, INVALID_ID);
+        // A voter on its way out can be elected during the joint change, and raft-rs would let it lead for ever.
+        if !self.node.raft.promotable() || transfer_deadline.is_some_and(|deadline| now >= deadline) {
+            self.step_down(host, outbox);
             return true;
         }
         let is_unpledged = self.ask_pledges(host, outbox);
@@ -83,6 +83,13 @@ impl Group {
             self.node.tick();
         }
         is_busy
+    }
+
+    fn step_down(&mut self, host: &Host, outbox: &mut Outbox) {
+        let term = self.term();
+        self.node.raft.become_follower(term, INVALID_ID);
+        let others = self.node.raft.prs().iter().map(|(node, _)| *node).filter(|node| *node != host.id());
+        others.for_each(|node| outbox.push(node, self.id, term, GroupBody::Release));
     }
 
     /// Says whether any live replica has yet to pledge itself.
