@@ -19,6 +19,7 @@ use crate::error::{from_arrow, unwrap};
 /// Stands for the value that [`Op::Share`] computed.
 const SHARED: ColumnId = ColumnId(u32::MAX);
 const DEPTH_MAX: usize = 64;
+const LIST_ITEMS_MAX: usize = 64;
 
 /// What is fixed during one run of a plan.
 pub(crate) struct Environment {
@@ -34,6 +35,9 @@ pub(crate) fn can_evaluate(scalar: &Scalar) -> bool {
                 matches!(function.body, Body::Scalar(_)) && function.volatility != Volatility::Volatile
             }
             Op::Outer(_) | Op::Subquery(_) => false,
+            // The row program hashes a long list, where this would search it for every row.
+            Op::InList => scalar.args.len() <= LIST_ITEMS_MAX,
+            Op::InArray => false,
             _ => true,
         };
         is_known && depth < DEPTH_MAX && scalar.args.iter().all(|argument| within(argument, depth + 1))

@@ -31,4 +31,4 @@ pub use crate::cursor::Cursor;
 pub use crate::engine::{BatchEngine, BatchPlan, Engine};
 pub use crate::plan::{Plan, Request, plan};
 pub use crate::rows::Rows;
-pub use crate::standalone::{Expression, RowFunction, column_default, expression};
+pub use crate::standalone::{Expression, column_default, expression};

@@ -1,10 +1,10 @@
-//! Expressions that are evaluated outside a plan: defaults, checks, and the batch engine's row-by-row fallback.
+//! Expressions that are evaluated outside a plan: defaults, checks and index keys.
 
 use std::sync::Arc;
 
-use weft_binder::{BoundExpression, ColumnId, ExpressionKind, Op, Scalar};
+use weft_binder::{BoundExpression, ExpressionKind};
 use weft_catalog::Table;
-use weft_functions::{Body, Context, Volatility};
+use weft_functions::{Context, Volatility};
 use weft_parser::ast;
 use weft_table::{Compile, RowExpression};
 use weft_txn::Statement;
@@ -16,33 +16,9 @@ use crate::expr::{Expr, Frame, Input};
 use crate::plan::with_stack_for;
 use crate::scalar::{Layout, ScalarCompiler};
 
-/// An expression that never has to wait.
-pub struct RowFunction(Expr);
-
-impl RowFunction {
-    /// Compiles `scalar` for rows of `columns`. `None` if it needs more than the row, the arguments and the context.
-    pub fn compile(scalar: &Scalar, columns: &[ColumnId]) -> Option<RowFunction> {
-        let needs_more = |node: &Scalar| match node.op {
-            Op::Call(function) => matches!(function.body, Body::Host(_)),
-            _ => matches!(node.op, Op::Outer(_) | Op::Subquery(_)),
-        };
-        if scalar.nodes().any(needs_more) {
-            return None;
-        }
-        ScalarCompiler::default().compile(scalar, Layout::row(columns), false).ok().map(RowFunction)
-    }
-
-    pub fn evaluate(&self, row: &[Value], arguments: &[Value], context: &Context) -> SqlResult<Value> {
-        self.0.evaluate_now(
-            Input::row(row),
-            &mut Frame { arguments, context, memory: &mut Memory::default(), answers: &[] },
-        )
-    }
-}
-
 /// An expression over a table's row, given by slot.
 pub struct Expression {
-    function: RowFunction,
+    expr: Expr,
     ty: Type,
     volatility: Volatility,
     columns: Vec<usize>,
@@ -70,12 +46,12 @@ impl Compile for Request<'_> {
     fn compile(&self, table: &Arc<Table>, sql: &str, target: (Type, Typmod)) -> SqlResult<RowExpression> {
         let bound =
             expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Index, Some(table), Some(target), self);
-        let Expression { function, .. } = bound.map_err(|mut error| {
+        let expression = bound.map_err(|mut error| {
             // It would point into the stored text, not the statement's.
             error.position = None;
             error
         })?;
-        Ok(Box::new(move |row, context| function.evaluate(row, &[], context)))
+        Ok(Box::new(move |row, context| expression.evaluate_now(row, context)))
     }
 }
 
@@ -86,7 +62,7 @@ impl Expression {
         let expr =
             with_stack_for(definitions.size, || ScalarCompiler::default().compile(&scalar, Layout::row(&row), false))?;
         Ok(Expression {
-            function: RowFunction(expr),
+            expr,
             ty: scalar.ty,
             volatility: scalar.nodes().map(|node| node.op.volatility()).max().unwrap_or(Volatility::Immutable),
             columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
@@ -115,14 +91,12 @@ impl Expression {
 
     pub async fn evaluate(&self, row: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
         let (surroundings, memory) = (&self.surroundings, &mut Memory::default());
-        self.function
-            .0
-            .evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments: &[], memory })
-            .await
+        self.expr.evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments: &[], memory }).await
     }
 
     /// Fails if the expression has to wait, as for `nextval`.
     pub fn evaluate_now(&self, row: &[Value], context: &Context) -> SqlResult<Value> {
-        self.function.evaluate(row, &[], context)
+        let mut frame = Frame { arguments: &[], context, memory: &mut Memory::default(), answers: &[] };
+        self.expr.evaluate_now(Input::row(row), &mut frame)
     }
 }

@@ -190,10 +190,12 @@ impl Planner {
     fn ranges(&self, leaf: &TableLeaf, index: &Index, terms: &[&Scalar]) -> Ranges {
         let mut best = self.range(leaf, index, terms);
         for (position, either) in terms.iter().enumerate().filter(|(_, term)| term.op == Op::Or) {
-            let mut union = Ranges { used: vec![(position, false)], ..Ranges::default() };
+            let mut union = Ranges { used: vec![(position, true)], ..Ranges::default() };
             for arm in &either.args {
                 let arm = if arm.op == Op::And { &arm.args[..] } else { std::slice::from_ref(arm) };
                 let part = self.range(leaf, index, &terms.iter().copied().chain(arm).collect::<Vec<_>>());
+                // The OR needs no further check if every arm is exactly its range.
+                union.used[0].1 &= (terms.len()..terms.len() + arm.len()).all(|at| part.used.contains(&(at, true)));
                 for (used, _) in part.used {
                     if used < terms.len() && !union.used.contains(&(used, false)) {
                         union.used.push((used, false));

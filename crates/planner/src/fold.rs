@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use weft_binder::{Constant, Op, Scalar, raise};
-use weft_functions::{Context, Volatility};
+use weft_functions::{Comparison, Context, Volatility};
 use weft_types::{SqlResult, Type, Value};
 
 use crate::Lifted;
@@ -27,7 +27,16 @@ fn constant(value: Value, like: &Scalar) -> Folded {
 }
 
 /// The OR of `arms`, with the terms that all of them have taken out, where they can serve as join conditions.
+/// Equalities of one column become a list, which can be hashed.
 fn factor(arms: Vec<Scalar>) -> Scalar {
+    let is_item = |arm: &Scalar| {
+        arm.op == Op::Compare(Comparison::Eq) && arm.args[0].as_column().is_some() && arm.args[1].args.is_empty()
+    };
+    if arms.len() > 1 && arms.iter().all(|arm| is_item(arm) && arm.args[0] == arms[0].args[0]) {
+        let column = arms[0].args[0].clone();
+        let items = arms.into_iter().filter_map(|mut arm| arm.args.pop());
+        return Scalar::predicate(Op::InList, [column].into_iter().chain(items).collect());
+    }
     let is_shared =
         |term: &&Scalar| !term.is_volatile() && arms.iter().all(|arm| arm.op == Op::And && arm.args.contains(term));
     let mut shared: Vec<Scalar> = arms.iter().take(1).flat_map(|arm| &arm.args).filter(is_shared).cloned().collect();
