@@ -1,4 +1,4 @@
-use weft_types::{Array, Dimension, SqlResult, Type, Value, sql_error};
+use weft_types::{Array, Dimension, KeyOrder, SqlResult, Type, Value, sql_error};
 
 use crate::declare::{Element, List, wrong_arguments};
 use crate::registry::Declarations;
@@ -29,8 +29,10 @@ pub(crate) fn declare(all: &mut Declarations) {
         scalar ["array_length"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(|found| found.length);
         scalar ["array_lower"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(|found| found.lower);
         scalar ["array_upper"] (a: &Array, n: i32) -> Option<i32> = dimension(a, n).map(Dimension::upper);
-        scalar ["array_dims"] (a: &Array) -> Option<String> =
-            dimension(a, 1).map(|_| a.dimensions().iter().map(|each| format!("[{}:{}]", each.lower, each.upper())).collect());
+        scalar ["array_dims"] (a: &Array) -> Option<String> = {
+            let bounds = a.dimensions().iter().map(|each| format!("[{}:{}]", each.lower, each.upper()));
+            (!a.values().is_empty()).then(|| bounds.collect())
+        };
         scalar ["array_position"] (a: &Array, wanted: Option<Element>) -> Option<i32> = positions(a, wanted)?.next();
         scalar ["array_position"] (a: &Array, wanted: Option<Element>, start: i32) -> Option<i32> =
             positions(a, wanted)?.find(|&position| position >= start);
@@ -42,10 +44,16 @@ pub(crate) fn declare(all: &mut Declarations) {
             a.map(a.element(), |value| Ok(if *value == old { &new } else { value }.clone()))?
         };
         scalar ["array_reverse"] (a: &Array) -> Array = rearrange(a, |slices| slices.reverse())?;
-        scalar ["array_sort"] (a: &Array) -> Array = rearrange(a, |slices| slices.sort())?;
+        scalar ["array_sort"] (a: &Array) -> Array = sort(a, KeyOrder::ASC)?;
+        scalar ["array_sort"] (a: &Array, descending: bool) -> Array =
+            sort(a, KeyOrder { descending, nulls_first: descending })?;
+        scalar ["array_sort"] (a: &Array, descending: bool, nulls_first: bool) -> Array =
+            sort(a, KeyOrder { descending, nulls_first })?;
+        scalar ["width_bucket"] (x: Element, bounds: &Array) -> i32 = width_bucket(x.0, bounds)?;
         scalar ["trim_array"] (a: &Array, count: i32) -> Array = trim(a, count)?;
         scalar ["array_to_string"] (a: &Array, separator: &str) -> String, Stable cx = join(a, separator, None, cx)?;
-        scalar ["array_to_string"] (a: &Array, separator: &str, null: Option<&str>) -> String, Stable cx = join(a, separator, null, cx)?;
+        scalar ["array_to_string"] (a: &Array, separator: &str, null: Option<&str>) -> String, Stable cx =
+            join(a, separator, null, cx)?;
         set ["unnest"] (a: &Array) -> Value = Vec::from(a.values()).into_iter().map(Ok);
         set ["generate_subscripts"] (a: &Array, n: i32) -> i32 =
             dimension(a, n).into_iter().flat_map(|found| found.lower..=found.upper()).map(Ok);
@@ -127,6 +135,26 @@ fn rearrange(array: &Array, change: impl FnOnce(&mut Vec<&[Value]>)) -> SqlResul
     let mut slices = array.values().chunks(width).collect();
     change(&mut slices);
     refill(array, slices.concat())
+}
+
+fn sort(array: &Array, order: KeyOrder) -> SqlResult<Array> {
+    let compare = |a: &&[Value], b: &&[Value]| match (array.dimensions().len(), order.descending) {
+        (1, _) => order.compare(&a[0], &b[0]),
+        (_, false) => a.cmp(b),
+        (_, true) => b.cmp(a),
+    };
+    rearrange(array, |slices| slices.sort_by(compare))
+}
+
+/// `bounds` must be sorted.
+fn width_bucket(operand: &Value, bounds: &Array) -> SqlResult<i32> {
+    if bounds.dimensions().len() > 1 {
+        return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "thresholds must be one-dimensional array"));
+    }
+    if bounds.values().iter().any(Value::is_null) {
+        return Err(sql_error!(NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs"));
+    }
+    Ok(bounds.values().partition_point(|bound| bound <= operand) as i32)
 }
 
 fn trim(array: &Array, count: i32) -> SqlResult<Array> {

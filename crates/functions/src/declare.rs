@@ -20,7 +20,8 @@ macro_rules! declare {
     )*) => {$(
         $all.add(&[$($name.into()),+], function!($kind $args -> $result $(, $volatility $context)? = $body));
     )*};
-    (@function $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $volatility:ident $context:tt, $($default:tt)*) => {
+    (@function $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr,
+        $volatility:ident $context:tt, $($default:tt)*) => {
         $crate::Function {
             is_variadic: false $(|| <$ty as $crate::declare::Argument>::IS_VARIADIC)*,
             is_strict: true $(&& <$ty as $crate::declare::Argument>::IS_STRICT)*,
@@ -36,7 +37,8 @@ macro_rules! declare {
     (@body set ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $context:tt) => {
         $crate::Body::Set(|_args, $context| {
             declare!(@read _args, Box::new(std::iter::empty()), $($arg: $ty),*);
-            Ok(Box::new($body.map(|item: weft_types::SqlResult<$result>| item.map($crate::declare::Output::into_value))))
+            let convert = |item: weft_types::SqlResult<$result>| item.map($crate::declare::Output::into_value);
+            Ok(Box::new($body.map(convert)))
         })
     };
     (@body $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $context:tt) => {

@@ -33,18 +33,21 @@ pub(crate) fn declare(all: &mut Declarations) {
         scalar ["version"] () -> String = format!("PostgreSQL {SERVER_VERSION} on {ARCH}-{OS}, 64-bit");
         scalar ["current_database"] () -> Name<&str>, Stable cx = Name(cx.session.database());
         scalar ["current_user", "session_user"] () -> Name<&str>, Stable cx = Name(cx.session.user());
-        scalar ["current_schema"] () -> Option<Name<String>>, Stable cx = cx.session.schemas().into_iter().next().map(Name);
+        scalar ["current_schema"] () -> Option<Name<String>>, Stable cx =
+            cx.session.schemas().into_iter().next().map(Name);
         scalar ["current_schemas"] (implicit: bool) -> List<Name<String>>, Stable cx = current_schemas(implicit, cx);
         scalar ["pg_backend_pid"] () -> i32, Stable cx = cx.session.backend_pid();
         scalar ["pg_is_in_recovery"] () -> bool = false;
         scalar ["pg_client_encoding", "getdatabaseencoding"] () -> Name<&str> = Name("UTF8");
         scalar ["pg_encoding_to_char"] (encoding: i32) -> Name<&str> = Name(if encoding == UTF8 { "UTF8" } else { "" });
         scalar ["current_setting"] (name: &str) -> String, Stable cx = cx.session.setting(name)?;
-        scalar ["current_setting"] (name: &str, missing_ok: bool) -> Option<String>, Stable cx = match cx.session.setting(name) {
+        scalar ["current_setting"] (name: &str, missing_ok: bool) -> Option<String>, Stable cx =
+            match cx.session.setting(name) {
             Err(error) if missing_ok && error.state == SqlState::UNDEFINED_OBJECT => None,
             found => Some(found?),
         };
-        scalar ["set_config"] (name: Option<&str>, value: Option<&str>, is_local: Option<bool>) -> String, Volatile cx = {
+        scalar ["set_config"] (name: Option<&str>, value: Option<&str>, is_local: Option<bool>) -> String, Volatile cx =
+            {
             let name = name.ok_or_else(|| sql_error!(NULL_VALUE_NOT_ALLOWED, "SET requires parameter name"))?;
             cx.session.set_setting(name, value, is_local == Some(true))?
         };

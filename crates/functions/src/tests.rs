@@ -29,7 +29,8 @@ fn samples(ty: Type) -> Vec<Value> {
             r#"null|1.5|"a"|[]|{}|[1, [null], "a"]|{"a": {"a": 1}, "t": [true]}"#
         }
         _ => {
-            "2024-13-01 9|YYYY-MM-DD HH|FMMonth IWth RM TZ|S9,990.99PR|FM099.9MI||a|é b |%a_\\|(a)*|[|%2$5s|t|f|year|hour|week|epoch|UTC|Europe/Paris|hex|base64|g|00000000000070008000000000000000"
+            "2024-13-01 9|YYYY-MM-DD HH|FMMonth IWth RM TZ|S9,990.99PR|FM099.9MI||a|\
+             é b |%a_\\|(a)*|[|%2$5s|t|f|year|hour|week|epoch|UTC|Europe/Paris|hex|base64|g|00000000000070008000000000000000"
         }
     };
     let ty = if ty == Type::Any { Type::Text } else { ty };

@@ -122,8 +122,8 @@ impl Session {
         self.check_not_failed(columns.is_none()).map(|()| (formats, columns))
     }
 
-    /// Sends at most `max_rows` rows, or all if that is 0. `is_last` says that a Sync comes next: the statement can then
-    /// commit at once, and so be tried again if its commit fails.
+    /// Sends at most `max_rows` rows, or all if that is 0. `is_last` says that a Sync comes next: the statement can
+    /// then commit at once, and so be tried again if its commit fails.
     pub async fn execute(
         &mut self,
         name: &str,

@@ -14,6 +14,8 @@ use crate::cursor::declared_query;
 use crate::plan_cache::{KEY_BYTES_MAX, Planned};
 use crate::query::{self, Query, is_query};
 use crate::results::{Delivery, Outcome};
+use crate::session::locate;
+use crate::utility::{shown_columns, text_column};
 use crate::{Client, Session};
 
 /// The columns of a statement's rows, or `None` if it gives no rows.
@@ -38,6 +40,11 @@ pub(crate) struct PreparedQuery {
 }
 
 impl PreparedQuery {
+    /// The types to plan it again with: those that were inferred the first time are now fixed.
+    fn declared_types(&self) -> Vec<Option<Type>> {
+        self.first.parameter_types().iter().copied().map(Some).collect()
+    }
+
     fn new(text: &str, node: Option<&ast::Node>, planned: Arc<Planned>) -> PreparedQuery {
         PreparedQuery {
             text: text.into(),
@@ -100,7 +107,8 @@ impl Session {
         match prepared {
             Prepared::Query(query) => query.first.columns().map(Cow::Borrowed),
             Prepared::Utility { parsed, .. } => match parsed.node.node.as_ref()? {
-                NodeEnum::VariableShowStmt(show) => Some(crate::utility::shown_columns(&show.name).into()),
+                NodeEnum::VariableShowStmt(show) => Some(shown_columns(&show.name).into()),
+                NodeEnum::ExplainStmt(_) => Some(vec![text_column("QUERY PLAN")].into()),
                 NodeEnum::ExecuteStmt(execute) => match &**self.statements.get(&execute.name)? {
                     Prepared::Query(query) => query.first.columns().map(Cow::Borrowed),
                     _ => None,
@@ -174,7 +182,7 @@ impl Session {
     pub(crate) fn current_plan(&self, query: &PreparedQuery, catalog: &Arc<Catalog>) -> SqlResult<Arc<Plan>> {
         let mut current = query.current.lock();
         if !current.is_current(catalog, &self.scope) {
-            let types: Vec<_> = query.first.parameter_types().iter().copied().map(Some).collect();
+            let types = query.declared_types();
             let planned = self.plan_with_parameters(query.node.as_deref(), &query.text, &types, catalog)?;
             if !result_shape(&planned.plan).eq(result_shape(&query.first)) {
                 // Drivers look for the name of this routine before they prepare the statement again.
@@ -202,6 +210,7 @@ impl Session {
     pub(crate) async fn execute_prepared(
         &mut self,
         execute: &ast::ExecuteStmt,
+        explain: Option<&ast::ExplainStmt>,
         delivery: &Delivery<'_>,
         is_alone: bool,
         client: &mut dyn Client,
@@ -211,9 +220,23 @@ impl Session {
             return Err(SqlError::unsupported("EXECUTE of a statement that is not a query"));
         };
         let arguments = self.evaluate_arguments(execute, prepared.parameter_types()).await?;
+        let explained = match explain {
+            Some(explain) => Some(self.prepare_explain(explain, query).await?),
+            None => None,
+        };
+        let query = explained.as_ref().unwrap_or(query);
         let results = self.open_query(&Query::Prepared(query, &arguments), is_alone, delivery.first_rows()).await;
         // A position would be one in the text of the PREPARE.
-        results.map_err(|error| crate::session::locate(error, ""))?.deliver(delivery, &self.context, client).await
+        results.map_err(|error| locate(error, ""))?.deliver(delivery, &self.context, client).await
+    }
+
+    async fn prepare_explain(&mut self, explain: &ast::ExplainStmt, query: &PreparedQuery) -> SqlResult<PreparedQuery> {
+        let inner = match &query.node {
+            Some(node) => Some(node.clone()),
+            None => weft_parser::parse(&query.text)?.pop().map(|parsed| Box::new(parsed.node)),
+        };
+        let explain = Box::new(ast::ExplainStmt { query: inner, options: explain.options.clone() });
+        self.prepare_part(&ast::Node { node: Some(NodeEnum::ExplainStmt(explain)) }, "", &query.declared_types()).await
     }
 
     async fn evaluate_arguments(&mut self, execute: &ast::ExecuteStmt, types: &[Type]) -> SqlResult<Vec<Value>> {

@@ -38,7 +38,14 @@ pub(crate) fn is_query(parsed: &Parsed) -> bool {
         parsed.node.node,
         Some(SelectStmt(_) | InsertStmt(_) | UpdateStmt(_) | DeleteStmt(_) | MergeStmt(_) | ExplainStmt(_))
     );
-    is_planned && weft_ddl::command_tag(parsed).is_none()
+    is_planned && explained_execute(&parsed.node).is_none() && weft_ddl::command_tag(parsed).is_none()
+}
+
+/// The parts of an `EXPLAIN EXECUTE`, which the planner cannot take because it knows no prepared statements.
+pub(crate) fn explained_execute(node: &ast::Node) -> Option<(&ast::ExplainStmt, &ast::ExecuteStmt)> {
+    let NodeEnum::ExplainStmt(explain) = node.node.as_ref()? else { return None };
+    let NodeEnum::ExecuteStmt(execute) = explain.query.as_ref()?.node.as_ref()? else { return None };
+    Some((explain, execute))
 }
 
 /// Plans `node`, or else what `text` is parsed as.

@@ -213,8 +213,8 @@ impl Session {
         self.active.statement_timeout.map(|limit| (Instant::now() + limit, expired))
     }
 
-    /// Runs a statement to its end or to its row limit; in the second case, gives the rest of its results. If `is_last`,
-    /// an implicit transaction ends with it.
+    /// Runs a statement to its end or to its row limit; in the second case, gives the rest of its results. If
+    /// `is_last`, an implicit transaction ends with it.
     pub(crate) async fn perform(
         &mut self,
         mut work: Work<'_>,

@@ -8,6 +8,7 @@ use weft_types::datetime::SECOND;
 use weft_types::{Interval, NO_TYPMOD, SqlError, SqlResult, SqlState, Type, Value, quote_identifier, sql_error};
 
 use crate::control::modes;
+use crate::query::explained_execute;
 use crate::results::{Delivery, Outcome, Results};
 use crate::settings::{COMMIT_TIMESTAMP, spelling, zone_at_offset};
 use crate::transaction::restart;
@@ -24,11 +25,16 @@ impl Session {
         if let Some(command) = weft_ddl::command_tag(parsed) {
             return self.change_schema(parsed, command, is_alone).await.map(|tag| Outcome::Complete(Tag::new(tag)));
         }
+        if let Some((explain, execute)) = explained_execute(&parsed.node) {
+            return self.execute_prepared(execute, Some(explain), delivery, is_alone, client).await;
+        }
         let command = match parsed.node.node.as_ref().ok_or_else(|| SqlError::internal("a statement is empty"))? {
             NodeEnum::VariableShowStmt(show) => {
                 return self.show(&show.name)?.deliver(delivery, &self.context, client).await;
             }
-            NodeEnum::ExecuteStmt(execute) => return self.execute_prepared(execute, delivery, is_alone, client).await,
+            NodeEnum::ExecuteStmt(execute) => {
+                return self.execute_prepared(execute, None, delivery, is_alone, client).await;
+            }
             NodeEnum::FetchStmt(fetch) => return self.fetch(fetch, delivery, client).await,
             NodeEnum::CopyStmt(copy) => return self.copy(copy, is_alone, client).await,
             NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone)?,
@@ -190,10 +196,16 @@ fn require_alone(command: &str, is_alone: bool) -> SqlResult<()> {
     }
 }
 
+pub(crate) fn text_column(name: &str) -> ResultColumn {
+    ResultColumn { name: name.into(), ty: Type::Text, typmod: NO_TYPMOD, table_oid: 0, attnum: 0 }
+}
+
 pub(crate) fn shown_columns(name: &str) -> Vec<ResultColumn> {
-    let column =
-        |name: &str| ResultColumn { name: name.into(), ty: Type::Text, typmod: NO_TYPMOD, table_oid: 0, attnum: 0 };
-    if name == "all" { ["name", "setting", "description"].map(column).into() } else { vec![column(spelling(name))] }
+    if name == "all" {
+        ["name", "setting", "description"].map(text_column).into()
+    } else {
+        vec![text_column(spelling(name))]
+    }
 }
 
 pub(crate) fn constant_text(node: Option<&NodeEnum>) -> SqlResult<String> {

@@ -33,7 +33,8 @@ pub(super) fn declare(all: &mut Declarations) {
     aggregates! { all;
         ["covar_pop"] (Float8, Float8) -> Float8, Moments = |m| Ok(m.mean(m.xy, POPULATION).into());
         ["covar_samp"] (Float8, Float8) -> Float8, Moments = |m| Ok(m.mean(m.xy, SAMPLE).into());
-        ["corr"] (Float8, Float8) -> Float8, Moments = |m| Ok((m.xx != 0.0 && m.yy != 0.0).then(|| m.xy / (m.xx * m.yy).sqrt()).into());
+        ["corr"] (Float8, Float8) -> Float8, Moments =
+            |m| Ok((m.xx != 0.0 && m.yy != 0.0).then(|| m.xy / (m.xx * m.yy).sqrt()).into());
         ["regr_count"] (Float8, Float8) -> Int8, Moments = |m| Ok(m.count.into());
         ["regr_avgx"] (Float8, Float8) -> Float8, Moments = |m| Ok(m.mean(m.x, POPULATION).into());
         ["regr_avgy"] (Float8, Float8) -> Float8, Moments = |m| Ok(m.mean(m.y, POPULATION).into());
@@ -41,8 +42,10 @@ pub(super) fn declare(all: &mut Declarations) {
         ["regr_syy"] (Float8, Float8) -> Float8, Moments = |m| Ok((m.count > 0).then_some(m.yy).into());
         ["regr_sxy"] (Float8, Float8) -> Float8, Moments = |m| Ok((m.count > 0).then_some(m.xy).into());
         ["regr_slope"] (Float8, Float8) -> Float8, Moments = |m| m.fitted(m.xy / m.xx);
-        ["regr_intercept"] (Float8, Float8) -> Float8, Moments = |m| m.fitted((m.y - m.x * m.xy / m.xx) / m.count as f64);
-        ["regr_r2"] (Float8, Float8) -> Float8, Moments = |m| m.fitted(if m.yy == 0.0 { 1.0 } else { m.xy * m.xy / (m.xx * m.yy) });
+        ["regr_intercept"] (Float8, Float8) -> Float8, Moments =
+            |m| m.fitted((m.y - m.x * m.xy / m.xx) / m.count as f64);
+        ["regr_r2"] (Float8, Float8) -> Float8, Moments =
+            |m| m.fitted(if m.yy == 0.0 { 1.0 } else { m.xy * m.xy / (m.xx * m.yy) });
     }
 }
 

@@ -13,12 +13,14 @@ pub(super) fn declare(all: &mut Declarations) {
     use Type::{Float4, Float8, Int2, Int4, Int8};
     for narrow in [Int2, Int4] {
         aggregates! { all;
-            ["sum"] (narrow) -> Int8, Sum<i128> = |sum| sum.finish(|&total, _| i64::try_from(total).map_err(|_| Int8.out_of_range()));
+            ["sum"] (narrow) -> Int8, Sum<i128> =
+                |sum| sum.finish(|&total, _| i64::try_from(total).map_err(|_| Int8.out_of_range()));
         }
     }
     for integer in [Int2, Int4, Int8] {
         aggregates! { all;
-            ["avg"] (integer) -> Type::Numeric, Sum<i128> = |sum| sum.finish(|&total, count| Numeric::from(total).div(&count.into()));
+            ["avg"] (integer) -> Type::Numeric, Sum<i128> =
+                |sum| sum.finish(|&total, count| Numeric::from(total).div(&count.into()));
         }
     }
     for float in [Float4, Float8] {
@@ -31,9 +33,11 @@ pub(super) fn declare(all: &mut Declarations) {
         ["sum"] (Float4) -> Float4, Sum<f32> = |sum| sum.finish(|&total, _| Ok(total));
         ["sum"] (Float8) -> Float8, Sum<f64> = |sum| sum.finish(|&total, _| Ok(total));
         ["sum"] (Type::Numeric) -> Type::Numeric, Sum<Numeric> = |sum| sum.finish(|total, _| Ok(total.clone()));
-        ["avg"] (Type::Numeric) -> Type::Numeric, Sum<Numeric> = |sum| sum.finish(|total, count| total.div(&count.into()));
+        ["avg"] (Type::Numeric) -> Type::Numeric, Sum<Numeric> =
+            |sum| sum.finish(|total, count| total.div(&count.into()));
         ["sum"] (Type::Interval) -> Type::Interval, Sum<Interval> = |sum| sum.finish(|&total, _| Ok(total));
-        ["avg"] (Type::Interval) -> Type::Interval, Sum<Interval> = |sum| sum.finish(|&total, count| divide_interval(total, count as f64));
+        ["avg"] (Type::Interval) -> Type::Interval, Sum<Interval> =
+            |sum| sum.finish(|&total, count| divide_interval(total, count as f64));
     }
 }
 

@@ -20,8 +20,10 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["-"] (date: Date, span: Interval) -> Timestamp = add(date.midnight()?, negate(span)?)?;
         scalar ["+"] (date: Date, time: Time) -> Timestamp = add_micros(date.midnight()?, time.0)?;
         scalar ["+"] (time: Time, date: Date) -> Timestamp = add_micros(date.midnight()?, time.0)?;
-        scalar ["+"] (date: Date, time: TimeTz) -> TimestampTz = add_micros(date.midnight()?, time.utc_micros())?.at_offset(0)?;
-        scalar ["+"] (time: TimeTz, date: Date) -> TimestampTz = add_micros(date.midnight()?, time.utc_micros())?.at_offset(0)?;
+        scalar ["+"] (date: Date, time: TimeTz) -> TimestampTz =
+            add_micros(date.midnight()?, time.utc_micros())?.at_offset(0)?;
+        scalar ["+"] (time: TimeTz, date: Date) -> TimestampTz =
+            add_micros(date.midnight()?, time.utc_micros())?.at_offset(0)?;
         scalar ["+"] (time: Time, span: Interval) -> Time = turn_clock(time, span, 1)?;
         scalar ["+"] (span: Interval, time: Time) -> Time = turn_clock(time, span, 1)?;
         scalar ["-"] (time: Time, span: Interval) -> Time = turn_clock(time, span, -1)?;
@@ -33,11 +35,14 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["+"] (span: Interval, at: Timestamp) -> Timestamp = add(at, span)?;
         scalar ["-"] (at: Timestamp, span: Interval) -> Timestamp = add(at, negate(span)?)?;
         scalar ["-"] (a: Timestamp, b: Timestamp) -> Interval = difference(a, b)?;
-        scalar ["+", "date_add"] (at: TimestampTz, span: Interval) -> TimestampTz, Stable cx = add_in(at, span, &cx.style.time_zone)?;
-        scalar ["+"] (span: Interval, at: TimestampTz) -> TimestampTz, Stable cx = add_in(at, span, &cx.style.time_zone)?;
+        scalar ["+", "date_add"] (at: TimestampTz, span: Interval) -> TimestampTz, Stable cx =
+            add_in(at, span, &cx.style.time_zone)?;
+        scalar ["+"] (span: Interval, at: TimestampTz) -> TimestampTz, Stable cx =
+            add_in(at, span, &cx.style.time_zone)?;
         scalar ["-", "date_subtract"] (at: TimestampTz, span: Interval) -> TimestampTz, Stable cx =
             add_in(at, negate(span)?, &cx.style.time_zone)?;
-        scalar ["date_add"] (at: TimestampTz, span: Interval, zone: &str) -> TimestampTz = add_in(at, span, &TimeZone::lookup(zone)?)?;
+        scalar ["date_add"] (at: TimestampTz, span: Interval, zone: &str) -> TimestampTz =
+            add_in(at, span, &TimeZone::lookup(zone)?)?;
         scalar ["date_subtract"] (at: TimestampTz, span: Interval, zone: &str) -> TimestampTz =
             add_in(at, negate(span)?, &TimeZone::lookup(zone)?)?;
         scalar ["-"] (a: TimestampTz, b: TimestampTz) -> Interval = difference(Timestamp(a.0), Timestamp(b.0))?;
@@ -46,10 +51,14 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["age"] (a: TimestampTz, b: TimestampTz) -> Interval, Stable cx =
             age(a.local(&cx.style.time_zone), b.local(&cx.style.time_zone))?;
         scalar ["age"] (at: TimestampTz) -> Interval, Stable cx = age(today(cx)?, at.local(&cx.style.time_zone))?;
-        scalar ["overlaps"] (a: Option<Time>, b: Option<Time>, c: Option<Time>, d: Option<Time>) -> Option<bool> = overlaps([a, b], [c, d]);
-        scalar ["overlaps"] (a: Option<Timestamp>, b: Option<Timestamp>, c: Option<Timestamp>, d: Option<Timestamp>) -> Option<bool> =
+        scalar ["overlaps"] (a: Option<Time>, b: Option<Time>, c: Option<Time>, d: Option<Time>) -> Option<bool> =
             overlaps([a, b], [c, d]);
-        scalar ["overlaps"] (a: Option<TimestampTz>, b: Option<TimestampTz>, c: Option<TimestampTz>, d: Option<TimestampTz>) -> Option<bool> =
+        scalar ["overlaps"] (a: Option<Timestamp>, b: Option<Timestamp>, c: Option<Timestamp>, d: Option<Timestamp>)
+            -> Option<bool> =
+            overlaps([a, b], [c, d]);
+        scalar ["overlaps"]
+            (a: Option<TimestampTz>, b: Option<TimestampTz>, c: Option<TimestampTz>, d: Option<TimestampTz>)
+            -> Option<bool> =
             overlaps([a, b], [c, d]);
         set ["generate_series"] (start: Timestamp, stop: Timestamp, step: Interval) -> Timestamp =
             series(start, stop, direction(step)?, move |&last| add(last, step).map(Some))?;

@@ -29,7 +29,8 @@ pub(super) fn declare(all: &mut Declarations) {
         vector [Assignment, "date"] (at: TimestampTz) -> Date, Stable cx = local(at, cx).date();
         scalar [Assignment] (at: TimestampTz) -> Option<Time>, Stable cx = at.is_finite().then(|| local(at, cx).time());
         scalar [Assignment] (at: TimestampTz) -> Option<TimeTz>, Stable cx = at.is_finite().then(|| zoned_time(at, cx));
-        scalar [Assignment, "timezone"] (at: TimestampTz) -> Timestamp, Stable cx = at.to_timestamp(&cx.style.time_zone)?;
+        scalar [Assignment, "timezone"] (at: TimestampTz) -> Timestamp, Stable cx =
+            at.to_timestamp(&cx.style.time_zone)?;
         scalar [Implicit] (time: Time) -> Interval = Interval { micros: time.0, ..Interval::default() };
         scalar [Implicit] (time: Time) -> TimeTz, Stable cx = TimeTz { time, ..zoned_time(cx.style.now, cx) };
         scalar [Assignment] (zoned: TimeTz) -> Time = zoned.time;
@@ -42,9 +43,11 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["timezone"] (zone: &str, at: Timestamp) -> TimestampTz = at.in_zone(&TimeZone::lookup(zone)?)?;
         scalar ["timezone"] (zone: &str, at: TimestampTz) -> Timestamp = at.to_timestamp(&TimeZone::lookup(zone)?)?;
         scalar ["timezone"] (zone: Interval, at: Timestamp) -> TimestampTz = at.at_offset(offset(zone)?)?;
-        scalar ["timezone"] (zone: Interval, at: TimestampTz) -> Timestamp = Timestamp(Timestamp(at.0).at_offset(-offset(zone)?)?.0);
+        scalar ["timezone"] (zone: Interval, at: TimestampTz) -> Timestamp =
+            Timestamp(Timestamp(at.0).at_offset(-offset(zone)?)?.0);
         scalar ["timezone"] (zone: Interval, at: TimeTz) -> TimeTz = move_time(at, offset(zone)?)?;
-        scalar ["timezone"] (zone: &str, at: TimeTz) -> TimeTz, Stable cx = move_time(at, TimeZone::lookup(zone)?.offset_at(cx.style.now))?;
+        scalar ["timezone"] (zone: &str, at: TimeTz) -> TimeTz, Stable cx =
+            move_time(at, TimeZone::lookup(zone)?.offset_at(cx.style.now))?;
 
         scalar ["to_timestamp"] (seconds: f64) -> TimestampTz = from_unix(seconds)?;
         scalar ["make_date"] (year: i32, month: i32, day: i32) -> Date = Date::new(days(year, month, day)?)?;
@@ -53,9 +56,11 @@ pub(super) fn declare(all: &mut Declarations) {
             Timestamp::from_parts(days(y, mo, d)?, micros(h, mi, s)?)?;
         scalar ["make_timestamptz"] (y: i32, mo: i32, d: i32, h: i32, mi: i32, s: f64) -> TimestampTz, Stable cx =
             Timestamp::from_parts(days(y, mo, d)?, micros(h, mi, s)?)?.in_zone(&cx.style.time_zone)?;
-        scalar ["make_timestamptz"] (y: i32, mo: i32, d: i32, h: i32, mi: i32, s: f64, zone: &str) -> TimestampTz, Stable cx =
+        scalar ["make_timestamptz"] (y: i32, mo: i32, d: i32, h: i32, mi: i32, s: f64, zone: &str)
+            -> TimestampTz, Stable cx =
             Timestamp::from_parts(days(y, mo, d)?, micros(h, mi, s)?)?.in_zone(&zone_or_offset(zone, cx)?)?;
-        scalar ["make_interval"] (y: i32, mo: i32, w: i32, d: i32, h: i32, mi: i32, s: f64) -> Interval = make_interval([y, mo, w, d, h, mi], s)?;
+        scalar ["make_interval"] (y: i32, mo: i32, w: i32, d: i32, h: i32, mi: i32, s: f64) -> Interval =
+            make_interval([y, mo, w, d, h, mi], s)?;
     }
 }
 

@@ -15,13 +15,15 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["extract"] (unit: &str, time: Time) -> Option<Numeric> = of_time(unit, time)?;
         scalar ["extract"] (unit: &str, time: TimeTz) -> Option<Numeric> = of_zoned_time(unit, time)?;
         scalar ["extract"] (unit: &str, at: Timestamp) -> Option<Numeric> = of_timestamp(unit, at)?;
-        scalar ["extract"] (unit: &str, at: TimestampTz) -> Option<Numeric>, Stable cx = of_instant(unit, at, &cx.style.time_zone)?;
+        scalar ["extract"] (unit: &str, at: TimestampTz) -> Option<Numeric>, Stable cx =
+            of_instant(unit, at, &cx.style.time_zone)?;
         scalar ["extract"] (unit: &str, span: Interval) -> Option<Numeric> = of_interval(unit, span)?;
         scalar ["date_part"] (unit: &str, date: Date) -> Option<f64> = float(of_timestamp(unit, date.midnight()?))?;
         scalar ["date_part"] (unit: &str, time: Time) -> Option<f64> = float(of_time(unit, time))?;
         scalar ["date_part"] (unit: &str, time: TimeTz) -> Option<f64> = float(of_zoned_time(unit, time))?;
         scalar ["date_part"] (unit: &str, at: Timestamp) -> Option<f64> = float(of_timestamp(unit, at))?;
-        scalar ["date_part"] (unit: &str, at: TimestampTz) -> Option<f64>, Stable cx = float(of_instant(unit, at, &cx.style.time_zone))?;
+        scalar ["date_part"] (unit: &str, at: TimestampTz) -> Option<f64>, Stable cx =
+            float(of_instant(unit, at, &cx.style.time_zone))?;
         scalar ["date_part"] (unit: &str, span: Interval) -> Option<f64> = float(of_interval(unit, span))?;
     }
 }

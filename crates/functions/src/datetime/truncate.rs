@@ -13,7 +13,8 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["date_trunc"] (unit: &str, at: TimestampTz, zone: &str) -> TimestampTz =
             truncate(unit, Type::TimestampTz, at, &TimeZone::lookup(zone)?)?;
         scalar ["date_trunc"] (unit: &str, span: Interval) -> Interval = truncate_interval(unit, span)?;
-        scalar ["date_bin"] (stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp = bin(stride, at, origin)?;
+        scalar ["date_bin"] (stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp =
+            bin(stride, at, origin)?;
         scalar ["date_bin"] (stride: Interval, at: TimestampTz, origin: TimestampTz) -> TimestampTz =
             bin(stride, Timestamp(at.0), Timestamp(origin.0))?.at_offset(0)?;
     }

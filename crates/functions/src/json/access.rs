@@ -6,6 +6,7 @@ use weft_types::{Numeric, SqlError, SqlResult, Type, Value, sql_error};
 use super::{Document, Keys, position};
 use crate::CastContext::{Assignment, Explicit};
 use crate::declare::{Rest, Typed};
+use crate::math::to_float;
 use crate::registry::Declarations;
 
 macro_rules! either_type {
@@ -16,10 +17,13 @@ macro_rules! either_type {
         scalar ["->>"] (doc: $doc, index: i32) -> Option<String> = text(step(&doc.0, None, Some(index))?)?;
         scalar ["#>"] (doc: $doc, path: Keys) -> Option<$doc> = follow(doc.0, path.0)?.map(Document);
         scalar ["#>>"] (doc: $doc, path: Keys) -> Option<String> = text(follow(doc.0, path.0)?)?;
-        scalar [concat!($name, "_extract_path")] (doc: $doc, path: Rest) -> Option<$doc> = follow(doc.0, path.0)?.map(Document);
-        scalar [concat!($name, "_extract_path_text")] (doc: $doc, path: Rest) -> Option<String> = text(follow(doc.0, path.0)?)?;
+        scalar [concat!($name, "_extract_path")] (doc: $doc, path: Rest) -> Option<$doc> =
+            follow(doc.0, path.0)?.map(Document);
+        scalar [concat!($name, "_extract_path_text")] (doc: $doc, path: Rest) -> Option<String> =
+            text(follow(doc.0, path.0)?)?;
         scalar [concat!($name, "_typeof")] (doc: $doc) -> &str = kind(&doc.0);
-        scalar [concat!($name, "_array_length")] (doc: $doc) -> i32 = elements(&doc.0, "get array length of")?.len() as i32;
+        scalar [concat!($name, "_array_length")] (doc: $doc) -> i32 =
+            elements(&doc.0, "get array length of")?.len() as i32;
         set [concat!($name, "_array_elements")] (doc: $doc) -> $doc =
             elements(&doc.0, "extract elements from")?.into_iter().map(|element| Ok(Document(element)));
         set [concat!($name, "_array_elements_text")] (doc: $doc) -> Option<String> =
@@ -30,7 +34,8 @@ macro_rules! either_type {
 
 macro_rules! number_casts {
     ($all:ident; $($number:ty)*) => {$(declare! { $all;
-        scalar [Explicit] (node: Node) -> Option<$number> = number(node, <$number>::ty())?.map(|n| n.to_integer(<$number>::ty())).transpose()?;
+        scalar [Explicit] (node: Node) -> Option<$number> =
+            number(node, <$number>::ty())?.map(|n| n.to_integer(<$number>::ty())).transpose()?;
     })*};
 }
 
@@ -41,9 +46,10 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar [Assignment] (doc: Document<false>) -> Document<true> = Document::new(doc.0.to_string().into())?;
         scalar [Assignment] (doc: Document<true>) -> Document<false> = Document::new(doc.0.to_string().into())?;
         scalar [Explicit] (node: Node) -> Option<Numeric> = number(node, Type::Numeric)?;
-        scalar [Explicit] (node: Node) -> Option<f64> = number(node, Type::Float8)?.map(|n| crate::math::to_float(&n, Type::Float8)).transpose()?;
+        scalar [Explicit] (node: Node) -> Option<f64> =
+            number(node, Type::Float8)?.map(|n| to_float(&n, Type::Float8)).transpose()?;
         scalar [Explicit] (node: Node) -> Option<f32> =
-            number(node, Type::Float4)?.map(|n| crate::math::to_float(&n, Type::Float4)).transpose()?.map(|n| n as f32);
+            number(node, Type::Float4)?.map(|n| to_float(&n, Type::Float4)).transpose()?.map(|n| n as f32);
         scalar [Explicit] (node: Node) -> Option<bool> = match node.contents() {
             Contents::Null => None,
             Contents::Bool(value) => Some(value),
@@ -52,8 +58,10 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["@>", "jsonb_contains"] (a: Node, b: Node) -> bool = contains_at_top(a, b);
         scalar ["<@", "jsonb_contained"] (a: Node, b: Node) -> bool = contains_at_top(b, a);
         scalar ["?", "jsonb_exists"] (node: Node, key: &str) -> bool = has_key(node, key);
-        scalar ["?|", "jsonb_exists_any"] (node: Node, keys: Keys) -> bool = keys.0.iter().filter_map(Value::as_str).any(|key| has_key(node, key));
-        scalar ["?&", "jsonb_exists_all"] (node: Node, keys: Keys) -> bool = keys.0.iter().filter_map(Value::as_str).all(|key| has_key(node, key));
+        scalar ["?|", "jsonb_exists_any"] (node: Node, keys: Keys) -> bool =
+            keys.0.iter().filter_map(Value::as_str).any(|key| has_key(node, key));
+        scalar ["?&", "jsonb_exists_all"] (node: Node, keys: Keys) -> bool =
+            keys.0.iter().filter_map(Value::as_str).all(|key| has_key(node, key));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Documents from SQL values.
 
 use weft_types::json::{Node, write_string};
-use weft_types::{DateStyle, Dimension, SqlResult, Style, Value, sql_error, utf8};
+use weft_types::{Array, DateStyle, Dimension, SqlResult, Style, Value, sql_error, utf8};
 
 use super::Document;
 use crate::declare::Rest;
@@ -12,16 +12,19 @@ macro_rules! either_type {
     ($all:ident; $($name:literal $doc:ty;)*) => {$(declare! { $all;
         scalar [concat!("to_", $name)] (value: &Value) -> $doc, Stable cx = Document::new(single(value, &cx.style))?;
         scalar [concat!($name, "_build_array")] () -> $doc = Document::new("[]".into())?;
-        scalar [concat!($name, "_build_array")] (args: Rest) -> $doc, Stable cx = Document::new(array(args.0, &cx.style)?)?;
+        scalar [concat!($name, "_build_array")] (args: Rest) -> $doc, Stable cx =
+            Document::new(array(args.0, &cx.style)?)?;
         scalar [concat!($name, "_build_object")] () -> $doc = Document::new("{}".into())?;
-        scalar [concat!($name, "_build_object")] (args: Rest) -> $doc, Stable cx = Document::new(object(args.0, &cx.style)?)?;
+        scalar [concat!($name, "_build_object")] (args: Rest) -> $doc, Stable cx =
+            Document::new(object(args.0, &cx.style)?)?;
     })*};
 }
 
 pub(super) fn declare(all: &mut Declarations) {
     either_type!(all; "json" Document<false>; "jsonb" Document<true>;);
     declare! { all;
-        scalar ["array_to_json"] (values: &weft_types::Array) -> Document<false>, Stable cx = Document::new(single(&values.clone().into(), &cx.style))?;
+        scalar ["array_to_json"] (values: &Array) -> Document<false>, Stable cx =
+            Document::new(single(&values.clone().into(), &cx.style))?;
         scalar ["jsonb_pretty"] (node: Node) -> String = {
             let mut text = Vec::new();
             node.write_text(Some(0), &mut text);

@@ -19,10 +19,14 @@ pub(super) fn declare(all: &mut Declarations) {
             _ => at_path(node, &[index.to_string().into()], Edit::Delete)?,
         };
         scalar ["#-", "jsonb_delete_path"] (node: Node, path: Keys) -> Jsonb = at_path(node, path.0, Edit::Delete)?;
-        scalar ["jsonb_set"] (node: Node, path: Keys, new: Node) -> Jsonb = at_path(node, path.0, Edit::Set { new, creates: true })?;
-        scalar ["jsonb_set"] (node: Node, path: Keys, new: Node, creates: bool) -> Jsonb = at_path(node, path.0, Edit::Set { new, creates })?;
-        scalar ["jsonb_insert"] (node: Node, path: Keys, new: Node) -> Jsonb = at_path(node, path.0, Edit::Insert { new, is_after: false })?;
-        scalar ["jsonb_insert"] (node: Node, path: Keys, new: Node, is_after: bool) -> Jsonb = at_path(node, path.0, Edit::Insert { new, is_after })?;
+        scalar ["jsonb_set"] (node: Node, path: Keys, new: Node) -> Jsonb =
+            at_path(node, path.0, Edit::Set { new, creates: true })?;
+        scalar ["jsonb_set"] (node: Node, path: Keys, new: Node, creates: bool) -> Jsonb =
+            at_path(node, path.0, Edit::Set { new, creates })?;
+        scalar ["jsonb_insert"] (node: Node, path: Keys, new: Node) -> Jsonb =
+            at_path(node, path.0, Edit::Insert { new, is_after: false })?;
+        scalar ["jsonb_insert"] (node: Node, path: Keys, new: Node, is_after: bool) -> Jsonb =
+            at_path(node, path.0, Edit::Insert { new, is_after })?;
         scalar ["jsonb_strip_nulls"] (node: Node) -> Jsonb = strip_nulls(node, false)?;
         scalar ["jsonb_strip_nulls"] (node: Node, in_arrays: bool) -> Jsonb = strip_nulls(node, in_arrays)?;
     }

@@ -8,7 +8,7 @@ pub(crate) use build::{write_key, write_value};
 use weft_types::json::Node;
 use weft_types::{Array, Jsonb, SqlResult, Text, Type, Value};
 
-use crate::declare::{Argument, Output, Typed};
+use crate::declare::{Argument, List, Output, Typed};
 use crate::registry::Declarations;
 
 pub(crate) fn declare(all: &mut Declarations) {
@@ -76,7 +76,7 @@ struct Keys<'a>(&'a [Value]);
 
 impl Typed for Keys<'_> {
     fn ty() -> Type {
-        <crate::declare::List<String>>::ty()
+        <List<String>>::ty()
     }
 }
 

@@ -60,8 +60,10 @@ macro_rules! every_width {
         scalar [Assignment] (a: f32) -> $int = round(a.into())?;
         vector [Assignment] (a: f64) -> $int = round(a)?;
         scalar [Explicit] (a: $int) -> Vec<u8> = a.to_be_bytes().into();
-        scalar [Explicit] (bytes: &[u8]) -> $int =
-            fits((bytes.len() <= size_of::<$int>()).then(|| bytes.iter().fold(0, |a, &byte| a << 8 | <$int>::from(byte))))?;
+        scalar [Explicit] (bytes: &[u8]) -> $int = {
+            let value = bytes.iter().fold(0, |high, &byte| high << 8 | <$int>::from(byte));
+            fits((bytes.len() <= size_of::<$int>()).then_some(value))?
+        };
         scalar [Assignment] (a: Numeric) -> $int = a.to_integer(<$int>::ty())?;
     })*};
 }

@@ -42,9 +42,12 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["log"] (base: Numeric, x: Numeric) -> Numeric = x.log(&base)?;
         scalar ["^", "power", "pow"] (base: Numeric, exponent: Numeric) -> Numeric = base.pow(&exponent)?;
         scalar ["factorial"] (n: i64) -> Numeric = factorial(n)?;
-        scalar ["width_bucket"] (x: Numeric, from: Numeric, to: Numeric, count: i32) -> i32 = width_bucket(&x, &from, &to, count)?;
-        set ["generate_series"] (start: Numeric, stop: Numeric) -> Numeric = generate_series(start, stop, Numeric::ONE)?;
-        set ["generate_series"] (start: Numeric, stop: Numeric, step: Numeric) -> Numeric = generate_series(start, stop, step)?;
+        scalar ["width_bucket"] (x: Numeric, from: Numeric, to: Numeric, count: i32) -> i32 =
+            width_bucket(&x, &from, &to, count)?;
+        set ["generate_series"] (start: Numeric, stop: Numeric) -> Numeric =
+            generate_series(start, stop, Numeric::ONE)?;
+        set ["generate_series"] (start: Numeric, stop: Numeric, step: Numeric) -> Numeric =
+            generate_series(start, stop, step)?;
     }
 }
 

@@ -11,10 +11,14 @@ const PATTERNS: [&str; 18] =
 pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
         scalar ["to_char"] (number: Numeric, template: &str) -> String = Template::new(template)?.print(&number, None)?;
-        scalar ["to_char"] (number: i32, template: &str) -> String = Template::new(template)?.print(&number.into(), None)?;
-        scalar ["to_char"] (number: i64, template: &str) -> String = Template::new(template)?.print(&number.into(), None)?;
-        scalar ["to_char"] (number: f32, template: &str) -> String = Template::new(template)?.print(&exact(number.into())?, Some(f32::DIGITS))?;
-        scalar ["to_char"] (number: f64, template: &str) -> String = Template::new(template)?.print(&exact(number)?, Some(f64::DIGITS))?;
+        scalar ["to_char"] (number: i32, template: &str) -> String =
+            Template::new(template)?.print(&number.into(), None)?;
+        scalar ["to_char"] (number: i64, template: &str) -> String =
+            Template::new(template)?.print(&number.into(), None)?;
+        scalar ["to_char"] (number: f32, template: &str) -> String =
+            Template::new(template)?.print(&exact(number.into())?, Some(f32::DIGITS))?;
+        scalar ["to_char"] (number: f64, template: &str) -> String =
+            Template::new(template)?.print(&exact(number)?, Some(f64::DIGITS))?;
         scalar ["to_number"] (text: &str, template: &str) -> Option<Numeric> = Template::new(template)?.read(text)?;
     }
 }

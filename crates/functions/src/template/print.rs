@@ -7,10 +7,12 @@ use crate::registry::Declarations;
 
 pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
-        scalar ["to_char"] (at: Timestamp, template: &str) -> Option<String> = print(at.is_finite().then(|| Subject::local(at)), template)?;
+        scalar ["to_char"] (at: Timestamp, template: &str) -> Option<String> =
+            print(at.is_finite().then(|| Subject::local(at)), template)?;
         scalar ["to_char"] (at: TimestampTz, template: &str) -> Option<String>, Stable cx =
             print(at.is_finite().then(|| Subject::instant(at, &cx.style.time_zone)), template)?;
-        scalar ["to_char"] (span: Interval, template: &str) -> Option<String> = print(span.is_finite().then(|| Subject::interval(span)), template)?;
+        scalar ["to_char"] (span: Interval, template: &str) -> Option<String> =
+            print(span.is_finite().then(|| Subject::interval(span)), template)?;
     }
 }
 

@@ -14,7 +14,8 @@ pub(super) fn declare(all: &mut Declarations) {
             let reader = Reader::read(text, template)?;
             Date::new(reader.micros().and(reader.days())?)?
         };
-        scalar ["to_timestamp"] (text: &str, template: &str) -> TimestampTz, Stable cx = Reader::read(text, template)?.instant(cx)?;
+        scalar ["to_timestamp"] (text: &str, template: &str) -> TimestampTz, Stable cx =
+            Reader::read(text, template)?.instant(cx)?;
     }
 }
 

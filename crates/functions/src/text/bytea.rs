@@ -18,17 +18,23 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["bit_length"] (bytes: &[u8]) -> i32 = bit_length(bytes)?;
         scalar ["bit_count"] (bytes: &[u8]) -> i64 = bytes.iter().map(|byte| i64::from(byte.count_ones())).sum();
         scalar ["substring", "substr"] (bytes: &[u8], start: i32) -> &[u8] = substring(bytes, start, None)?;
-        scalar ["substring", "substr"] (bytes: &[u8], start: i32, count: i32) -> &[u8] = substring(bytes, start, Some(count))?;
-        scalar ["position"] (bytes: &[u8], wanted: &[u8]) -> i32 = memchr::memmem::find(bytes, wanted).map_or(0, |at| at as i32 + 1);
-        scalar ["overlay"] (bytes: &[u8], new: &[u8], start: i32) -> Vec<u8> = overlay(bytes, new, start, new.len() as i32)?;
-        scalar ["overlay"] (bytes: &[u8], new: &[u8], start: i32, count: i32) -> Vec<u8> = overlay(bytes, new, start, count)?;
+        scalar ["substring", "substr"] (bytes: &[u8], start: i32, count: i32) -> &[u8] =
+            substring(bytes, start, Some(count))?;
+        scalar ["position"] (bytes: &[u8], wanted: &[u8]) -> i32 =
+            memchr::memmem::find(bytes, wanted).map_or(0, |at| at as i32 + 1);
+        scalar ["overlay"] (bytes: &[u8], new: &[u8], start: i32) -> Vec<u8> =
+            overlay(bytes, new, start, new.len() as i32)?;
+        scalar ["overlay"] (bytes: &[u8], new: &[u8], start: i32, count: i32) -> Vec<u8> =
+            overlay(bytes, new, start, count)?;
         scalar ["ltrim"] (bytes: &[u8], set: &[u8]) -> &[u8] = trim_start(bytes, set);
         scalar ["rtrim"] (bytes: &[u8], set: &[u8]) -> &[u8] = trim_end(bytes, set);
         scalar ["btrim"] (bytes: &[u8], set: &[u8]) -> &[u8] = trim_start(trim_end(bytes, set), set);
         scalar ["reverse"] (bytes: &[u8]) -> Vec<u8> = bytes.iter().rev().copied().collect();
         scalar ["get_byte"] (bytes: &[u8], n: i32) -> i32 = bytes[index(n.into(), bytes.len())?].into();
-        scalar ["get_bit"] (bytes: &[u8], n: i64) -> i32 = (bytes[index(n, bytes.len() * 8)? / 8] >> (n % 8) & 1).into();
-        scalar ["set_byte"] (bytes: &[u8], n: i32, new: i32) -> Vec<u8> = set(bytes, index(n.into(), bytes.len())?, 0xff, new as u8);
+        scalar ["get_bit"] (bytes: &[u8], n: i64) -> i32 =
+            (bytes[index(n, bytes.len() * 8)? / 8] >> (n % 8) & 1).into();
+        scalar ["set_byte"] (bytes: &[u8], n: i32, new: i32) -> Vec<u8> =
+            set(bytes, index(n.into(), bytes.len())?, 0xff, new as u8);
         scalar ["set_bit"] (bytes: &[u8], n: i64, new: i32) -> Vec<u8> = match (index(n, bytes.len() * 8)?, new) {
             (n, 0 | 1) => set(bytes, n / 8, 1 << (n % 8), (new as u8) << (n % 8)),
             _ => return Err(sql_error!(INVALID_PARAMETER_VALUE, "new bit must be 0 or 1")),

@@ -17,7 +17,8 @@ pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
         scalar ["~~"] (bytes: &[u8], pattern: &[u8]) -> bool = matches(bytes, pattern, |_| 1)?;
         scalar ["!~~"] (bytes: &[u8], pattern: &[u8]) -> bool = !matches(bytes, pattern, |_| 1)?;
-        scalar ["like_escape"] (pattern: &str, escape: &str) -> String = with_backslashes(pattern, escape_character(escape)?);
+        scalar ["like_escape"] (pattern: &str, escape: &str) -> String =
+            with_backslashes(pattern, escape_character(escape)?);
     }
 }
 

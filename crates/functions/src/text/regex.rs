@@ -35,47 +35,62 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["regexp_like"] (text: &str, pattern: &str) -> bool = is_match(text, pattern, "")?;
         scalar ["regexp_like"] (text: &str, pattern: &str, flags: &str) -> bool = is_match(text, pattern, flags)?;
         scalar ["similar_to_escape"] (pattern: &str) -> String = from_similar(pattern, Some('\\'))?;
-        scalar ["similar_to_escape"] (pattern: &str, escape: &str) -> String = from_similar(pattern, escape_character(escape)?)?;
+        scalar ["similar_to_escape"] (pattern: &str, escape: &str) -> String =
+            from_similar(pattern, escape_character(escape)?)?;
         scalar ["substring"] (text: &str, pattern: &str) -> Option<String> = substring(text, pattern)?;
         scalar ["substring"] (text: &str, pattern: &str, escape: &str) -> Option<String> =
             substring(text, &from_similar(pattern, escape_character(escape)?)?)?;
         scalar ["regexp_match"] (text: &str, pattern: &str) -> Option<Texts> = first_match(text, pattern, "")?;
-        scalar ["regexp_match"] (text: &str, pattern: &str, flags: &str) -> Option<Texts> = first_match(text, pattern, flags)?;
-        set ["regexp_matches"] (text: &str, pattern: &str) -> Texts = matches(text, pattern, Flags::default())?.into_iter().map(Ok);
+        scalar ["regexp_match"] (text: &str, pattern: &str, flags: &str) -> Option<Texts> =
+            first_match(text, pattern, flags)?;
+        set ["regexp_matches"] (text: &str, pattern: &str) -> Texts =
+            matches(text, pattern, Flags::default())?.into_iter().map(Ok);
         set ["regexp_matches"] (text: &str, pattern: &str, flags: &str) -> Texts =
             matches(text, pattern, Flags::parse(flags)?)?.into_iter().map(Ok);
-        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str) -> String = replace(text, pattern, new, 1, None, "")?;
-        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, flags: &str) -> String = replace(text, pattern, new, 1, None, flags)?;
-        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, start: i32) -> String = replace(text, pattern, new, start, None, "")?;
+        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str) -> String =
+            replace(text, pattern, new, 1, None, "")?;
+        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, flags: &str) -> String =
+            replace(text, pattern, new, 1, None, flags)?;
+        scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, start: i32) -> String =
+            replace(text, pattern, new, start, None, "")?;
         scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, start: i32, n: i32) -> String =
             replace(text, pattern, new, start, Some(n), "")?;
         scalar ["regexp_replace"] (text: &str, pattern: &str, new: &str, start: i32, n: i32, flags: &str) -> String =
             replace(text, pattern, new, start, Some(n), flags)?;
         scalar ["regexp_split_to_array"] (text: &str, pattern: &str) -> List<String> = List(pieces(text, pattern, "")?);
-        scalar ["regexp_split_to_array"] (text: &str, pattern: &str, flags: &str) -> List<String> = List(pieces(text, pattern, flags)?);
-        set ["regexp_split_to_table"] (text: &str, pattern: &str) -> String = pieces(text, pattern, "")?.into_iter().map(Ok);
-        set ["regexp_split_to_table"] (text: &str, pattern: &str, flags: &str) -> String = pieces(text, pattern, flags)?.into_iter().map(Ok);
+        scalar ["regexp_split_to_array"] (text: &str, pattern: &str, flags: &str) -> List<String> =
+            List(pieces(text, pattern, flags)?);
+        set ["regexp_split_to_table"] (text: &str, pattern: &str) -> String =
+            pieces(text, pattern, "")?.into_iter().map(Ok);
+        set ["regexp_split_to_table"] (text: &str, pattern: &str, flags: &str) -> String =
+            pieces(text, pattern, flags)?.into_iter().map(Ok);
         scalar ["regexp_count"] (text: &str, pattern: &str) -> i32 = count(text, pattern, 1, "")?;
         scalar ["regexp_count"] (text: &str, pattern: &str, start: i32) -> i32 = count(text, pattern, start, "")?;
-        scalar ["regexp_count"] (text: &str, pattern: &str, start: i32, flags: &str) -> i32 = count(text, pattern, start, flags)?;
-        scalar ["regexp_substr"] (text: &str, pattern: &str) -> Option<&str> = nth(text, pattern, 1, 1, "", 0)?.map(|at| &text[at]);
+        scalar ["regexp_count"] (text: &str, pattern: &str, start: i32, flags: &str) -> i32 =
+            count(text, pattern, start, flags)?;
+        scalar ["regexp_substr"] (text: &str, pattern: &str) -> Option<&str> =
+            nth(text, pattern, 1, 1, "", 0)?.map(|at| &text[at]);
         scalar ["regexp_substr"] (text: &str, pattern: &str, start: i32) -> Option<&str> =
             nth(text, pattern, start, 1, "", 0)?.map(|at| &text[at]);
         scalar ["regexp_substr"] (text: &str, pattern: &str, start: i32, n: i32) -> Option<&str> =
             nth(text, pattern, start, n, "", 0)?.map(|at| &text[at]);
         scalar ["regexp_substr"] (text: &str, pattern: &str, start: i32, n: i32, flags: &str) -> Option<&str> =
             nth(text, pattern, start, n, flags, 0)?.map(|at| &text[at]);
-        scalar ["regexp_substr"] (text: &str, pattern: &str, start: i32, n: i32, flags: &str, group: i32) -> Option<&str> =
+        scalar ["regexp_substr"] (text: &str, pattern: &str, start: i32, n: i32, flags: &str, group: i32)
+            -> Option<&str> =
             nth(text, pattern, start, n, flags, group)?.map(|at| &text[at]);
-        scalar ["regexp_instr"] (text: &str, pattern: &str) -> i32 = position(text, nth(text, pattern, 1, 1, "", 0)?, 0)?;
-        scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32) -> i32 = position(text, nth(text, pattern, start, 1, "", 0)?, 0)?;
+        scalar ["regexp_instr"] (text: &str, pattern: &str) -> i32 =
+            position(text, nth(text, pattern, 1, 1, "", 0)?, 0)?;
+        scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32) -> i32 =
+            position(text, nth(text, pattern, start, 1, "", 0)?, 0)?;
         scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32, n: i32) -> i32 =
             position(text, nth(text, pattern, start, n, "", 0)?, 0)?;
         scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32, n: i32, end: i32) -> i32 =
             position(text, nth(text, pattern, start, n, "", 0)?, end)?;
         scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32, n: i32, end: i32, flags: &str) -> i32 =
             position(text, nth(text, pattern, start, n, flags, 0)?, end)?;
-        scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32, n: i32, end: i32, flags: &str, group: i32) -> i32 =
+        scalar ["regexp_instr"] (text: &str, pattern: &str, start: i32, n: i32, end: i32, flags: &str, group: i32)
+            -> i32 =
             position(text, nth(text, pattern, start, n, flags, group)?, end)?;
     }
 }

@@ -17,7 +17,8 @@ fn declare_concatenation(all: &mut Declarations) {
         let function = if is_string(a) && is_string(b) {
             function!(scalar (a: &Value, b: &Value) -> String = concat(&[unpadded(a), unpadded(b)])?)
         } else if args.contains(&Type::Text) {
-            function!(scalar (a: &Value, b: &Value) -> String, Stable cx = concat(&[&to_string(a, cx), &to_string(b, cx)])?)
+            function!(scalar (a: &Value, b: &Value) -> String, Stable cx =
+                concat(&[&to_string(a, cx), &to_string(b, cx)])?)
         } else {
             continue;
         };
@@ -43,14 +44,18 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["ascii"] (text: &str) -> i32 = text.chars().next().map_or(0, |first| first as i32);
         scalar ["chr"] (code: i32) -> String = chr(code)?.into();
         scalar ["substring", "substr"] (text: &str, start: i32) -> &str = substring(text, start, None)?;
-        scalar ["substring", "substr"] (text: &str, start: i32, count: i32) -> &str = substring(text, start, Some(count))?;
-        scalar ["left"] (text: &str, count: i32) -> &str = split(text, if count < 0 { length(text) + count } else { count }).0;
+        scalar ["substring", "substr"] (text: &str, start: i32, count: i32) -> &str =
+            substring(text, start, Some(count))?;
+        scalar ["left"] (text: &str, count: i32) -> &str =
+            split(text, if count < 0 { length(text) + count } else { count }).0;
         scalar ["right"] (text: &str, count: i32) -> &str =
             split(text, if count < 0 { count.saturating_neg() } else { length(text) - count }).1;
-        scalar ["position", "strpos"] (text: &str, wanted: &str) -> i32 = text.find(wanted).map_or(0, |at| length(&text[..at]) + 1);
+        scalar ["position", "strpos"] (text: &str, wanted: &str) -> i32 =
+            text.find(wanted).map_or(0, |at| length(&text[..at]) + 1);
         vector ["^@", "starts_with"] (text: &str, prefix: &str) -> bool = text.starts_with(prefix);
         scalar ["overlay"] (text: &str, new: &str, start: i32) -> String = overlay(text, new, start, length(new))?;
-        scalar ["overlay"] (text: &str, new: &str, start: i32, count: i32) -> String = overlay(text, new, start, count)?;
+        scalar ["overlay"] (text: &str, new: &str, start: i32, count: i32) -> String =
+            overlay(text, new, start, count)?;
         scalar ["btrim"] (text: &str) -> &str = text.trim_matches(' ');
         scalar ["ltrim"] (text: &str) -> &str = text.trim_start_matches(' ');
         scalar ["rtrim"] (text: &str) -> &str = text.trim_end_matches(' ');
@@ -58,21 +63,26 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["ltrim"] (text: &str, set: &str) -> &str = text.trim_start_matches(|c| set.contains(c));
         scalar ["rtrim"] (text: &str, set: &str) -> &str = text.trim_end_matches(|c| set.contains(c));
         scalar ["lpad"] (text: &str, width: i32) -> String = padding(text, width, " ")? + split(text, width).0;
-        scalar ["lpad"] (text: &str, width: i32, fill: &str) -> String = padding(text, width, fill)? + split(text, width).0;
-        scalar ["rpad"] (text: &str, width: i32) -> String = concat(&[split(text, width).0, &padding(text, width, " ")?])?;
-        scalar ["rpad"] (text: &str, width: i32, fill: &str) -> String = concat(&[split(text, width).0, &padding(text, width, fill)?])?;
+        scalar ["lpad"] (text: &str, width: i32, fill: &str) -> String =
+            padding(text, width, fill)? + split(text, width).0;
+        scalar ["rpad"] (text: &str, width: i32) -> String =
+            concat(&[split(text, width).0, &padding(text, width, " ")?])?;
+        scalar ["rpad"] (text: &str, width: i32, fill: &str) -> String =
+            concat(&[split(text, width).0, &padding(text, width, fill)?])?;
         scalar ["repeat"] (text: &str, count: i32) -> String = repeat(text, count.max(0) as usize)?;
         scalar ["reverse"] (text: &str) -> String = text.chars().rev().collect();
         scalar ["replace"] (text: &str, old: &str, new: &str) -> String = replace(text, old, new)?;
         scalar ["translate"] (text: &str, from: &str, to: &str) -> String = {
-            let translate = |c| from.chars().position(|listed| listed == c).map_or(Some(c), |index| to.chars().nth(index));
+            let translate = |c| from.chars().position(|listed| listed == c).map_or(Some(c), |at| to.chars().nth(at));
             text.chars().filter_map(translate).collect()
         };
         scalar ["split_part"] (text: &str, separator: &str, field: i32) -> &str = split_part(text, separator, field)?;
-        scalar ["string_to_array"] (text: &str, separator: Option<&str>) -> List<Option<String>> = List(fields(text, separator, None));
+        scalar ["string_to_array"] (text: &str, separator: Option<&str>) -> List<Option<String>> =
+            List(fields(text, separator, None));
         scalar ["string_to_array"] (text: &str, separator: Option<&str>, null: Option<&str>) -> List<Option<String>> =
             List(fields(text, separator, null));
-        set ["string_to_table"] (text: &str, separator: Option<&str>) -> Option<String> = fields(text, separator, None).into_iter().map(Ok);
+        set ["string_to_table"] (text: &str, separator: Option<&str>) -> Option<String> =
+            fields(text, separator, None).into_iter().map(Ok);
         set ["string_to_table"] (text: &str, separator: Option<&str>, null: Option<&str>) -> Option<String> =
             fields(text, separator, null).into_iter().map(Ok);
         scalar ["quote_ident"] (name: &str) -> String = quote_identifier(name).into();
