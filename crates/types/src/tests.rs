@@ -162,7 +162,7 @@ fn pages_become_arrays() {
         let (mut page, mut row) = (PageBuilder::new(Columns::ALL), RowBuilder::default());
         for (index, value) in values.iter().enumerate() {
             [value, &values[1], &Value::Null].into_iter().for_each(|value| value.push_cell(&mut row));
-            page.push(&[index as u8], 0, Some(&row.finish()));
+            page.push(&[index as u8], 0, Some(row.finish().as_bytes()));
         }
         let slice = PageSlice { page: page.finish(), rows: 11..70 };
         let nulls = vec![Value::Null; 59];
