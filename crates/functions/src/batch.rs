@@ -9,6 +9,7 @@ use weft_types::arrow::{ArrayBuilder, data_type, value_at};
 use weft_types::{Date, Numeric, SqlResult, Timestamp, TimestampTz, Type, Value};
 
 use crate::declare::wrong_arguments;
+use crate::text::check_length;
 use crate::{Context, Function};
 
 pub(crate) type Kernel = fn(&[Operand], usize, &Context) -> SqlResult<ArrayRef>;
@@ -31,8 +32,13 @@ impl Function {
         if let Some(kernel) = self.kernel {
             return kernel(operands, rows, context);
         }
-        let mut results = ArrayBuilder::new(self.returns, rows);
-        for_each_row(operands, rows, |args| self.call(args, context).map(|result| results.push(&result)))?;
+        let (mut results, mut heap_bytes) = (ArrayBuilder::new(self.returns, rows), 0);
+        for_each_row(operands, rows, |args| {
+            let result = self.call(args, context)?;
+            // A function such as `repeat` could otherwise fill the node's memory before the batch is done.
+            heap_bytes += result.heap_bytes();
+            check_length(heap_bytes).map(|()| results.push(&result))
+        })?;
         results.try_finish()
     }
 }
