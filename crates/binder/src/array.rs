@@ -1,11 +1,12 @@
 //! Array constructors, subscripts, and `ANY` and `ALL` over an array: how they are bound, and what they compute.
 
 use itertools::Itertools;
-use weft_functions::Comparison;
+use weft_functions::{CastContext, Comparison};
 use weft_parser::{NodeEnum, ast};
 use weft_types::{Array, Dimension, NO_TYPMOD, SqlError, SqlResult, Type, Value, sql_error};
 
 use crate::binder::Binder;
+use crate::coerce::can_coerce;
 use crate::overload::choose_operator;
 use crate::syntax::{kind, required};
 use crate::{Op, Scalar};
@@ -45,12 +46,33 @@ impl Binder<'_> {
 
     pub(crate) fn subscript(&mut self, indirection: &ast::AIndirection) -> SqlResult<Scalar> {
         let array = self.expression(required(&indirection.arg)?)?;
-        self.part_of(array, &indirection.indirection)
+        if array.ty != Type::Jsonb {
+            return self.part_of(array, &indirection.indirection);
+        }
+        let path = indirection.indirection.iter().map(|step| self.path_step(step)).collect::<SqlResult<_>>()?;
+        let path = Scalar::new(Op::Array(Type::Text), path, array_of(Type::Text)?);
+        self.operator("#>", vec![array, path], -1)
+    }
+
+    /// A subscript of a `jsonb` value, as text.
+    fn path_step(&mut self, step: &ast::Node) -> SqlResult<Scalar> {
+        let NodeEnum::AIndices(indices) = kind(step)? else { return Err(SqlError::unsupported("field selection")) };
+        if indices.is_slice {
+            return Err(sql_error!(DATATYPE_MISMATCH, "jsonb subscript does not support slices"));
+        }
+        let step = self.child(&indices.uidx)?;
+        if ![Type::Int4, Type::Text].into_iter().any(|ty| can_coerce(step.ty, ty, CastContext::Implicit)) {
+            return Err(sql_error!(DATATYPE_MISMATCH, "subscript type {} is not supported", step.ty).at(step.location));
+        }
+        self.cast(step, Type::Text, NO_TYPMOD, -1)
     }
 
     /// `array` with the element that `SET column[i]` names replaced by `value`.
     pub(crate) fn with_element(&mut self, array: Scalar, column: &ast::ResTarget, value: Scalar) -> SqlResult<Scalar> {
         let (array_type, name) = (array.ty, &column.name);
+        if array_type == Type::Jsonb {
+            return Err(SqlError::unsupported("assignment to part of a jsonb value").at(column.location));
+        }
         let Scalar { op, mut args, ty, typmod, .. } = self.part_of(array, &column.indirection)?;
         if op != Op::Element {
             return Err(SqlError::unsupported("assignment to an array slice").at(column.location));
@@ -84,7 +106,7 @@ impl Binder<'_> {
                 let value = node.as_ref().map(|node| self.expression(node)).transpose()?;
                 let value = value.unwrap_or(Scalar::constant(omitted, Type::Int4));
                 let refusal = |_| sql_error!(DATATYPE_MISMATCH, "array subscript must have type integer");
-                args.push(self.coerce(value, Type::Int4, weft_functions::CastContext::Assignment, refusal)?);
+                args.push(self.coerce(value, Type::Int4, CastContext::Assignment, refusal)?);
             }
         }
         let (op, ty) = if is_slice { (Op::Slice, ty) } else { (Op::Element, element) };

@@ -10,13 +10,14 @@ use datafusion_expr::expr::ScalarFunction;
 use datafusion_expr::{
     BinaryExpr, ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, binary_expr,
 };
+use itertools::Itertools;
 use weft_functions::{Comparison, Volatility};
 use weft_types::{SqlError, SqlResult, Type};
 
 use crate::binder::deeper;
 use crate::{ColumnId, Columns, Op, Scalar};
 
-/// DataFusion nests a chain of AND or OR as deep as it is long, so a longer one stays a single opaque node.
+/// DataFusion's rules rebuild a chain of AND or OR as deep as it is long, so a longer one stays a single opaque node.
 const CHAIN_TERMS_MAX: usize = 256;
 
 const COMPARISONS: [(Comparison, Operator); 6] = [
@@ -58,7 +59,7 @@ pub(crate) fn lower(scalar: Scalar) -> Expr {
         _ => None,
     };
     if let Some(operator) = operator {
-        let chain = args.into_iter().reduce(|left, right| binary_expr(left, operator, right));
+        let chain = args.into_iter().tree_reduce(|left, right| binary_expr(left, operator, right));
         return chain.expect("an operator has operands");
     }
     let signature = Signature::variadic_any(match op.volatility() {
@@ -71,7 +72,7 @@ pub(crate) fn lower(scalar: Scalar) -> Expr {
 
 /// Gives back the scalar of an expression that the binder made, after DataFusion's rules have moved it about.
 pub fn raise(expr: &Expr, columns: &Columns) -> SqlResult<Scalar> {
-    let up = |expr| raise(expr, columns);
+    let up = |expr| deeper(|| raise(expr, columns));
     let foreign = || SqlError::internal(format!("the optimizer produced an unexpected expression: {expr}"));
     Ok(match expr {
         Expr::Alias(alias) => up(&alias.expr)?,

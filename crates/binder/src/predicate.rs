@@ -10,7 +10,10 @@ use crate::overload::{choose_operator, operator_name};
 use crate::syntax::{expect_node, is_star, kind, required, syntax_error};
 use crate::{Op, Scalar};
 
-pub(crate) fn is_row(node: &ast::Node) -> bool {
+/// Each field of an ordered row comparison nests the rest.
+const ORDERED_FIELDS_MAX: usize = 100;
+
+fn is_row(node: &ast::Node) -> bool {
     matches!(node.node, Some(NodeEnum::RowExpr(_)))
 }
 
@@ -105,6 +108,9 @@ impl Binder<'_> {
             let message = format!("could not determine interpretation of row comparison operator {name}");
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}").at(location));
         }
+        if pairs.len() > ORDERED_FIELDS_MAX {
+            return Err(SqlError::too_deep());
+        }
         if pairs.iter().flatten().any(Scalar::is_volatile) {
             return Err(SqlError::unsupported("ordering rows that call volatile functions").at(location));
         }
@@ -117,7 +123,7 @@ impl Binder<'_> {
             let rest = Scalar::any(vec![holds, result]);
             // A NULL field makes the whole comparison NULL, whatever the later fields say.
             let rest = Scalar::any(vec![is_undecided, rest]);
-            result = self.descend(|_| Ok(Scalar::all(vec![may_hold, rest])))?;
+            result = Scalar::all(vec![may_hold, rest]);
         }
         Ok(result)
     }

@@ -93,7 +93,7 @@ impl Binder<'_> {
             LogicalPlan::Filter(filter) if has_plain_from && lock_obstacle.is_none() && !has_tail(select) => {
                 // A semi-join made from this query's own WHERE clause may refer to the enclosing query.
                 let is_from = !matches!(&*filter.input, LogicalPlan::Join(join) if is_semi(join.join_type));
-                let condition = crate::binder::deeper(|| raise(&filter.predicate, &self.definitions.columns))?;
+                let condition = raise(&filter.predicate, &self.definitions.columns)?;
                 is_from.then(|| ((*filter.input).clone(), condition))
             }
             _ => None,

@@ -13,6 +13,9 @@ use crate::query::{Output, Query};
 use crate::syntax::{kind, required, syntax_error};
 use crate::{ColumnId, Op, Operator, Scalar, Subplan, Subquery, SubqueryKind, Test, logical};
 
+/// Each makes the plan one level deeper, so the rest of a long WHERE clause stays as subqueries.
+const SEMI_JOINS_MAX: usize = 32;
+
 /// A query that is bound but not yet filed as a subplan.
 pub(crate) struct Nested {
     query: Query,
@@ -169,10 +172,10 @@ impl Binder<'_> {
             NodeEnum::BoolExpr(logic) if logic.boolop() == ast::BoolExprType::AndExpr => (&logic.args[..], "AND"),
             _ => (std::slice::from_ref(clause), "WHERE"),
         };
-        let mut terms = Vec::new();
+        let (mut terms, mut joins) = (Vec::new(), 0);
         self.level().clause = Clause::Where;
         for node in nodes {
-            let Some((link, is_negated)) = exists_term(node) else {
+            let Some((link, is_negated)) = exists_term(node).filter(|_| joins < SEMI_JOINS_MAX) else {
                 terms.extend(self.condition(node, construct)?.conjuncts());
                 continue;
             };
@@ -180,7 +183,7 @@ impl Binder<'_> {
             if let Some((right, condition)) = join_form(&mut nested) {
                 self.renew_with_enclosing(nested.correlation.ctes);
                 let kind = if is_negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
-                plan = logical::join(kind, plan, right, condition)?;
+                (plan, joins) = (logical::join(kind, plan, right, condition)?, joins + 1);
             } else {
                 let exists = self.subquery(nested, SubqueryKind::Exists, |_, _| Ok(None))?;
                 terms.push(if is_negated { exists.negated() } else { exists });

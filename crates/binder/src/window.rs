@@ -2,7 +2,7 @@
 
 use datafusion_expr::LogicalPlan;
 use weft_parser::ast;
-use weft_types::{Category, KeyOrder, NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
+use weft_types::{KeyOrder, NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::call::unresolved;
@@ -11,7 +11,7 @@ use crate::overload::Mismatch;
 use crate::query::sort_order;
 use crate::syntax::{expect_node, required};
 use crate::{
-    ColumnId, Frame, FrameBound, FrameExclusion, FrameUnit, Operator, Scalar, SortKey, Window, WindowCall,
+    ColumnId, Frame, FrameBound, FrameExclusion, FrameUnit, Op, Operator, Scalar, SortKey, Window, WindowCall,
     WindowFunction,
 };
 
@@ -146,7 +146,8 @@ impl Binder<'_> {
         if unit == FrameUnit::Groups && order.is_empty() {
             return Err(sql_error!(WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause"));
         }
-        let mut bound = |bits: i32, offset: &Option<Box<ast::Node>>| {
+        let mut bound = |is_end: bool, offset: &Option<Box<ast::Node>>| {
+            let bits = bits >> u32::from(is_end);
             if bits & (options::START_PRECEDING | options::START_FOLLOWING) == 0 {
                 let is_current = bits & options::START_CURRENT_ROW != 0;
                 return Ok(if is_current { FrameBound::Current } else { FrameBound::Unbounded });
@@ -154,11 +155,11 @@ impl Binder<'_> {
             let is_preceding = bits & options::START_PRECEDING != 0;
             let offset = self.row_independent(required(offset)?, Clause::WindowOffset, unit_name)?;
             match unit {
-                FrameUnit::Range => self.distance_bound(order, offset, is_preceding),
+                FrameUnit::Range => self.distance_bound(order, offset, is_preceding, is_end),
                 _ => Ok(FrameBound::Count { offset: self.argument(offset, Type::Int8, unit_name)?, is_preceding }),
             }
         };
-        let (start, end) = (bound(bits, &definition.start_offset)?, bound(bits >> 1, &definition.end_offset)?);
+        let (start, end) = (bound(false, &definition.start_offset)?, bound(true, &definition.end_offset)?);
         let exclusion = match bits {
             _ if bits & options::EXCLUDE_CURRENT_ROW != 0 => FrameExclusion::CurrentRow,
             _ if bits & options::EXCLUDE_GROUP != 0 => FrameExclusion::Group,
@@ -173,6 +174,7 @@ impl Binder<'_> {
         order: &[(Scalar, KeyOrder)],
         offset: Scalar,
         is_preceding: bool,
+        is_end: bool,
     ) -> SqlResult<FrameBound<Scalar>> {
         const FEATURE: &str = "RANGE with offset PRECEDING/FOLLOWING";
         let [(key, direction)] = order else {
@@ -196,12 +198,19 @@ impl Binder<'_> {
         let (key, offset) =
             (self.implicit(key.clone(), key_type, "RANGE")?, self.implicit(offset, offset_type, "RANGE")?);
         let mut is_negative = self.operator("<", vec![offset.clone(), Scalar::constant("0", Type::Unknown)], -1)?;
-        if offset_type.category() == Category::Numeric && offset_type != Type::Int8 {
-            let is_nan = self.operator("=", vec![offset.clone(), Scalar::constant("NaN", Type::Unknown)], -1)?;
-            is_negative = Scalar::any(vec![is_negative, is_nan]);
-        }
         let sign = if is_preceding == direction.descending { "+" } else { "-" };
-        Ok(FrameBound::Distance { is_negative, limit: self.operator(sign, vec![key.clone(), offset], -1)?, key })
+        let mut limit = self.operator(sign, vec![key.clone(), offset.clone()], -1)?;
+        if matches!(offset_type, Type::Numeric | Type::Float8) {
+            let mut is_nan =
+                |value: &Scalar| self.operator("=", vec![value.clone(), Scalar::constant("NaN", Type::Unknown)], -1);
+            is_negative = Scalar::any(vec![is_negative, is_nan(&offset)?]);
+            // An infinite distance back from infinity takes in every number.
+            let cancels = Scalar::all(vec![is_nan(&limit)?, is_nan(&key)?.negated()]);
+            let farthest =
+                Scalar::constant(if is_end == direction.descending { "-Infinity" } else { "Infinity" }, Type::Unknown);
+            limit = Scalar::new(Op::Case, vec![cancels, self.implicit(farthest, key_type, "RANGE")?, limit], key_type);
+        }
+        Ok(FrameBound::Distance { is_negative, limit, key })
     }
 
     pub(crate) fn window_call(

@@ -14,13 +14,14 @@ use crate::env::Memory;
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
     pub analyzes: bool,
+    pub is_verbose: bool,
     shows_estimates: bool,
     shows_summary: bool,
 }
 
 impl Options {
     pub(crate) fn new(list: &[ast::Node]) -> SqlResult<Options> {
-        let mut options = Options { analyzes: false, shows_estimates: true, shows_summary: true };
+        let mut options = Options { analyzes: false, is_verbose: false, shows_estimates: true, shows_summary: true };
         for node in list {
             let Some(NodeEnum::DefElem(option)) = &node.node else { continue };
             options.set(option).map_err(|error| error.at(option.location))?;
@@ -55,12 +56,12 @@ impl Options {
                     "unrecognized value for EXPLAIN option \"format\": \"{value}\""
                 ));
             }
-            // The plan is always shown in full, and the statement is timed as a whole.
-            ("verbose" | "timing", _) => drop(flag()?),
-            ("buffers" | "wal" | "settings" | "memory" | "serialize" | "generic_plan", _) if flag()? => {
-                return Err(SqlError::unsupported(format_args!("EXPLAIN option {}", name.to_uppercase())));
+            ("verbose", _) => self.is_verbose = flag()?,
+            ("timing" | "buffers" | "wal" | "settings" | "memory" | "serialize" | "generic_plan", _) => {
+                if flag()? {
+                    return Err(SqlError::unsupported(format_args!("EXPLAIN option {}", name.to_uppercase())));
+                }
             }
-            ("buffers" | "wal" | "settings" | "memory" | "serialize" | "generic_plan", _) => {}
             _ => return Err(sql_error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\"")),
         }
         Ok(())

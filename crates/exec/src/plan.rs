@@ -97,7 +97,7 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     let explanation = options.map(|options| {
         (command, columns) = (Command::Explain, Some(vec![explain::column()]));
         usage.has_effects &= options.analyzes;
-        Explanation::new(options, weft_planner::explain(&planned), &mut compiler.counted)
+        Explanation::new(options, weft_planner::explain(&planned, options.is_verbose), &mut compiler.counted)
     });
     let writes = planned.ctes.iter().enumerate().filter(|(_, cte)| cte.as_ref().is_some_and(|cte| cte.is_write));
     let writes = writes.map(|(number, _)| compiler.cte(number)).collect::<SqlResult<Vec<_>>>()?;

@@ -15,7 +15,8 @@ pub struct ExplainLine<'a> {
     pub node: Option<&'a Physical>,
 }
 
-pub fn explain(planned: &Planned) -> Vec<ExplainLine<'_>> {
+/// With `is_verbose`, each node also lists its outputs.
+pub fn explain(planned: &Planned, is_verbose: bool) -> Vec<ExplainLine<'_>> {
     let ctes = planned.ctes.iter().flatten().map(|cte| (format!("CTE {}", cte.name), &cte.plan));
     let subplans = planned
         .subplans
@@ -31,7 +32,7 @@ pub fn explain(planned: &Planned) -> Vec<ExplainLine<'_>> {
         visited += 1;
     }
     let is_qualified = nodes.iter().filter(|plan| matches!(plan.node, Node::Scan(_))).count() > 1;
-    let mut writer = Writer { planned, is_qualified, computed: HashMap::new(), lines: Vec::new() };
+    let mut writer = Writer { planned, is_verbose, is_qualified, computed: HashMap::new(), lines: Vec::new() };
     nodes.iter().rev().for_each(|node| writer.name_outputs(node));
     writer.node(&planned.root, None);
     for (title, plan) in attached {
@@ -46,6 +47,7 @@ const COMPUTED_CHARS_MAX: usize = 200;
 
 struct Writer<'a> {
     planned: &'a Planned,
+    is_verbose: bool,
     is_qualified: bool,
     computed: HashMap<ColumnId, String>,
     lines: Vec<ExplainLine<'a>>,
@@ -94,7 +96,8 @@ impl<'a> Writer<'a> {
             Some(column) => (format!("{:column$}->  {title}", ""), column + 6),
         };
         self.lines.push(ExplainLine { text, node: Some(plan) });
-        for (label, detail) in details.into_iter().chain(filters).filter(|detail| !detail.1.is_empty()) {
+        let outputs = self.is_verbose.then(|| ("Output", self.names(&plan.outputs)));
+        for (label, detail) in outputs.into_iter().chain(details).chain(filters).filter(|detail| !detail.1.is_empty()) {
             self.lines.push(ExplainLine { text: format!("{:indent$}{label}: {detail}", ""), node: None });
         }
         shown.inputs().into_iter().for_each(|input| self.node(input, Some(indent)));

@@ -6,7 +6,7 @@ use datafusion_common::JoinType;
 use datafusion_expr::{Expr, LogicalPlan, Projection};
 use weft_binder::{ColumnId, Op, Operator, Relational, Scalar, column_ids, raise};
 use weft_functions::Comparison;
-use weft_types::SqlResult;
+use weft_types::{SqlResult, sql_error};
 
 use crate::access::TableLeaf;
 use crate::estimate::{self, BUILD_COST, SORT_COST};
@@ -15,6 +15,8 @@ use crate::order::Goal;
 use crate::planner::{ColumnSet, Planner, filter, with_columns};
 use crate::{JoinKind, Node, Physical};
 
+/// Choosing an order takes time cubic in the number of leaves.
+const LEAVES_MAX: usize = 500;
 /// With more leaves than this, only the smallest is tried as the first.
 const FIRST_LEAF_TRIALS_MAX: usize = 8;
 /// The most nested projections that are moved above the joins. Each can multiply the size of an expression.
@@ -136,6 +138,9 @@ impl Planner {
         let mut block = Block::default();
         self.flatten(plan, needed, if is_inner_join(plan) { HOISTED_DEPTH_MAX } else { 0 }, &mut block)?;
         let Block { leaves: plans, terms, computed } = block;
+        if plans.len() > LEAVES_MAX {
+            return Err(sql_error!(STATEMENT_TOO_COMPLEX, "a query can join at most {LEAVES_MAX} relations"));
+        }
         let outputs = || column_ids(plan).into_iter().filter(|id| needed.contains(id));
         if terms.iter().any(|term| term.as_constant().is_some()) {
             return Ok(Physical::new(Node::Values(Vec::new()), outputs().collect(), 0.0));
