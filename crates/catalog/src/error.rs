@@ -10,6 +10,7 @@ pub fn txn_error(error: TxnError) -> SqlError {
             .hint("The transaction might succeed if retried."),
         TxnError::Deadlock => sql_error!(DEADLOCK_DETECTED, "deadlock detected"),
         TxnError::LockNotAvailable => sql_error!(LOCK_NOT_AVAILABLE, "could not obtain lock on row"),
+        TxnError::LockTimeout => sql_error!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout"),
         TxnError::OutcomeUnknown => sql_error!(STATEMENT_COMPLETION_UNKNOWN, "the outcome of the commit is unknown")
             .hint("Check whether the transaction took effect before running it again."),
         TxnError::Unavailable => sql_error!(CANNOT_CONNECT_NOW, "a split that the statement needs is unavailable")

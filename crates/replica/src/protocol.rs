@@ -1,6 +1,7 @@
 //! What nodes say to each other. The encoding has no field tags, so any change here takes a new [`VERSION`]; the
 //! types that commands and split states also hold are part of the stored formats too.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use weft_store::{ExportedPage, ScanChunk, ScanSpec, StoreError};
 
 pub use crate::liveness::Epoch;
 use crate::placement::Step;
-use crate::{ClusterChange, Descriptor, Directory, NodeInfo};
+use crate::{ClusterChange, Descriptor, Directory, Nanos, NodeInfo};
 
 pub const VERSION: u32 = 1;
 
@@ -86,12 +87,27 @@ pub struct Read {
     pub span: Span,
     pub columns: Columns,
     pub at: Timestamp,
+    /// With this, all that has to hold is that no other such row appears.
+    pub sought: Option<Arc<Sought>>,
+}
+
+/// The rows that have one of the cells in a slot.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sought {
+    pub slot: usize,
+    pub cells: BTreeSet<Vec<u8>>,
+}
+
+impl Sought {
+    pub fn matches(&self, row: Option<&Row>) -> bool {
+        row.and_then(|row| row.cells().nth(self.slot)?).is_some_and(|cell| self.cells.contains(cell))
+    }
 }
 
 impl Read {
     pub fn clip_all(reads: &[Read], span: &Span) -> Arc<[Read]> {
         let inside = reads.iter().filter(|read| read.span.overlaps(span));
-        inside.map(|read| Read { span: read.span.intersect(span), ..*read }).collect()
+        inside.map(|read| Read { span: read.span.intersect(span), sought: read.sought.clone(), ..*read }).collect()
     }
 }
 
@@ -105,7 +121,8 @@ pub struct LockRequest {
     pub keys: Keys,
     pub mode: LockMode,
     pub snapshot: Timestamp,
-    pub may_wait: bool,
+    /// How long to queue. With 0, it also gives up a place that it had.
+    pub patience: Nanos,
     /// Transactions found to have ended without releasing their locks.
     pub evict: Vec<TxnId>,
 }
@@ -160,6 +177,11 @@ pub enum Operation {
     },
     Lock(LockRequest),
     Unlock(TxnId),
+    /// Keeps each lock in no more than the given mode, and stops waiting for it.
+    Weaken {
+        txn: TxnId,
+        locks: Vec<(StorageId, Key, Option<LockMode>)>,
+    },
     /// Validates and commits, or prepares, at a timestamp below `deadline`.
     Commit {
         intent: Intent,

@@ -96,7 +96,7 @@ impl Session {
                 "RELEASE"
             }
             Control::RollbackTo(name) => {
-                self.rollback_to(self.find_savepoint("ROLLBACK TO SAVEPOINT", name)?);
+                self.rollback_to(self.find_savepoint("ROLLBACK TO SAVEPOINT", name)?).await;
                 "ROLLBACK"
             }
         }))
@@ -144,11 +144,13 @@ impl Session {
         depth.ok_or_else(|| sql_error!(INVALID_SAVEPOINT_SPECIFICATION, "savepoint \"{name}\" does not exist"))
     }
 
-    fn rollback_to(&mut self, depth: usize) {
+    async fn rollback_to(&mut self, depth: usize) {
         let transaction = &mut self.transaction;
         transaction.savepoints.truncate(depth + 1);
         let savepoint = &transaction.savepoints[depth];
-        transaction.inner.iter().for_each(|inner| inner.rollback_to(savepoint.writes));
+        if let Some(inner) = &transaction.inner {
+            Box::pin(inner.rollback_to(savepoint.writes)).await;
+        }
         (transaction.overlay, transaction.block) = (savepoint.overlay.clone(), Block::Open);
         self.shared.change().settings.changes = savepoint.settings.clone();
         self.cursors.retain(|_, cursor| cursor.depth <= depth);

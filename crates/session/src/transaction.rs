@@ -74,7 +74,10 @@ impl Session {
     }
 
     pub(crate) async fn begin_statement(&mut self) -> SqlResult<Statement> {
-        self.inner_transaction().statement().await.map_err(txn_error)
+        let lock_timeout = self.active.lock_timeout;
+        let inner = self.inner_transaction();
+        inner.set_lock_timeout(lock_timeout);
+        inner.statement().await.map_err(txn_error)
     }
 
     /// The catalog as `statement` sees it, with the transaction's own changes.

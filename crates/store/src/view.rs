@@ -1,6 +1,7 @@
 //! Point reads, and finding what changed after a timestamp.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use weft_kv::{Columns, Key, Page, Row, Span, StorageId, Timestamp, key_after};
@@ -97,10 +98,23 @@ impl View {
         since: Timestamp,
         until: Timestamp,
     ) -> StoreResult<bool> {
+        self.differs_where(storage, span, columns, since..until, |_| true)
+    }
+
+    /// Only the rows for whose later state `counts` is true count.
+    pub fn differs_where(
+        &self,
+        storage: StorageId,
+        span: &Span,
+        columns: Columns,
+        Range { start: since, end: until }: Range<Timestamp>,
+        counts: impl Fn(Option<&Row>) -> bool,
+    ) -> StoreResult<bool> {
         for key in self.keys_changed_after(storage, span, since)? {
             let (before, after) = (self.row(storage, &key, since, columns)?, self.row(storage, &key, until, columns)?);
             if Columns::changed(before.as_ref().map(Row::as_bytes), after.as_ref().map(Row::as_bytes))
                 .intersects(columns)
+                && counts(after.as_ref())
             {
                 return Ok(true);
             }

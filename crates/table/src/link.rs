@@ -7,8 +7,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use weft_catalog::{Catalog, ColumnDefault, ForeignKey, Index, OnDelete, ReferenceAction, Table};
 use weft_kv::Key;
-use weft_txn::Statement;
-use weft_types::{Oid, SqlError, SqlResult, Value};
+use weft_txn::{Sought, Statement};
+use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
 use crate::{Compile, Decoder, RowExpression, TableScan, key_prefix, key_span};
 
@@ -135,14 +135,14 @@ impl Link {
             let prefix: Vec<_> = leading_values(index, &self.child_slots, values).cloned().collect();
             key_span(index, &prefix, Bound::Unbounded, Bound::Unbounded)
         };
-        let mut spans: Vec<_> = wanted.iter().map(span).collect();
-        spans.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-        spans.dedup();
+        let mut spans: Vec<_> = wanted.iter().map(|values| (span(values), *values)).collect();
+        spans.sort_unstable_by(|a, b| a.0.start.cmp(&b.0.start));
 
         let positions: HashMap<&[Value], usize> = wanted.iter().copied().zip(0..).collect();
         let (decoder, mut found) = (Decoder::new(table, index, &slots), Vec::new());
-        for span in spans {
-            let mut scan = TableScan::new(statement, index, span, decoder.clone());
+        for alike in spans.chunk_by(|a, b| a.0 == b.0) {
+            let statement = statement.seeking(self.sought(index, alike.iter().map(|(_, values)| *values)));
+            let mut scan = TableScan::new(&statement, index, alike[0].0.clone(), decoder.clone());
             while let Some(rows) = scan.next().await? {
                 let child = |row: &Vec<Value>| {
                     Some((*positions.get(&row[..width])?, key_prefix(&table.primary, &row[width..])))
@@ -155,6 +155,25 @@ impl Link {
             tokio::task::coop::consume_budget().await;
         }
         Ok(found)
+    }
+
+    /// Tells these parents' children from the other rows that a scan of the table meets, if their bytes can.
+    fn sought<'a>(&self, index: &Index, parents: impl Iterator<Item = &'a [Value]>) -> Option<Sought> {
+        let keyed = index.declared_key().iter().take_while(|column| self.child_slots.contains(&column.slot));
+        let is_keyed = |slot: usize| keyed.clone().any(|column| column.slot == slot);
+        let position = self.child_slots.iter().position(|&slot| index.is_primary && !is_keyed(slot))?;
+        let slot = self.child_slots[position];
+        let cell = |value: &Value| {
+            let own = match (self.child.columns[slot].ty, value.as_i64()) {
+                (Type::Int2, Some(integer)) => Value::Int2(integer.try_into().ok()?),
+                (Type::Int4, Some(integer)) => Value::Int4(integer.try_into().ok()?),
+                (Type::Int8, Some(integer)) => Value::Int8(integer),
+                (Type::Text | Type::Varchar | Type::Uuid | Type::Bytea, _) => value.clone(),
+                _ => return None,
+            };
+            own.with_cell(|cell| cell.map(<[u8]>::to_vec))
+        };
+        Some(Sought { slot, cells: parents.map(|values| cell(&values[position])).collect::<Option<_>>()? })
     }
 }
 

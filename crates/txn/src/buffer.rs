@@ -135,6 +135,7 @@ impl Buffer {
                 span: Span::point(key),
                 columns: held.mode.columns(),
                 at: held.at,
+                sought: None,
             };
             buffer.locks.iter().map(read)
         })

@@ -12,6 +12,8 @@ pub enum TxnError {
     Deadlock,
     #[error("could not obtain lock")]
     LockNotAvailable,
+    #[error("canceling statement due to lock timeout")]
+    LockTimeout,
     #[error("the outcome of the commit could not be learned")]
     OutcomeUnknown,
     #[error("a split has no leader: a majority of its replicas must be up")]

@@ -1,19 +1,40 @@
 //! Row locks, as a statement takes them.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 use weft_kv::{Key, Row, StorageId, Timestamp};
+use weft_replica::Nanos;
 use weft_replica::protocol::{Answer, LockMode, LockRequest, Operation};
+use weft_replica::timing::POLL;
 
 use crate::buffer::{Held, Sequence, check_key};
 use crate::deadlock::Wait;
 use crate::router::{Trail, unexpected};
 use crate::statement::KEYS_PER_REQUEST;
-use crate::{Statement, TxnError, TxnResult};
+use crate::{Gateway, Statement, TxnError, TxnResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockWait {
     Block,
     NoWait,
+}
+
+/// Times one wait against the transaction's lock timeout, from its first use.
+pub(crate) struct LockTimer {
+    deadline: Option<Nanos>,
+}
+
+impl LockTimer {
+    pub const UNSTARTED: LockTimer = LockTimer { deadline: None };
+
+    /// How long to wait before looking for a deadlock again. It is 0 once the time is up.
+    #[inline]
+    pub fn patience(&mut self, gateway: &Gateway, limit: Option<Duration>) -> Nanos {
+        let Some(limit) = limit else { return POLL };
+        let now = gateway.host().env.now();
+        self.deadline.get_or_insert(now + limit.as_nanos() as Nanos).saturating_sub(now).min(POLL)
+    }
 }
 
 type Wanted<'a> = SmallVec<[&'a Key; 1]>;
@@ -59,7 +80,7 @@ impl Statement {
     /// Sorted, so that statements on the same rows cannot deadlock.
     fn unheld<'a>(&self, storage: StorageId, keys: &'a [Key], mode: LockMode) -> TxnResult<Wanted<'a>> {
         keys.iter().try_for_each(|key| check_key(key))?;
-        let state = self.transaction().state();
+        let mut state = self.transaction().state();
         let mut wanted: Wanted<'a> = match state.buffer.storages.get(&storage) {
             Some(buffer) if buffer.is_private => Wanted::new(),
             Some(buffer) => {
@@ -69,6 +90,7 @@ impl Statement {
         };
         wanted.sort_unstable();
         wanted.dedup();
+        state.note_claims(storage, &wanted);
         Ok(wanted)
     }
 
@@ -82,31 +104,36 @@ impl Statement {
     ) -> TxnResult<(Acquired, Option<Timestamp>)> {
         let gateway = self.gateway();
         let (mut acquired, mut newer_at, mut trail) = (Acquired::with_capacity(keys.len()), None, Trail::default());
-        let (mut waiting, mut evict) = (None, Vec::new());
+        let (mut waiting, mut evict, mut timer) = (None, Vec::new(), LockTimer::UNSTARTED);
         while let Some(first) = keys.first() {
             let route = gateway.route(first);
             let count = keys.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
-            let (txn, snapshot) = {
+            let (txn, snapshot, limit) = {
                 let mut state = self.transaction().state();
                 if !state.footprint.locked.contains(route.span()) {
                     state.footprint.locked.push(route.span().clone());
                 }
-                (state.id(gateway), state.snapshot)
+                (state.id(gateway), state.snapshot, state.lock_timeout)
             };
-            let (may_wait, evict_now) = (wait == LockWait::Block, std::mem::take(&mut evict));
+            let patience = if wait == LockWait::Block { timer.patience(gateway, limit) } else { 0 };
+            let evict_now = std::mem::take(&mut evict);
             let batch = keys[..count].iter().map(|key| Key::from_slice(key)).collect();
-            let request = LockRequest { txn, storage, keys: batch, mode, snapshot, may_wait, evict: evict_now };
+            let request = LockRequest { txn, storage, keys: batch, mode, snapshot, patience, evict: evict_now };
             match gateway.call(&route, &Operation::Lock(request), &mut trail).await? {
                 Some(Answer::Locked { rows, at, is_newer }) => {
                     acquired.extend(rows.into_iter().map(|row| Held { mode, row, at }));
                     newer_at = newer_at.max(is_newer.then_some(at));
-                    (keys, waiting) = (&keys[count..], None);
+                    (keys, waiting, timer) = (&keys[count..], None, LockTimer::UNSTARTED);
                 }
                 Some(Answer::Blocked(blockers)) => {
                     let has_blockers = !blockers.is_empty();
                     evict = Box::pin(waiting.get_or_insert_with(|| Wait::new(gateway, txn)).examine(blockers)).await?;
-                    if !may_wait && has_blockers && evict.is_empty() {
-                        return Err(TxnError::LockNotAvailable);
+                    if patience == 0 && has_blockers && evict.is_empty() {
+                        return Err(if wait == LockWait::Block {
+                            TxnError::LockTimeout
+                        } else {
+                            TxnError::LockNotAvailable
+                        });
                     }
                 }
                 Some(other) => return Err(unexpected(other)),

@@ -41,7 +41,7 @@ impl Scan {
             }
             self.rest = spec.remainder(&self.rest, &chunk.covered);
             if !is_private {
-                let read = Read { storage, span: chunk.covered, columns, at: spec.at };
+                let read = Read { storage, span: chunk.covered, columns, at: spec.at, sought: None };
                 statement.track_at(&mut statement.transaction().state(), read);
             }
             if !chunk.slices.is_empty() {

@@ -1,11 +1,12 @@
 //! A statement's reads and writes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use smallvec::smallvec;
 use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
-use weft_replica::protocol::{Answer, Keys, LockMode, Operation, Read, Rows};
+use weft_replica::protocol::{Answer, Keys, LockMode, Operation, Read, Rows, Sought};
 
 use crate::buffer::Sequence;
 use crate::router::{Trail, unexpected};
@@ -29,14 +30,16 @@ pub struct Statement {
     catalog_version: Timestamp,
     /// It reads at `snapshot`, which is its own, for a constraint.
     is_check: bool,
+    sought: Option<Arc<Sought>>,
 }
 
 impl Statement {
     pub(crate) fn begin(txn: &Transaction, state: &mut State) -> Statement {
         state.sequence += 1;
-        state.statement = state.sequence;
+        (state.statement, state.is_skimming) = (state.sequence, false);
+        state.skimmed.clear();
         let (start, snapshot, catalog_version) = (state.sequence, state.snapshot, state.catalog.version);
-        Statement { txn: txn.clone(), start, sees: start, snapshot, catalog_version, is_check: false }
+        Statement { txn: txn.clone(), start, sees: start, snapshot, catalog_version, is_check: false, sought: None }
     }
 
     /// The timestamp of the last commit, as of this statement's snapshot, that changed the catalog; or 0.
@@ -67,6 +70,17 @@ impl Statement {
         let now = self.gateway().time().await?.latest;
         let step = self.step();
         Ok(Statement { snapshot: now.max(self.txn.state().snapshot), is_check: true, ..step })
+    }
+
+    /// A handle for a check that reads many rows to find a few, and that changes to the others should not fail.
+    pub fn seeking(&self, sought: Option<Sought>) -> Statement {
+        Statement { sought: sought.map(Arc::new), ..self.clone() }
+    }
+
+    /// While this is set, reads only find candidates for SKIP LOCKED. They can restart this statement, but need not
+    /// hold after it: the rows that were passed over are being changed by others, and those taken are locked.
+    pub fn set_skimming(&self, is_skimming: bool) -> bool {
+        std::mem::replace(&mut self.txn.state().is_skimming, is_skimming)
     }
 
     /// After [`crate::TxnError::Restart`]: undoes this statement's writes, keeps its locks, and gives a new handle.
@@ -111,7 +125,7 @@ impl Statement {
         let gateway = self.gateway();
         while !missing.is_empty() {
             let mut by_split = BTreeMap::new();
-            let directory = std::sync::Arc::clone(&gateway.host().directory());
+            let directory = Arc::clone(&gateway.host().directory());
             for position in missing.split_off(missing.len().saturating_sub(KEYS_PER_REQUEST)) {
                 let route = directory.route(&keys[position]);
                 by_split.entry(&route.span().start).or_insert_with(|| (route.clone(), Vec::new())).1.push(position);
@@ -205,7 +219,7 @@ impl Statement {
     fn track(&self, state: &mut State, storage: StorageId, span: impl FnOnce() -> Span, columns: Columns) -> Timestamp {
         let at = self.read_timestamp(state);
         if !state.is_read_only {
-            self.track_at(state, Read { storage, span: span(), columns, at });
+            self.track_at(state, Read { storage, span: span(), columns, at, sought: None });
         }
         at
     }
@@ -215,10 +229,14 @@ impl Statement {
         if state.is_read_only || is_forgotten && !self.is_check {
             return;
         }
-        let read = Read { columns: read.columns.union(Columns::EXISTENCE), ..read };
+        let read = Read { columns: read.columns.union(Columns::EXISTENCE), sought: self.sought.clone(), ..read };
+        if state.is_skimming && !self.is_check {
+            return state.skimmed.push(read);
+        }
         let is_alike = |last: &&mut TrackedRead| {
             (last.statement, last.is_check, last.read.storage, last.read.columns, last.read.at)
                 == (self.start, self.is_check, read.storage, read.columns, read.at)
+                && last.read.sought == read.sought
         };
         match state.reads.last_mut().filter(is_alike) {
             Some(last) if last.read.span.start <= read.span.end && read.span.start <= last.read.span.end => {

@@ -1,6 +1,7 @@
 //! A transaction's state, its snapshot, and its end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use parking_lot::{Mutex, MutexGuard};
@@ -10,6 +11,7 @@ use weft_replica::protocol::{Answer, Incarnation, Operation, Read, Recall, TxnId
 
 use crate::buffer::{Buffer, Sequence};
 use crate::router::Trail;
+use crate::savepoint::Claim;
 use crate::schema::{Access, CatalogView};
 use crate::{Gateway, Statement, TxnError, TxnResult};
 
@@ -20,9 +22,6 @@ pub enum Isolation {
     #[default]
     Serializable,
 }
-
-#[derive(Clone, Copy, Debug)]
-pub struct Savepoint(Sequence);
 
 /// Cloning it is cheap. Dropping the last handle, statements' included, rolls it back.
 #[derive(Clone)]
@@ -57,6 +56,12 @@ pub(crate) struct State {
     pub statement: Sequence,
     pub buffer: Buffer,
     pub reads: Vec<TrackedRead>,
+    /// See [`Statement::set_skimming`].
+    pub is_skimming: bool,
+    pub skimmed: Vec<Read>,
+    /// Oldest first. Kept from the first savepoint on.
+    pub claims: Option<Vec<Claim>>,
+    pub lock_timeout: Option<Duration>,
     pub objects: SmallVec<[(u32, Access); 4]>,
     pub recalled: Vec<(u32, Recall)>,
     pub changes_catalog: bool,
@@ -121,15 +126,10 @@ impl Transaction {
         Ok(Statement::begin(self, &mut state))
     }
 
-    pub fn savepoint(&self) -> Savepoint {
-        let mut state = self.state();
-        state.sequence += 1;
-        Savepoint(state.sequence)
-    }
-
-    /// Undoes the writes. What was read since still has to hold, because the client has seen it.
-    pub fn rollback_to(&self, savepoint: Savepoint) {
-        self.state().buffer.undo(savepoint.0);
+    /// Limits each wait for a row or a table from now on.
+    #[inline]
+    pub fn set_lock_timeout(&self, limit: Option<Duration>) {
+        self.state().lock_timeout = limit;
     }
 
     pub fn rollback(&self) {
@@ -160,10 +160,12 @@ impl Transaction {
         let (earlier, current, uses_catalog) = {
             let state = self.state();
             let is_current = |tracked: &&TrackedRead| tracked.statement == state.statement;
-            let stale = || state.reads.iter().filter(|tracked| tracked.read.at < to && !tracked.is_check);
-            let earlier: Vec<_> =
-                stale().filter(|tracked| !is_current(tracked)).map(|tracked| tracked.read.clone()).collect();
-            let current: Vec<_> = stale().filter(is_current).map(|tracked| tracked.read.clone()).collect();
+            let stale = || state.reads.iter().filter(|tracked| tracked.read.at < to);
+            let earlier = stale().filter(|tracked| !is_current(tracked) && !tracked.is_check);
+            let earlier: Vec<_> = earlier.map(|tracked| tracked.read.clone()).collect();
+            // A check of this statement that no longer holds would fail the commit, so it is made again now.
+            let current = stale().filter(is_current).map(|tracked| &tracked.read);
+            let current: Vec<_> = current.chain(state.skimmed.iter().filter(|read| read.at < to)).cloned().collect();
             (earlier, current, state.uses_catalog)
         };
         if !self.gateway().reads_hold(&earlier, to).await? {

@@ -65,11 +65,20 @@ struct LockOperator {
     input: Stream,
 }
 
+impl LockOperator {
+    async fn candidates(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
+        let was_skimming = env.statement.set_skimming(self.program.locks.iter().any(|(lock, _)| lock.skips_locked));
+        let rows = self.input.next(env, want).await;
+        env.statement.set_skimming(was_skimming);
+        rows
+    }
+}
+
 #[async_trait]
 impl Operator for LockOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
         // An empty batch would make the stream ask for, and so lock, more rows than are wanted.
-        while let Some(mut rows) = self.input.next(env, want).await? {
+        while let Some(mut rows) = self.candidates(env, want).await? {
             for (lock, positions) in &self.program.locks {
                 let keys = rows.iter().map(|row| key_prefix(&lock.table.primary, positions.iter().map(|&at| &row[at])));
                 let keys: Vec<Key> = keys.collect();

@@ -19,7 +19,7 @@ async fn a_statement_sees_earlier_writes_and_savepoints_undo_them() {
     assert_eq!(scan(&before, false).await.unwrap(), evens);
     let found = writer.step().get_many(TABLE, &[key(38), key(12), key(1), key(0)], Columns::ALL).await.unwrap();
     assert_eq!(found, [Some(row(38)), None, Some(row(1)), Some(row(0))]);
-    txn.rollback_to(savepoint);
+    txn.rollback_to(savepoint).await;
     assert_eq!(txn.commit().await, Ok(None));
     assert_eq!(all_values(&gateway).await, evens);
 }

@@ -95,21 +95,30 @@ impl LockTable {
 
     pub fn release(&mut self, txn: TxnId) {
         for name in self.claims.remove(&txn).into_iter().flatten() {
-            let Entry::Occupied(mut entry) = self.locks.entry(name) else { continue };
-            let lock = entry.get_mut();
-            lock.holders.retain(|(holder, _)| *holder != txn);
-            lock.queue.retain(|waiter| waiter.txn != txn);
-            let mut position = 0;
-            while let Some(&Waiter { txn, mode, .. }) = lock.queue.get(position) {
-                position += usize::from(!lock.try_grant(txn, mode));
-            }
-            if lock.holders.is_empty() {
-                entry.remove();
-            }
+            self.weaken(name, txn, None);
         }
         if self.locks.capacity() > 4096 && self.locks.len() < self.locks.capacity() / 16 {
             self.locks.shrink_to_fit();
         }
+    }
+
+    /// Takes `txn` out of the queue, and leaves it holding the lock in no more than `most`.
+    pub fn weaken(&mut self, name: u64, txn: TxnId, most: Option<LockMode>) {
+        let Entry::Occupied(mut entry) = self.locks.entry(name) else { return };
+        let lock = entry.get_mut();
+        lock.holders.retain(|(holder, held)| *holder != txn || most.map(|most| *held = most.min(*held)).is_some());
+        lock.queue.retain(|waiter| waiter.txn != txn);
+        let mut position = 0;
+        while let Some(&Waiter { txn, mode, .. }) = lock.queue.get(position) {
+            position += usize::from(!lock.try_grant(txn, mode));
+        }
+        if lock.holders.is_empty() {
+            entry.remove();
+        }
+    }
+
+    pub fn leave_queue(&mut self, name: u64, txn: TxnId) {
+        self.weaken(name, txn, Some(LockMode::Update));
     }
 
     pub fn dismiss_waiters(&mut self) {

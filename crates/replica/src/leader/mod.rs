@@ -167,6 +167,13 @@ impl<'a> Visit<'a> {
                 self.enter()?.shared.locks.release(*txn);
                 Ok(Answer::Done)
             }
+            Operation::Weaken { txn, locks } => {
+                let table = &mut self.enter()?.shared.locks;
+                locks
+                    .iter()
+                    .for_each(|(storage, key, mode)| table.weaken(locks::lock_name(*storage, key), *txn, *mode));
+                Ok(Answer::Done)
+            }
             Operation::Commit { intent, deadline, settled } => self.commit(intent, *deadline, settled).await,
             Operation::Inquire(id) => self.inquire(*id).await,
             Operation::Decide(id, outcome) => self.replicate(Command::Decide(*id, *outcome)).await,

@@ -1,13 +1,13 @@
 //! Snapshot reads, and locking reads.
 
-use weft_kv::{Columns, Key, Span, StorageId, Timestamp, WriteBatch};
+use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp, WriteBatch};
 use weft_store::{ScanSpec, StoreResult, View};
 
 use super::locks::lock_name;
 use super::{STALLED, Served, Visit, Watch};
 use crate::counters::count;
 use crate::protocol::{Answer, LockRequest, Read, Rejection, Rows, TxnId};
-use crate::timing::{POLL, READ_AHEAD};
+use crate::timing::READ_AHEAD;
 use crate::{Nanos, within};
 
 /// Why a read cannot go ahead yet.
@@ -77,7 +77,7 @@ impl Visit<'_> {
     /// Takes the locks in order. If one is not to be had in time, gives who is in the way.
     async fn acquire(&self, request: &LockRequest) -> Served<Option<Vec<TxnId>>> {
         let &LockRequest { txn, storage, mode, .. } = request;
-        let (mut keys, mut is_patient) = (&request.keys[..], request.may_wait);
+        let (mut keys, mut is_patient) = (&request.keys[..], request.patience > 0);
         loop {
             let turn = {
                 let locks = &mut self.enter()?.shared.locks;
@@ -87,10 +87,16 @@ impl Visit<'_> {
                 match keys.first().map(|key| lock_name(storage, key)) {
                     None => return Ok(None),
                     Some(name) if is_patient => locks.enqueue(name, txn, mode),
-                    Some(name) => return Ok(Some(locks.blockers(name, txn, mode))),
+                    Some(name) => {
+                        let blockers = locks.blockers(name, txn, mode);
+                        if request.patience == 0 {
+                            locks.leave_queue(name, txn);
+                        }
+                        return Ok(Some(blockers));
+                    }
                 }
             };
-            is_patient = within(&*self.host.env, POLL, turn).await.is_some();
+            is_patient = within(&*self.host.env, request.patience, turn).await.is_some();
         }
     }
 
@@ -154,7 +160,8 @@ pub(super) fn changes_reads(writes: &WriteBatch, reads: &[Read]) -> bool {
 
 pub(super) fn reads_hold(view: &View, reads: &[Read], at: Timestamp) -> StoreResult<bool> {
     for read in reads.iter().filter(|read| read.at < at) {
-        if view.differs(read.storage, &read.span, read.columns, read.at, at)? {
+        let counts = |row: Option<&Row>| read.sought.as_ref().is_none_or(|sought| sought.matches(row));
+        if view.differs_where(read.storage, &read.span, read.columns, read.at..at, counts)? {
             return Ok(false);
         }
     }

@@ -81,7 +81,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     setting("lc_monetary", "C", Text).only_default(),
     setting("lc_numeric", "C", Text).only_default(),
     setting("lc_time", "C", Text).only_default(),
-    setting("lock_timeout", "0", Milliseconds).only_default(),
+    setting("lock_timeout", "0", Milliseconds),
     setting("maintenance_work_mem", "64MB", Memory),
     setting("max_connections", "10000", Fixed),
     setting("max_function_args", "100", Fixed),

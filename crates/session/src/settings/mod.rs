@@ -46,6 +46,7 @@ pub(crate) struct Active {
     pub isolation: Isolation,
     pub is_read_only: bool,
     pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub idle_in_transaction_timeout: Option<Duration>,
     pub least_severity: Option<Severity>,
@@ -217,6 +218,7 @@ impl Settings {
             },
             is_read_only: self.get("transaction_read_only") == "on",
             statement_timeout: timeout("statement_timeout"),
+            lock_timeout: timeout("lock_timeout"),
             idle_timeout: timeout("idle_session_timeout"),
             idle_in_transaction_timeout: timeout("idle_in_transaction_session_timeout"),
             least_severity: match self.get("client_min_messages") {

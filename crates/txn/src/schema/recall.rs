@@ -9,6 +9,7 @@ use weft_replica::within;
 
 use super::Access;
 use crate::deadlock::Wait;
+use crate::locking::LockTimer;
 use crate::transaction::Footprint;
 use crate::{Gateway, LockMode, LockWait, Statement, Transaction, TxnError, TxnResult, system};
 
@@ -66,9 +67,13 @@ impl Statement {
         let mut wait = Wait::new(gateway, txn.state().id(gateway));
         let env = &*gateway.host().env;
         let mut deadline = env.now() + POLL;
+        let (mut timer, limit) = (LockTimer::UNSTARTED, txn.state().lock_timeout);
         while let Hindrance::Changes(changes, ended) = hindrance {
             txn.state().is_doomed = was_doomed;
-            within(env, deadline.saturating_sub(env.now()), ended).await;
+            match timer.patience(gateway, limit) {
+                0 => return Err(TxnError::LockTimeout),
+                patience => within(env, deadline.saturating_sub(env.now()).min(patience), ended).await,
+            };
             if env.now() >= deadline {
                 wait.examine(changes).await?;
                 deadline = env.now() + POLL;
@@ -105,6 +110,8 @@ impl Statement {
         let id = txn.state().id(gateway);
         let (holders, _) = gateway.lease_holders().await?;
         txn.state().footprint.notify(&holders);
+        let (mut timer, limit) = (LockTimer::UNSTARTED, txn.state().lock_timeout);
+        timer.patience(gateway, limit);
         for holder in holders {
             let mut wait = Wait::new(gateway, id);
             while let Some(GatewayResponse::WaitsFor(users)) =
@@ -112,6 +119,9 @@ impl Statement {
             {
                 if users.is_empty() {
                     break;
+                }
+                if timer.patience(gateway, limit) == 0 {
+                    return Err(TxnError::LockTimeout);
                 }
                 wait.examine(users).await?;
             }
@@ -173,7 +183,13 @@ impl Gateway {
                 }
             }
             if is_complete {
-                let holders = Read { storage: system::LEASES, span: system::span(), columns: Columns::EXISTENCE, at };
+                let holders = Read {
+                    storage: system::LEASES,
+                    span: system::span(),
+                    columns: Columns::EXISTENCE,
+                    at,
+                    sought: None,
+                };
                 return Ok(Announced { floor, holders });
             }
         }
