@@ -25,15 +25,14 @@ struct Node {
     sql_port: u16,
     peer_port: u16,
     http_port: u16,
+    advertise: Option<String>,
     process: Option<Child>,
 }
 
 impl Cluster {
     /// Returns once every node serves SQL and, with three or more, the data has three replicas.
     pub async fn start(binary: &Path, nodes: usize) -> Result<Cluster> {
-        let folder = tempfile::Builder::new().prefix("weft-").tempdir()?;
-        let mut cluster =
-            Cluster { nodes: vec![], binary: binary.to_owned(), password: secret(), key: secret(), folder };
+        let mut cluster = Cluster::empty(binary)?;
         for _ in 0..nodes {
             cluster.add_node().await?;
         }
@@ -43,10 +42,31 @@ impl Cluster {
         Ok(cluster)
     }
 
+    pub fn empty(binary: &Path) -> Result<Cluster> {
+        let folder = tempfile::Builder::new().prefix("weft-").tempdir()?;
+        Ok(Cluster { nodes: vec![], binary: binary.to_owned(), password: secret(), key: secret(), folder })
+    }
+
     pub async fn add_node(&mut self) -> Result<()> {
-        self.nodes.push(Node { sql_port: free_port(), peer_port: free_port(), http_port: free_port(), process: None });
-        self.spawn(self.nodes.len() - 1)?;
-        self.wait_until_healthy(self.nodes.len() - 1).await
+        let node = self.declare_node();
+        self.spawn(node)?;
+        self.wait_until_healthy(node).await
+    }
+
+    /// Adds a node that is down.
+    pub fn declare_node(&mut self) -> usize {
+        let [sql_port, peer_port, http_port] = [(); 3].map(|()| free_port());
+        self.nodes.push(Node { sql_port, peer_port, http_port, advertise: None, process: None });
+        self.nodes.len() - 1
+    }
+
+    /// From its next start, the others reach the node at this address.
+    pub fn advertise(&mut self, node: usize, address: String) {
+        self.nodes[node].advertise = Some(address);
+    }
+
+    pub fn size(&self) -> usize {
+        self.nodes.len()
     }
 
     pub async fn wait_for_replicas(&self) -> Result<()> {
@@ -74,6 +94,7 @@ impl Cluster {
             "--http-listen",
             &address(http_port),
         ]);
+        command.args(self.nodes[node].advertise.iter().flat_map(|address| ["--advertise", address]));
         if node > 0 {
             command.args(["--join", &self.peer_address(0)]);
         }
@@ -95,7 +116,7 @@ impl Cluster {
 
     pub async fn wait_until_healthy(&mut self, node: usize) -> Result<()> {
         wait_for("a node to serve", async || {
-            if let Some(status) = self.nodes[node].process.as_mut().context("the node is down")?.try_wait()? {
+            if let Some(status) = self.exit_status(node)? {
                 bail!("node {} ended with {status}:\n{}", node + 1, self.log(node)?);
             }
             Ok(self.http_get(node, "/health").await.ok().filter(|(status, _)| *status == 200).map(drop))
@@ -110,6 +131,16 @@ impl Cluster {
 
     pub async fn terminate(&mut self, node: usize) -> Result<ExitStatus> {
         self.stop(node, Signal::TERM).await
+    }
+
+    pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
+        let pid = self.process_id(node).and_then(|id| Pid::from_raw(id as i32));
+        Ok(pid.map_or(Ok(()), |pid| kill_process(pid, signal))?)
+    }
+
+    /// Of a node that was started, and has ended without being stopped.
+    pub fn exit_status(&mut self, node: usize) -> Result<Option<ExitStatus>> {
+        Ok(self.nodes[node].process.as_mut().context("the node is down")?.try_wait()?)
     }
 
     pub fn process_id(&self, node: usize) -> Option<u32> {
@@ -155,12 +186,9 @@ impl Cluster {
         Ok((response.split(' ').nth(1).context("an empty HTTP response")?.parse()?, response))
     }
 
-    async fn stop(&mut self, node: usize, signal: Signal) -> Result<ExitStatus> {
-        let mut process = self.nodes[node].process.take().context("the node is down")?;
-        if let Some(pid) = process.id().and_then(|id| Pid::from_raw(id as i32)) {
-            kill_process(pid, signal)?;
-        }
-        Ok(process.wait().await?)
+    pub async fn stop(&mut self, node: usize, signal: Signal) -> Result<ExitStatus> {
+        self.signal(node, signal)?;
+        Ok(self.nodes[node].process.take().context("the node is down")?.wait().await?)
     }
 
     fn log_path(&self, node: usize) -> PathBuf {

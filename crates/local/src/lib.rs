@@ -46,6 +46,11 @@ pub async fn rows(client: &Client, sql: &str) -> Result<Vec<String>> {
     Ok(rows.map(|values| values.collect::<Vec<_>>().join("|")).collect())
 }
 
+/// The SQLSTATE of an error from [`rows`], if the server sent one.
+pub fn sql_state(error: &anyhow::Error) -> Option<&str> {
+    Some(error.downcast_ref::<tokio_postgres::Error>()?.code()?.code())
+}
+
 /// Tries until `attempt` gives a value or an error. `what` says what was awaited, should it never come.
 pub async fn wait_for<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;

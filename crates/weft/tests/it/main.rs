@@ -4,6 +4,7 @@ mod bad_input;
 mod cluster;
 mod conformance;
 mod interleaving;
+mod isolation;
 mod layering;
 mod protocol;
 mod start;
