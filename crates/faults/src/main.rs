@@ -1,0 +1,133 @@
+//! A fault test on real processes. Clients on every node append to lists and move money, over scattered splits, while a
+//! minority of the nodes is killed, paused or cut off. Then the cluster is healed, and what the clients were told is
+//! checked against what it holds.
+//!
+//! The seed fixes the faults and each client's choices, but not their timing: only `weft-sim` replays exactly.
+
+mod bank;
+mod client;
+mod lists;
+mod nemesis;
+mod network;
+mod pulse;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use futures::future::join_all;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use weft_local::rows;
+
+use bank::Bank;
+use client::{Client, Run};
+use lists::Lists;
+use nemesis::Nemesis;
+use pulse::Pulse;
+
+/// Each table's first key column is below this, and each of its values has a split.
+const SLOTS: u64 = 5;
+const LOG_LINES: usize = 15;
+
+#[derive(Parser)]
+#[command(about)]
+struct Options {
+    /// The binary to test [default: the weft beside this one]
+    #[arg(long, value_name = "PATH")]
+    weft: Option<PathBuf>,
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(3..=9))]
+    nodes: u8,
+    /// How long the faults go on
+    #[arg(long, default_value_t = 60)]
+    seconds: u64,
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// On each node
+    #[arg(long, default_value_t = 2)]
+    clients: usize,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let Options { weft, nodes, seconds, seed, clients } = Options::parse();
+    let (weft, nodes) = (weft.unwrap_or(std::env::current_exe()?.with_file_name("weft")), usize::from(nodes));
+    let mut nemesis = Nemesis::start(&weft, nodes).await?;
+    let urls: Vec<_> = (0..nodes).map(|node| nemesis.cluster.url(node)).collect();
+    create_tables(&urls[0]).await?;
+    nemesis.cluster.wait_for_replicas().await?;
+
+    let (run, mut random) = (Run::new(), StdRng::seed_from_u64(seed));
+    let (lists, bank, pulse) = (Lists::default(), Bank::default(), Pulse::default());
+    let seeds: Vec<u64> = (0..nodes * clients).map(|_| random.random()).collect();
+    let work = async |(number, seed): (usize, u64)| {
+        let (mut client, mut random) = (Client::new(&run, &urls[number % nodes]), StdRng::seed_from_u64(seed));
+        while !run.is_over() {
+            match random.random_range(0..10) {
+                0..6 => lists.transact(&mut client, &mut random).await,
+                6..9 => bank.transfer(&mut client, &mut random).await,
+                _ => bank.audit(&mut client).await,
+            }
+        }
+    };
+    let beat = |node: usize| pulse.beat(Client::new(&run, &urls[node]), node);
+    let faults = async {
+        let kills = nemesis.inflict(&run, Instant::now() + Duration::from_secs(seconds), &mut random).await;
+        run.end();
+        kills
+    };
+    let (kills, ..) =
+        tokio::join!(faults, join_all(seeds.into_iter().enumerate().map(work)), join_all((0..nodes).map(beat)));
+
+    let checked = async {
+        let (kills, judge) = (kills?, weft_local::connect(&urls[0]).await?);
+        match lists.check(&judge, &run).await {
+            Ok(count) => println!("lists: {count} transactions, strictly serializable, no append lost or doubled"),
+            Err(error) => run.report(format!("lists: {error:#}")),
+        }
+        match bank.check(&judge).await {
+            Ok(count) => println!("bank: {count} transfers, none lost or doubled"),
+            Err(error) => run.report(format!("bank: {error:#}")),
+        }
+        if let Some(gap) = kills.iter().map(|kill| pulse.longest_gap(kill)).max() {
+            println!("longest gap in writes after a kill: {gap:.2?} (kills: {})", kills.len());
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = checked.await {
+        run.report(format!("{error:#}"));
+    }
+    nemesis.note_exits(&run)?;
+    if run.summarize() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    for node in 0..nodes {
+        let log = nemesis.cluster.log(node)?;
+        let lines: Vec<_> = log.lines().collect();
+        println!(
+            "\nnode {} ended its log with:\n{}",
+            node + 1,
+            lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+        );
+    }
+    Ok(ExitCode::FAILURE)
+}
+
+async fn create_tables(url: &str) -> Result<()> {
+    let owner = weft_local::connect(url).await?;
+    let bounds: Vec<_> = (1..SLOTS).map(|slot| format!("({slot})")).collect();
+    rows(&owner, &[lists::SCHEMA, &bank::schema(), pulse::SCHEMA].join(";")).await?;
+    for table in ["lists", "accounts", "pulse"] {
+        rows(&owner, &format!("ALTER TABLE {table} SPLIT AT VALUES {}", bounds.join(", "))).await?;
+        rows(&owner, &format!("ALTER TABLE {table} SCATTER")).await?;
+    }
+    Ok(())
+}
+
+/// The numbers in a row, whether they are in columns of their own or divided by spaces.
+fn numbers<T: std::str::FromStr>(row: &str) -> Result<Vec<T>> {
+    let words = row.split(['|', ' ']).filter(|word| !word.is_empty());
+    words.map(|word| word.parse().ok().with_context(|| format!("{row} holds something other than numbers"))).collect()
+}

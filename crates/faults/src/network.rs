@@ -1,0 +1,85 @@
+//! A proxy on the loopback in front of each node's peer port. Bytes on a link that is cut wait until it is healed, as
+//! they do in TCP when packets are dropped.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+/// From one node to another.
+pub type Link = (usize, usize);
+
+#[derive(Default)]
+pub struct Network {
+    cut: watch::Sender<BTreeSet<Link>>,
+    processes: Mutex<BTreeMap<usize, u32>>,
+}
+
+impl Network {
+    /// Gives the address for the node to advertise.
+    pub async fn proxy(self: &Arc<Network>, node: usize, peer_address: String) -> Result<String> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (address, network) = (listener.local_addr()?.to_string(), self.clone());
+        tokio::spawn(async move {
+            while let Ok((caller, _)) = listener.accept().await {
+                let (network, peer_address) = (network.clone(), peer_address.clone());
+                tokio::spawn(async move { network.relay(caller, node, &peer_address).await });
+            }
+        });
+        Ok(address)
+    }
+
+    pub fn set_process(&self, node: usize, process: u32) {
+        self.processes.lock().insert(node, process);
+    }
+
+    /// Heals all other links.
+    pub fn cut(&self, links: BTreeSet<Link>) {
+        self.cut.send_replace(links);
+    }
+
+    async fn relay(&self, mut caller: TcpStream, node: usize, peer_address: &str) -> Result<()> {
+        let from = self.owner(&caller)?;
+        let mut callee = TcpStream::connect(peer_address).await?;
+        caller.set_nodelay(true)?;
+        callee.set_nodelay(true)?;
+        let ((requests, replies_out), (replies, requests_out)) = (caller.split(), callee.split());
+        tokio::select! {
+            ended = self.pump(requests, requests_out, (from, node)) => ended,
+            ended = self.pump(replies, replies_out, (node, from)) => ended,
+        }
+    }
+
+    async fn pump(&self, mut source: ReadHalf<'_>, mut sink: WriteHalf<'_>, link: Link) -> Result<()> {
+        let (mut cut, mut buffer) = (self.cut.subscribe(), vec![0; 64 << 10]);
+        loop {
+            let count = source.read(&mut buffer).await?;
+            cut.wait_for(|cut| !cut.contains(&link)).await?;
+            if count == 0 {
+                return Ok(());
+            }
+            sink.write_all(&buffer[..count]).await?;
+        }
+    }
+
+    /// The node that opened a connection. It names itself only inside TLS, so its socket is looked up in `/proc`.
+    fn owner(&self, caller: &TcpStream) -> Result<usize> {
+        let [near, far] = [caller.peer_addr()?, caller.local_addr()?].map(|address| format!(":{:04X}", address.port()));
+        let sockets = std::fs::read_to_string("/proc/net/tcp")?;
+        let mut sockets = sockets.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let socket = sockets.find(|fields| fields[1].ends_with(&near) && fields[2].ends_with(&far));
+        let name = format!("socket:[{}]", socket.context("the caller has gone")?[9]);
+        let owns = |process: u32| {
+            let mut files = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+            files.any(|file| file.path().read_link().is_ok_and(|target| target == Path::new(&name)))
+        };
+        let processes = self.processes.lock();
+        processes.iter().find(|(_, process)| owns(**process)).map(|(node, _)| *node).context("the caller is no node")
+    }
+}
