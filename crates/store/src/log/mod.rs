@@ -21,7 +21,8 @@ use crate::{StoreError, StoreResult};
 
 /// Covers frames, records and the commands inside entries.
 const FORMAT_VERSION: u32 = 1;
-const SPARE_SEGMENTS_MAX: usize = 6;
+/// Released segments are kept for recycling up to this many times the usual size. A start reads them too.
+const SPARE_SEGMENTS_MAX: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogEntry {
@@ -134,8 +135,10 @@ impl Log {
 
     /// Deletes the released segments beyond those kept for recycling.
     pub fn remove_surplus(&mut self) -> StoreResult<()> {
-        for _ in SPARE_SEGMENTS_MAX..self.spare_segments() {
+        let mut spare_bytes: u64 = self.segments.iter().take(self.spare_segments()).map(|segment| segment.bytes).sum();
+        while spare_bytes > SPARE_SEGMENTS_MAX * self.segment_bytes {
             let oldest = self.segments.pop_front().expect("a spare segment");
+            spare_bytes -= oldest.bytes;
             self.files.remove(oldest.number)?;
         }
         Ok(())
