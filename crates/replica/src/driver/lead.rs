@@ -150,7 +150,9 @@ impl Group {
     fn is_caught_up(&self, host: &Host, node: NodeId) -> bool {
         let committed = self.node.raft.raft_log.committed;
         let is_close = self.node.raft.prs().get(node).is_some_and(|progress| {
-            progress.state == ProgressState::Replicate && progress.matched + CAUGHT_UP_ENTRIES >= committed
+            // After a snapshot, raft-rs goes on probing a replica until the next entry, which an idle group never has.
+            let allowance = if progress.state == ProgressState::Replicate { CAUGHT_UP_ENTRIES } else { 0 };
+            progress.matched + allowance >= committed
         });
         is_close && host.is_live(node)
     }
