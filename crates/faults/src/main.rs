@@ -20,6 +20,7 @@ use clap::Parser;
 use futures::future::join_all;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use tokio::time::timeout;
 use weft_local::rows;
 
 use bank::Bank;
@@ -30,6 +31,7 @@ use pulse::Pulse;
 
 /// Each table's first key column is below this, and each of its values has a split.
 const SLOTS: u64 = 5;
+const SETUP_PATIENCE: Duration = Duration::from_secs(60);
 const LOG_LINES: usize = 15;
 
 #[derive(Parser)]
@@ -52,11 +54,20 @@ struct Options {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
-    let Options { weft, nodes, seconds, seed, clients } = Options::parse();
+    // Dropping the test kills its nodes, paused ones too, and deletes their data.
+    tokio::select! {
+        verdict = test(Options::parse()) => verdict,
+        _ = tokio::signal::ctrl_c() => Ok(ExitCode::FAILURE),
+    }
+}
+
+async fn test(Options { weft, nodes, seconds, seed, clients }: Options) -> Result<ExitCode> {
     let (weft, nodes) = (weft.unwrap_or(std::env::current_exe()?.with_file_name("weft")), usize::from(nodes));
     let mut nemesis = Nemesis::start(&weft, nodes).await?;
     let urls: Vec<_> = (0..nodes).map(|node| nemesis.cluster.url(node)).collect();
-    create_tables(&urls[0]).await?;
+    timeout(SETUP_PATIENCE, create_tables(&urls[0]))
+        .await
+        .context("the tables could not be spread over the nodes")??;
     nemesis.cluster.wait_for_replicas().await?;
 
     let (run, mut random) = (Run::new(), StdRng::seed_from_u64(seed));
