@@ -26,6 +26,7 @@ mod session;
 mod settings;
 mod shared;
 mod simple;
+mod staleness;
 mod transaction;
 mod utility;
 

@@ -6,13 +6,13 @@ use weft_catalog::{Catalog, txn_error};
 use weft_exec::{Command, Literal, Plan, Request, Rows};
 use weft_parser::{NodeEnum, Parsed, ast};
 use weft_txn::{Access, Statement};
-use weft_types::{SqlError, SqlResult, Value};
+use weft_types::{SqlError, SqlResult, TimestampTz, Value};
 
-use crate::Session;
 use crate::plan_cache::Planned;
 use crate::prepared::PreparedQuery;
 use crate::results::Results;
 use crate::transaction::restart;
+use crate::{Session, staleness};
 
 /// A statement for the planner.
 pub(crate) enum Query<'a> {
@@ -70,6 +70,16 @@ impl Session {
                 self.check_writable(writing_command(&plan))?;
             } else if is_alone {
                 statement.transaction().set_read_only();
+                // Only its plan tells that a lone statement is a read.
+                if !self.transaction.is_past && staleness::apply(self.active.staleness, statement.transaction()) {
+                    self.transaction.is_past = true;
+                    statement = Box::pin(self.begin_statement()).await?;
+                    continue;
+                }
+            }
+            if self.active.is_read_only || is_alone && plan.is_read_only() {
+                self.shared.state.lock().settings.read_timestamp =
+                    Some(TimestampTz::from_unix_nanos(statement.snapshot()));
             }
             match self.start(plan, arguments, &statement, rows).await {
                 Ok(results) => return Ok(results),

@@ -6,8 +6,8 @@ use weft_catalog::{Catalog, Overlay, is_restart, txn_error};
 use weft_txn::Statement;
 use weft_types::{SqlError, SqlResult, TimestampTz, sql_error};
 
-use crate::Session;
 use crate::settings::Changes;
+use crate::{Session, staleness};
 
 /// Whether the client is between BEGIN and COMMIT.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub(crate) struct Transaction {
     /// It has a start time. An implicit transaction is open with no block.
     pub is_open: bool,
     pub has_run: bool,
+    /// Its snapshot is stale on purpose.
+    pub is_past: bool,
     pub changes_settings: bool,
     /// Made on first use, so that its isolation level can be set until then.
     pub inner: Option<weft_txn::Transaction>,
@@ -68,6 +70,7 @@ impl Session {
             let inner = self.registration.engine.gateway.begin(self.active.isolation);
             if self.active.is_read_only {
                 inner.set_read_only();
+                self.transaction.is_past = staleness::apply(self.active.staleness, &inner);
             }
             inner
         })
@@ -86,7 +89,11 @@ impl Session {
         let catalog = self.transaction.overlay.over(committed);
         if catalog.stamp() != self.catalog_stamp {
             if !catalog.contains(self.scope.database) {
-                return Err(sql_error!(DATABASE_DROPPED, "database \"{}\" has been dropped", self.shared.database));
+                let name = &self.shared.database;
+                return Err(match self.transaction.is_past {
+                    true => sql_error!(INVALID_CATALOG_NAME, "database \"{name}\" did not exist at the read timestamp"),
+                    false => sql_error!(DATABASE_DROPPED, "database \"{name}\" has been dropped"),
+                });
             }
             self.catalog_stamp = catalog.stamp();
             self.shared.state.lock().catalog = catalog.clone();

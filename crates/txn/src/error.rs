@@ -20,6 +20,8 @@ pub enum TxnError {
     Unavailable,
     #[error("snapshot too old")]
     SnapshotTooOld,
+    #[error("the read timestamp is in the future")]
+    SnapshotInFuture,
     #[error("{0}")]
     TooLarge(String),
     #[error("{0}")]

@@ -34,5 +34,5 @@ pub use savepoint::Savepoint;
 pub use scan::Scan;
 pub use schema::Access;
 pub use statement::Statement;
-pub use transaction::{Isolation, Transaction};
+pub use transaction::{Isolation, Staleness, Transaction};
 pub use weft_replica::protocol::{LockMode, Recall, Sought};

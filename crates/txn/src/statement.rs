@@ -48,6 +48,12 @@ impl Statement {
         self.catalog_version
     }
 
+    /// As it was when the statement began.
+    #[inline]
+    pub fn snapshot(&self) -> Timestamp {
+        self.snapshot
+    }
+
     #[inline]
     pub fn transaction(&self) -> &Transaction {
         &self.txn

@@ -23,6 +23,15 @@ pub enum Isolation {
     Serializable,
 }
 
+/// How far in the past a read-only transaction takes its snapshot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Staleness {
+    #[default]
+    None,
+    Exact(Duration),
+    At(Timestamp),
+}
+
 /// Cloning it is cheap. Dropping the last handle, statements' included, rolls it back.
 #[derive(Clone)]
 pub struct Transaction(Arc<Core>);
@@ -44,6 +53,7 @@ pub(crate) struct TrackedRead {
 pub(crate) struct State {
     pub isolation: Isolation,
     pub is_read_only: bool,
+    pub staleness: Staleness,
     /// False for the transaction layer's own transactions, which need no definitions and so no lease.
     pub uses_catalog: bool,
     /// 0 before the first statement.
@@ -104,16 +114,29 @@ impl Transaction {
         state.is_read_only = state.footprint.locked.is_empty() && !state.buffer.has_writes();
     }
 
+    /// For a transaction that has read nothing. It becomes read-only, with the one snapshot that its next statement takes.
+    pub fn set_staleness(&self, staleness: Staleness) {
+        let mut state = self.state();
+        (state.staleness, state.snapshot) = (staleness, 0);
+        (state.isolation, state.is_read_only) = (Isolation::Serializable, true);
+    }
+
     /// Takes the snapshot: each time under READ COMMITTED, and otherwise once.
     pub async fn statement(&self) -> TxnResult<Statement> {
-        let uses_catalog = {
+        let (uses_catalog, staleness) = {
             let mut state = self.state();
             if state.snapshot != 0 && state.isolation != Isolation::ReadCommitted {
                 return Ok(Statement::begin(self, &mut state));
             }
-            state.uses_catalog
+            (state.uses_catalog, state.staleness)
         };
-        let snapshot = self.gateway().time().await?.latest;
+        let now = self.gateway().time().await?.latest;
+        let snapshot = match staleness {
+            Staleness::None => now,
+            Staleness::Exact(age) => now.saturating_sub(age.as_nanos() as u64).max(1),
+            Staleness::At(at) if at <= now => at.max(1),
+            Staleness::At(_) => return Err(TxnError::SnapshotInFuture),
+        };
         let catalog = if uses_catalog { self.gateway().catalog_at(snapshot).await? } else { CatalogView::default() };
         let mut state = self.state();
         if state.snapshot == 0 {

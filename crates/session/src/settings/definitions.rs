@@ -3,8 +3,8 @@
 use weft_functions::{SERVER_VERSION, SERVER_VERSION_NUMBER};
 use weft_types::{SqlError, SqlResult};
 
-use super::COMMIT_TIMESTAMP;
 use super::kind::Kind::{self, Boolean, Choice, Fixed, Integer, Memory, Milliseconds, Real, Text};
+use super::{COMMIT_TIMESTAMP, READ_TIMESTAMP};
 
 pub(super) struct Definition {
     pub name: &'static str,
@@ -114,7 +114,8 @@ pub(super) const DEFINITIONS: &[Definition] = &[
         .only_default(),
     setting(COMMIT_TIMESTAMP, "", Fixed),
     setting("weft.engine", "auto", Choice(&["auto", "row", "batch"])),
-    setting("weft.read_only_staleness", "STRONG", Text).only_default(),
+    setting("weft.read_only_staleness", "STRONG", Kind::Staleness),
+    setting(READ_TIMESTAMP, "", Fixed),
     setting("work_mem", "4MB", Memory),
     setting("xmloption", "content", Choice(&["content", "document"])),
 ];

@@ -28,6 +28,7 @@ pub(super) enum Kind {
     Encoding,
     DateStyle,
     TimeZone,
+    Staleness,
 }
 
 impl Kind {
@@ -66,6 +67,9 @@ impl Kind {
             }
             Kind::Encoding => encoding(value).map(String::from),
             Kind::DateStyle => date_style(value, current).ok_or_else(invalid),
+            Kind::Staleness => crate::staleness::parse(value).map(|_| value.into()).ok_or_else(|| {
+                invalid().hint("Use STRONG, EXACT_STALENESS 10s, MAX_STALENESS 10s or READ_TIMESTAMP and a timestamp.")
+            }),
             Kind::TimeZone => time_zone(value).ok_or_else(invalid),
         }
     }

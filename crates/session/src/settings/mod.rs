@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use definitions::{DEFINITIONS, Definition};
 pub(crate) use kind::zone_at_offset;
-use weft_txn::Isolation;
+use weft_txn::{Isolation, Staleness};
 use weft_types::{
     ByteaOutput, DateOrder, DateStyle, IntervalStyle, Severity, SqlResult, Style, TimeZone, TimestampTz, Value,
     sql_error,
 };
 
 pub(crate) const COMMIT_TIMESTAMP: &str = "weft.commit_timestamp";
+const READ_TIMESTAMP: &str = "weft.read_timestamp";
 /// The settings of the current transaction. Each starts as the one with `default_` before its name.
 pub(crate) const TRANSACTION_MODES: [&str; 3] =
     ["transaction_isolation", "transaction_read_only", "transaction_deferrable"];
@@ -39,12 +40,14 @@ pub(crate) struct Settings {
     before_transaction: Option<Changes>,
     reported: Values,
     pub commit_timestamp: Option<TimestampTz>,
+    pub read_timestamp: Option<TimestampTz>,
 }
 
 /// The settings that the session acts on, in the form it needs them.
 pub(crate) struct Active {
     pub isolation: Isolation,
     pub is_read_only: bool,
+    pub staleness: Staleness,
     pub statement_timeout: Option<Duration>,
     pub lock_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
@@ -92,9 +95,11 @@ impl Settings {
     }
 
     pub fn show(&self, name: &str) -> SqlResult<String> {
-        match (&*name.to_ascii_lowercase(), self.commit_timestamp) {
-            (COMMIT_TIMESTAMP, Some(committed)) => Ok(Value::from(committed).to_text(&self.style())),
-            (key, _) => self.find(key).map(String::from).ok_or_else(|| unrecognized(name)),
+        match (&*name.to_ascii_lowercase(), self.commit_timestamp, self.read_timestamp) {
+            (COMMIT_TIMESTAMP, Some(time), _) | (READ_TIMESTAMP, _, Some(time)) => {
+                Ok(Value::from(time).to_text(&self.style()))
+            }
+            (key, ..) => self.find(key).map(String::from).ok_or_else(|| unrecognized(name)),
         }
     }
 
@@ -217,6 +222,7 @@ impl Settings {
                 _ => Isolation::ReadCommitted,
             },
             is_read_only: self.get("transaction_read_only") == "on",
+            staleness: crate::staleness::parse(self.get("weft.read_only_staleness")).unwrap_or_default(),
             statement_timeout: timeout("statement_timeout"),
             lock_timeout: timeout("lock_timeout"),
             idle_timeout: timeout("idle_session_timeout"),

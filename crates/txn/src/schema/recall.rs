@@ -85,7 +85,8 @@ impl Statement {
         let now = gateway.time().await?.latest;
         let is_fixed = {
             let state = txn.state();
-            state.is_read_only && state.statement > 1 && state.isolation != crate::Isolation::ReadCommitted
+            state.staleness != crate::Staleness::None
+                || state.is_read_only && state.statement > 1 && state.isolation != crate::Isolation::ReadCommitted
         };
         let is_current = is_fixed || gateway.catalog_at(now).await?.version == self.catalog_version();
         match if is_current { Ok(()) } else { txn.move_snapshot(now).await } {

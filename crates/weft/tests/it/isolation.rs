@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::Client;
 use weft_local::Cluster;
 
-use crate::{rows, start};
+use crate::{rows, sql_state, start};
 
 const LEVELS: [&str; 3] = ["read committed", "repeatable read", "serializable"];
 /// Time for a statement to reach the lock that it should wait for.
@@ -121,6 +121,30 @@ async fn locks_are_awaited_refused_and_given_back() {
 #[tokio::test]
 async fn constraints_and_schema_changes_hold_against_open_transactions() {
     play(include_str!("isolation/schema.txt")).await;
+}
+
+#[tokio::test]
+async fn a_stale_read_sees_the_rows_and_definitions_of_its_time() {
+    let cluster = start(1).await;
+    let client = cluster.connect(0).await.unwrap();
+    let set = async |value: &str| outcome(&client, &format!("SET weft.read_only_staleness = '{value}'")).await;
+    rows(&client, "CREATE TABLE t (v int); INSERT INTO t VALUES (1)").await;
+    let then = outcome(&client, "SHOW weft.commit_timestamp").await;
+    rows(&client, "UPDATE t SET v = 2; ALTER TABLE t ADD w int DEFAULT 0").await;
+    assert_eq!(set(&format!("READ_TIMESTAMP {then}")).await, "ok");
+    assert_eq!(rows(&client, "SELECT * FROM t").await, ["1"]);
+    assert_eq!(outcome(&client, "SHOW weft.read_timestamp").await, then);
+    assert_eq!(rows(&client, "UPDATE t SET v = v + 1 RETURNING *").await, ["3|0"]);
+    assert_eq!(rows(&client, "BEGIN; SELECT v FROM t; DROP TABLE t; COMMIT").await, ["3"]);
+    let twice = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT * FROM t; SELECT * FROM t; COMMIT";
+    assert_eq!(rows(&client, twice).await, ["1", "1"]);
+    for (value, expected) in
+        [("EXACT_STALENESS 1800s", "!3D000"), ("READ_TIMESTAMP 2400-01-01", "!22023"), ("max_staleness 5ms", "1")]
+    {
+        assert_eq!(set(value).await, "ok");
+        assert_eq!(outcome(&client, "SELECT 1").await, expected, "{value}");
+    }
+    assert_eq!(sql_state(&client, "SET weft.read_only_staleness = 'EXACT_STALENESS 10'").await, "22023");
 }
 
 #[tokio::test]
