@@ -1,6 +1,6 @@
 //! The tasks that every node runs for as long as it is up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use weft_kv::{NodeId, Span};
@@ -101,12 +101,19 @@ impl Host {
     }
 
     async fn keep_up(self: Arc<Host>) {
+        let mut last_live = BTreeMap::new();
         loop {
             self.env.sleep(UPKEEP_INTERVAL).await;
+            let (now, mut lost) = (self.env.now(), self.peers());
+            lost.retain(|&node| {
+                let seen = last_live.entry(node).or_insert(now);
+                *seen = if self.is_live(node) { now } else { *seen };
+                now - *seen > self.options.replace_after
+            });
             self.drop_abandoned_snapshots();
             self.drop_removed_replicas();
             if self.is_time_master() {
-                self.place_replicas().await;
+                self.place_replicas(&lost).await;
                 self.publish().await;
             }
         }
@@ -123,9 +130,9 @@ impl Host {
         }
     }
 
-    async fn place_replicas(self: &Arc<Host>) {
+    async fn place_replicas(self: &Arc<Host>, lost: &[NodeId]) {
         let reports = self.gather_reports(false).await;
-        for (report, step) in placement::repair(reports, self.candidates()) {
+        for (report, step) in placement::repair(reports, self.candidates(), lost) {
             let (split, span, operation) = (report.descriptor.id, report.descriptor.span, Operation::Place(step));
             // A step that fails is decided again from the next reports.
             if report.leader == self.id() {

@@ -27,11 +27,18 @@ pub struct HostOptions {
     pub retention: Nanos,
     /// How long a request waits for a leader or for the time before it fails.
     pub patience: Nanos,
+    /// How long a node may be down before its replicas are rebuilt elsewhere.
+    pub replace_after: Nanos,
 }
 
 impl Default for HostOptions {
     fn default() -> HostOptions {
-        HostOptions { buffer_bytes: 32 << 20, retention: 3_600 * SECOND, patience: 20 * SECOND }
+        HostOptions {
+            buffer_bytes: 32 << 20,
+            retention: 3_600 * SECOND,
+            patience: 20 * SECOND,
+            replace_after: 300 * SECOND,
+        }
     }
 }
 

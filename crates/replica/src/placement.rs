@@ -63,11 +63,15 @@ pub fn next_step(report: &SplitReport, members: &[NodeId], leader: NodeId) -> Op
     descriptor.learners.first().map(|spare| Step::RemoveLearner(*spare))
 }
 
-/// A step for each split that has too few voters.
-pub fn repair(reports: Vec<SplitReport>, mut candidates: Vec<Candidate>) -> Vec<(SplitReport, Step)> {
-    let short = reports.into_iter().filter(|report| report.descriptor.voters.len() < REPLICAS);
-    let steps = short.filter_map(|report| {
-        let members = complete(report.descriptor.voters.clone(), &report.descriptor.learners, &mut candidates);
+/// A step for each split that has too few voters, or a replica on a node that is given up as `lost`.
+pub fn repair(reports: Vec<SplitReport>, mut candidates: Vec<Candidate>, lost: &[NodeId]) -> Vec<(SplitReport, Step)> {
+    let steps = reports.into_iter().filter_map(|report| {
+        let descriptor = &report.descriptor;
+        if descriptor.voters.len() >= REPLICAS && !descriptor.members().any(|node| lost.contains(&node)) {
+            return None;
+        }
+        let kept = descriptor.voters.iter().copied().filter(|node| !lost.contains(node)).collect();
+        let members = complete(kept, &descriptor.learners, &mut candidates);
         next_step(&report, &members, report.leader).map(|step| (report, step))
     });
     steps.collect()
@@ -83,9 +87,19 @@ mod tests {
         SplitReport { descriptor, leader: 1, storage_bytes: vec![], reads_per_second: 0.0, writes_per_second: 0.0 }
     }
 
+    /// A letter for the zone of each node, or `-` for one that is lost.
     fn step(report: SplitReport, zones: &str) -> Option<Step> {
         let nodes = zones.chars().zip(1..).map(|(zone, id)| Candidate { id, zone: zone.into(), replicas: 0 });
-        repair(vec![report], nodes.collect()).pop().map(|(_, step)| step)
+        let (lost, live): (Vec<_>, _) = nodes.partition(|node| node.zone == "-");
+        let lost: Vec<_> = lost.iter().map(|node| node.id).collect();
+        repair(vec![report], live, &lost).pop().map(|(_, step)| step)
+    }
+
+    #[test]
+    fn a_lost_replica_is_replaced_if_there_is_a_node_for_it() {
+        assert_eq!(step(report(&[1, 2, 3], &[]), "a-c"), None);
+        assert_eq!(step(report(&[1, 2, 3], &[]), "a-cab"), Some(Step::AddLearner(5)));
+        assert_eq!(step(report(&[1, 2, 3], &[5]), "a-cab"), Some(Step::SetVoters(vec![1, 3, 5])));
     }
 
     #[test]

@@ -51,12 +51,13 @@ impl Cluster {
     pub fn new(world: &Arc<World>) -> Arc<Cluster> {
         let (buffer_bytes, retention) =
             (world.pick(&[8 << 10, 64 << 10, 1 << 20]), world.pick(&[4 * SECOND, 3_600 * SECOND]));
+        let [patience, replace_after] = [[3, 20], [1, 300]].map(|seconds| world.pick(&seconds) * SECOND);
         let latency = world.pick(&[MILLISECOND / 5, 2 * MILLISECOND, 15 * MILLISECOND]);
         Arc::new(Cluster {
             world: world.clone(),
             network: Mutex::new(Network { latency, ..Network::default() }),
             machines: Mutex::default(),
-            host_options: HostOptions { buffer_bytes, retention, patience: world.pick(&[3 * SECOND, 20 * SECOND]) },
+            host_options: HostOptions { buffer_bytes, retention, patience, replace_after },
             store_options: StoreOptions {
                 cache_bytes: world.pick(&[0, 1 << 20]),
                 page_bytes: world.pick(&[100, 4_000]),

@@ -40,6 +40,15 @@ impl CacheSlot {
         self.was_used.store(true, Ordering::Relaxed);
         Some(page)
     }
+
+    /// Drops the page, unless it has been read since it was last spared.
+    fn is_spared(&self) -> bool {
+        let was_used = self.was_used.swap(false, Ordering::Relaxed);
+        if !was_used {
+            self.resident.lock().take();
+        }
+        was_used
+    }
 }
 
 impl Cache {
@@ -56,13 +65,15 @@ impl Cache {
         }
         while self.used_bytes.load(Ordering::Relaxed) > self.capacity_bytes {
             let Some(next) = clock.pop_front() else { break };
-            let Some(candidate) = next.upgrade() else { continue };
-            if candidate.slot.was_used.swap(false, Ordering::Relaxed) {
+            if next.upgrade().is_some_and(|candidate| candidate.slot.is_spared()) {
                 clock.push_back(next);
-            } else {
-                candidate.slot.resident.lock().take();
             }
         }
+    }
+
+    /// Lets go of the pages that have not been read since the last call.
+    pub fn shed_unused(&self) {
+        self.clock.lock().retain(|page| page.upgrade().is_some_and(|page| page.slot.is_spared()));
     }
 
     /// Forgets the pages that merges have replaced.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use weft_kv::{Columns, Page, PageSlice, Span, SplitId, StorageId, Timestamp, key_after};
 
+use crate::buffer::Buffer;
 use crate::file::FileWriter;
 use crate::layout::{Layout, Layouts, Place, Run, StoredPage};
 use crate::merge::{PageCutter, merge, repack, slice};
@@ -40,6 +41,10 @@ pub enum Edit {
 impl Store {
     pub fn checkpoint(&self, checkpoint: Checkpoint) -> StoreResult<()> {
         let frozen = self.view().frozen.clone().expect("a checkpoint follows a freeze");
+        // Such a checkpoint is on a timer, which is how a quiet node comes to give its memory back.
+        if frozen.bytes() < self.page_bytes {
+            self.file.cache.shed_unused();
+        }
         let mut change = Change::begin(self)?;
         for storage in frozen.storages() {
             let packed = frozen.pack(storage, &Span::all(), self.page_bytes);
@@ -104,7 +109,7 @@ impl<'a> Change<'a> {
         Ok(Change { store, writer: store.file.write()?, layouts: settled.layouts.clone(), horizon: settled.horizon })
     }
 
-    fn commit(mut self, frozen: impl Fn(&View) -> Option<Arc<crate::buffer::Buffer>>) -> StoreResult<()> {
+    fn commit(mut self, frozen: impl Fn(&View) -> Option<Arc<Buffer>>) -> StoreResult<()> {
         self.layouts.retain(|_, layout| !layout.runs().is_empty());
         self.writer.set_horizon(self.horizon)?;
         self.writer.commit()?;

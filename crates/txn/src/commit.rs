@@ -134,8 +134,10 @@ fn take_work(state: &mut State) -> (WriteBatch, Arc<[Read]>) {
         retired.is_some_and(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).is_some())
     };
     let writes = WriteBatch::with_capacity(buffer.bytes(), buffer.writes(|storage| !is_retired(storage)));
-    let is_serializable = state.isolation == Isolation::Serializable;
-    let reads = state.reads.drain(..).filter(|tracked| is_serializable || tracked.is_check).map(|tracked| tracked.read);
+    if state.isolation != Isolation::Serializable {
+        state.reads.clear();
+    }
+    let reads = state.reads.drain(..).chain(state.checks.drain(..)).map(|tracked| tracked.read);
     (writes, reads.chain(buffer.locked_reads()).collect())
 }
 

@@ -67,9 +67,9 @@ impl State {
     fn undo(&mut self, from: Sequence) -> Vec<Claim> {
         self.buffer.undo(from);
         // The writes that these checks were made for are gone.
-        for tracked in self.reads.iter_mut().filter(|tracked| tracked.statement >= from) {
-            (tracked.is_check, tracked.read.sought) = (false, None);
-        }
+        let unchecked = self.checks.extract_if(.., |tracked| tracked.statement >= from);
+        self.reads
+            .extend(unchecked.map(|tracked| TrackedRead { read: Read { sought: None, ..tracked.read }, ..tracked }));
         let claims = self.claims.get_or_insert_default();
         let undone = claims.split_off(claims.partition_point(|claim| claim.sequence < from));
         for &Claim { storage, ref key, before, .. } in undone.iter().rev() {
@@ -77,7 +77,7 @@ impl State {
             let Entry::Occupied(mut held) = locks.entry(key.clone()) else { continue };
             let Held { mode, at, .. } = *held.get();
             let read = Read { storage, span: Span::point(key), columns: mode.columns(), at, sought: None };
-            self.reads.push(TrackedRead { read, statement: from, is_check: false });
+            self.reads.push(TrackedRead { read, statement: from });
             match before {
                 Some(mode) => held.get_mut().mode = mode,
                 None => drop(held.remove()),

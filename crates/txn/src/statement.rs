@@ -95,6 +95,7 @@ impl Statement {
             let mut state = self.txn.state();
             state.buffer.undo(self.start);
             state.reads.retain(|tracked| tracked.statement != self.start);
+            state.checks.retain(|tracked| tracked.statement != self.start);
         }
         self.txn.statement().await
     }
@@ -240,15 +241,16 @@ impl Statement {
             return state.skimmed.push(read);
         }
         let is_alike = |last: &&mut TrackedRead| {
-            (last.statement, last.is_check, last.read.storage, last.read.columns, last.read.at)
-                == (self.start, self.is_check, read.storage, read.columns, read.at)
+            (last.statement, last.read.storage, last.read.columns, last.read.at)
+                == (self.start, read.storage, read.columns, read.at)
                 && last.read.sought == read.sought
         };
-        match state.reads.last_mut().filter(is_alike) {
+        let reads = if self.is_check { &mut state.checks } else { &mut state.reads };
+        match reads.last_mut().filter(is_alike) {
             Some(last) if last.read.span.start <= read.span.end && read.span.start <= last.read.span.end => {
                 last.read.span = last.read.span.hull(&read.span);
             }
-            _ => state.reads.push(TrackedRead { read, statement: self.start, is_check: self.is_check }),
+            _ => reads.push(TrackedRead { read, statement: self.start }),
         }
     }
 }

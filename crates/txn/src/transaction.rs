@@ -45,8 +45,6 @@ pub(crate) struct TrackedRead {
     pub read: Read,
     /// The statement that made it.
     pub statement: Sequence,
-    /// A constraint depends on it, so it is validated at every isolation level.
-    pub is_check: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +64,8 @@ pub(crate) struct State {
     pub statement: Sequence,
     pub buffer: Buffer,
     pub reads: Vec<TrackedRead>,
+    /// The reads that a constraint depends on. They have timestamps of their own, and are validated at every level.
+    pub checks: Vec<TrackedRead>,
     /// See [`Statement::set_skimming`].
     pub is_skimming: bool,
     pub skimmed: Vec<Read>,
@@ -145,7 +145,7 @@ impl Transaction {
         if snapshot > state.snapshot {
             (state.snapshot, state.catalog.version) = (snapshot, catalog.version);
         }
-        state.reads.retain(|tracked| tracked.is_check);
+        state.reads.clear();
         Ok(Statement::begin(self, &mut state))
     }
 
@@ -184,7 +184,7 @@ impl Transaction {
             let state = self.state();
             let is_current = |tracked: &&TrackedRead| tracked.statement == state.statement;
             let stale = || state.reads.iter().filter(|tracked| tracked.read.at < to);
-            let earlier = stale().filter(|tracked| !is_current(tracked) && !tracked.is_check);
+            let earlier = stale().filter(|tracked| !is_current(tracked));
             let earlier: Vec<_> = earlier.map(|tracked| tracked.read.clone()).collect();
             // A check of this statement that no longer holds would fail the commit, so it is made again now.
             let current = stale().filter(is_current).map(|tracked| &tracked.read);
@@ -201,7 +201,7 @@ impl Transaction {
         if must_restart {
             state.reads.retain(|tracked| tracked.statement != state.statement);
         }
-        for tracked in state.reads.iter_mut().filter(|tracked| !tracked.is_check) {
+        for tracked in &mut state.reads {
             tracked.read.at = to.max(tracked.read.at);
         }
         if to > state.snapshot {
