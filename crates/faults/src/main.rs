@@ -11,6 +11,7 @@ mod nemesis;
 mod network;
 mod pulse;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -26,7 +27,7 @@ use weft_local::rows;
 use bank::Bank;
 use client::{Client, Run};
 use lists::Lists;
-use nemesis::Nemesis;
+use nemesis::{Fault, Nemesis};
 use pulse::Pulse;
 
 /// Each table's first key column is below this, and each of its values has a split.
@@ -50,6 +51,9 @@ struct Options {
     /// On each node
     #[arg(long, default_value_t = 2)]
     clients: usize,
+    /// To pick from. One that is repeated comes more often
+    #[arg(long, value_delimiter = ',', default_value = "kill,kill,kill,kill-all,pause,pause,isolate,mute,sever")]
+    faults: Vec<Fault>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -61,7 +65,7 @@ async fn main() -> Result<ExitCode> {
     }
 }
 
-async fn test(Options { weft, nodes, seconds, seed, clients }: Options) -> Result<ExitCode> {
+async fn test(Options { weft, nodes, seconds, seed, clients, faults }: Options) -> Result<ExitCode> {
     let (weft, nodes) = (weft.unwrap_or(std::env::current_exe()?.with_file_name("weft")), usize::from(nodes));
     let mut nemesis = Nemesis::start(&weft, nodes).await?;
     let urls: Vec<_> = (0..nodes).map(|node| nemesis.cluster.url(node)).collect();
@@ -84,16 +88,16 @@ async fn test(Options { weft, nodes, seconds, seed, clients }: Options) -> Resul
         }
     };
     let beat = |node: usize| pulse.beat(Client::new(&run, &urls[node]), node);
-    let faults = async {
-        let kills = nemesis.inflict(&run, Instant::now() + Duration::from_secs(seconds), &mut random).await;
+    let trouble = async {
+        let outages = nemesis.inflict(&run, &faults, Instant::now() + Duration::from_secs(seconds), &mut random).await;
         run.end();
-        kills
+        outages
     };
-    let (kills, ..) =
-        tokio::join!(faults, join_all(seeds.into_iter().enumerate().map(work)), join_all((0..nodes).map(beat)));
+    let (outages, ..) =
+        tokio::join!(trouble, join_all(seeds.into_iter().enumerate().map(work)), join_all((0..nodes).map(beat)));
 
     let checked = async {
-        let (kills, judge) = (kills?, weft_local::connect(&urls[0]).await?);
+        let (outages, judge) = (outages?, weft_local::connect(&urls[0]).await?);
         match lists.check(&judge, &run).await {
             Ok(count) => println!("lists: {count} transactions, strictly serializable, no append lost or doubled"),
             Err(error) => run.report(format!("lists: {error:#}")),
@@ -102,9 +106,12 @@ async fn test(Options { weft, nodes, seconds, seed, clients }: Options) -> Resul
             Ok(count) => println!("bank: {count} transfers, none lost or doubled"),
             Err(error) => run.report(format!("bank: {error:#}")),
         }
-        if let Some(gap) = kills.iter().map(|kill| pulse.longest_gap(kill)).max() {
-            println!("longest gap in writes after a kill: {gap:.2?} (kills: {})", kills.len());
+        let mut gaps = BTreeMap::<_, Duration>::new();
+        for outage in &outages {
+            let longest = gaps.entry(outage.fault).or_default();
+            *longest = pulse.longest_gap(outage).max(*longest);
         }
+        println!("longest gap in writes on the other nodes: {gaps:.2?}");
         anyhow::Ok(())
     };
     if let Err(error) = checked.await {

@@ -21,29 +21,25 @@ pub struct Nemesis {
     network: Arc<Network>,
 }
 
-/// The death of one node in a healthy cluster.
-pub struct Kill {
+/// A fault that struck a healthy cluster.
+pub struct Outage {
+    pub fault: Fault,
     pub node: usize,
     pub down: Range<Duration>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Fault {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Fault {
     Kill,
-    /// Of all nodes at once, as in a power cut.
+    /// Kills all nodes at once
     KillAll,
     Pause,
     Isolate,
-    /// The node hears the others, but they do not hear it.
+    /// The node hears the others, but they do not hear it
     Mute,
-    /// Only the link to one other node is cut.
+    /// Only the link to one other node is cut
     Sever,
 }
-
-const FAULTS: [Fault; 9] = {
-    use Fault::*;
-    [Kill, Kill, Kill, KillAll, Pause, Pause, Isolate, Mute, Sever]
-};
 
 impl Nemesis {
     pub async fn start(binary: &Path, nodes: usize) -> Result<Nemesis> {
@@ -60,24 +56,27 @@ impl Nemesis {
     }
 
     /// Leaves the cluster healthy.
-    pub async fn inflict(&mut self, run: &Run, until: Instant, random: &mut impl Rng) -> Result<Vec<Kill>> {
-        let (nodes, mut kills) = (self.cluster.size(), Vec::new());
+    pub async fn inflict(
+        &mut self,
+        run: &Run,
+        faults: &[Fault],
+        until: Instant,
+        random: &mut impl Rng,
+    ) -> Result<Vec<Outage>> {
+        let (nodes, mut outages) = (self.cluster.size(), Vec::new());
         loop {
             sleep(Duration::from_millis(random.random_range(1_500..3_000))).await;
             self.note_exits(run)?;
             if Instant::now() >= until {
-                return Ok(kills);
+                return Ok(outages);
             }
-            let (fault, node) = (FAULTS[random.random_range(0..FAULTS.len())], random.random_range(0..nodes));
+            let (fault, node) = (faults[random.random_range(0..faults.len())], random.random_range(0..nodes));
             let (began, length) = (run.elapsed(), Duration::from_millis(random.random_range(300..5_000)));
             let others = (0..nodes).filter(|&other| other != node);
             let both_ways = |other| [(node, other), (other, node)];
             println!("{began:7.1?} {fault:?} node {} for {length:.1?}", node + 1);
             match fault {
-                Fault::Kill => {
-                    self.kill(node..node + 1, length).await?;
-                    kills.push(Kill { node, down: began..began + length });
-                }
+                Fault::Kill => self.kill(node..node + 1, length).await?,
                 Fault::KillAll => self.kill(0..nodes, Duration::ZERO).await?,
                 Fault::Pause => {
                     self.cluster.signal(node, Signal::STOP)?;
@@ -88,6 +87,7 @@ impl Nemesis {
                 Fault::Mute => self.cut(others.map(|other| (node, other)).collect(), length).await,
                 Fault::Sever => self.cut(both_ways((node + 1) % nodes).into(), length).await,
             }
+            outages.push(Outage { fault, node, down: began..began + length });
             for node in 0..nodes {
                 self.cluster.wait_until_healthy(node).await?;
             }

@@ -9,7 +9,7 @@ use weft_sim::history::Fate;
 
 use crate::SLOTS;
 use crate::client::Client;
-use crate::nemesis::Kill;
+use crate::nemesis::Outage;
 
 pub const SCHEMA: &str = "CREATE TABLE pulse (slot int, node int, beats bigint, PRIMARY KEY (slot, node))";
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -37,17 +37,17 @@ impl Pulse {
         self.beats.lock().insert(node, beats);
     }
 
-    /// On the nodes that stayed up, among the gaps that began while the victim was down.
-    pub fn longest_gap(&self, kill: &Kill) -> Duration {
+    /// On the nodes other than the victim, among the gaps that began during the fault.
+    pub fn longest_gap(&self, outage: &Outage) -> Duration {
         let gap = |beats: &Vec<Duration>| {
-            let later = &beats[beats.partition_point(|beat| *beat < kill.down.start)..];
-            let starts = [&kill.down.start].into_iter().chain(later).take_while(|start| **start < kill.down.end);
+            let later = &beats[beats.partition_point(|beat| *beat < outage.down.start)..];
+            let starts = [&outage.down.start].into_iter().chain(later).take_while(|start| **start < outage.down.end);
             starts.zip(later).map(|(start, end)| *end - *start).max()
         };
         let beats = self.beats.lock();
         beats
             .iter()
-            .filter(|(node, _)| **node != kill.node)
+            .filter(|(node, _)| **node != outage.node)
             .filter_map(|(_, beats)| gap(beats))
             .max()
             .unwrap_or_default()
