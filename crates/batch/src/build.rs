@@ -97,11 +97,20 @@ impl Builder<'_> {
     fn expression(&self, scalar: &Scalar, form: Form, inputs: &[ColumnId]) -> Expression {
         match inputs.iter().position(|&id| scalar.op == Op::Column(id)) {
             Some(position) if form == Form::Plain => Arc::new(Column::new(&name(position), position)),
-            _ => {
-                let (scalar, environment) = (scalar.clone(), self.environment.clone());
-                Arc::new(Kernel { scalar, form, inputs: inputs.to_vec(), environment })
-            }
+            _ => Arc::new(self.kernel(scalar, form, inputs)),
         }
+    }
+
+    fn kernel(&self, scalar: &Scalar, form: Form, inputs: &[ColumnId]) -> Kernel {
+        let (scalar, environment) = (scalar.clone(), self.environment.clone());
+        Kernel { scalar, form, inputs: inputs.to_vec(), is_repeated: false, environment }
+    }
+
+    /// The same rows, or an error if a value is too long for a join to repeat.
+    fn join_input(&self, step: &Step, plan: Plan) -> Result<Plan> {
+        let ids = step.ids();
+        let checked = |output| Arc::new(Kernel { is_repeated: true, ..self.kernel(output, Form::Plain, &ids) }) as _;
+        project(plan, step.outputs.iter().map(checked))
     }
 
     fn value(&self, scalar: &Scalar, inputs: &[ColumnId]) -> Expression {
@@ -151,7 +160,8 @@ impl Builder<'_> {
             JoinKind::Anti => (JoinType::RightAnti, probe_ids.clone()),
         };
         let kept = step.ids().iter().filter_map(|id| joined.iter().position(|column| column == id)).collect();
-        let (held, probe) = (Arc::new(CoalescePartitionsExec::new(plans.remove(1))), plans.remove(0));
+        let held = Arc::new(CoalescePartitionsExec::new(self.join_input(held, plans.remove(1))?));
+        let probe = self.join_input(probe, plans.remove(0))?;
         let (mode, nulls) = (PartitionMode::CollectLeft, NullEquality::NullEqualsNothing);
         let join: Plan = Arc::new(HashJoinExec::try_new(
             held,

@@ -79,7 +79,7 @@ impl BatchPlan for Accepted {
             let Some(limit) = self.limit(&environment)? else { return Ok(None) };
             let mut rows = self.start(statement, environment, limit)?;
             match rows.next().await {
-                // A hash join cannot spill, and the row program may need less: it merges interleaved tables.
+                // The row program may need less: it merges interleaved tables, and holds few long values at once.
                 Some(Err(error)) if error.state == SqlState::OUT_OF_MEMORY => Ok(None),
                 Some(first) => Ok(Some(futures::stream::iter([Ok(first?)]).chain(rows).boxed())),
                 None => Ok(Some(futures::stream::empty().boxed())),

@@ -10,7 +10,7 @@ use arrow::compute::{and_kleene, filter, is_null, not, or_kleene, take};
 use datafusion::physical_expr_common::utils::scatter;
 use weft_binder::{ColumnId, Op, Scalar};
 use weft_functions::{Body, Comparison, Context, Operand, Volatility};
-use weft_types::arrow::{ArrayBuilder, data_type, value_at};
+use weft_types::arrow::{ArrayBuilder, check_computed_bytes, data_type, value_at};
 use weft_types::{SqlError, SqlResult, Type, Value};
 
 use crate::compare::Form;
@@ -80,6 +80,7 @@ impl Frame<'_> {
         }
         match self.operand(scalar)? {
             Operand { array, is_scalar: true, .. } => {
+                check_computed_bytes(value_at(scalar.ty, &array, 0)?.heap_bytes() * self.rows)?;
                 take(&array, &UInt32Array::from_value(0, self.rows), None).map_err(from_arrow)
             }
             operand => Ok(operand.array),
@@ -136,10 +137,10 @@ impl Frame<'_> {
                     {
                         *value = value_at(operand.ty, &operand.array, row)?;
                     }
-                    results.push(
+                    results.push_computed(
                         &op.apply(&values, context)
                             .ok_or_else(|| SqlError::internal("an operation has no kernel"))??,
-                    );
+                    )?;
                 }
                 return results.try_finish();
             }

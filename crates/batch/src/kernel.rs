@@ -4,16 +4,18 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use weft_binder::{ColumnId, Scalar};
+use weft_types::arrow::check_computed_bytes;
 
 use crate::compare::Form;
 use crate::error::wrap;
 use crate::evaluate::{Environment, Frame};
+use crate::scan::BATCH_ROWS;
 
 /// Opaque to DataFusion, which neither rewrites it nor reasons about it. It equals only itself.
 pub(crate) struct Kernel {
@@ -21,7 +23,15 @@ pub(crate) struct Kernel {
     pub form: Form,
     /// What the columns of its input are.
     pub inputs: Vec<ColumnId>,
+    /// Whether a join may copy any one of its values into every row of a batch.
+    pub is_repeated: bool,
     pub environment: Arc<Environment>,
+}
+
+fn longest_value(array: &ArrayRef) -> usize {
+    let text = array.as_string_opt::<i32>().map(|text| text.offsets());
+    let offsets = text.or_else(|| array.as_binary_opt::<i32>().map(|bytes| bytes.offsets()));
+    offsets.and_then(|offsets| offsets.lengths().max()).unwrap_or(0)
 }
 
 impl PhysicalExpr for Kernel {
@@ -37,7 +47,11 @@ impl PhysicalExpr for Kernel {
         let columns = self.inputs.iter().copied().zip(batch.columns().iter().cloned()).collect();
         let frame = Frame { columns, rows: batch.num_rows(), environment: &self.environment };
         let values = frame.evaluate(&self.scalar).and_then(|array| self.form.apply(self.scalar.ty, &array));
-        values.map(ColumnarValue::Array).map_err(wrap)
+        let values = values.map_err(wrap)?;
+        if self.is_repeated {
+            check_computed_bytes(longest_value(&values) * BATCH_ROWS).map_err(wrap)?;
+        }
+        Ok(ColumnarValue::Array(values))
     }
 
     fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {

@@ -9,7 +9,6 @@ use weft_types::arrow::{ArrayBuilder, data_type, value_at};
 use weft_types::{Date, Numeric, SqlResult, Timestamp, TimestampTz, Type, Value};
 
 use crate::declare::wrong_arguments;
-use crate::text::check_length;
 use crate::{Context, Function};
 
 pub(crate) type Kernel = fn(&[Operand], usize, &Context) -> SqlResult<ArrayRef>;
@@ -32,13 +31,8 @@ impl Function {
         if let Some(kernel) = self.kernel {
             return kernel(operands, rows, context);
         }
-        let (mut results, mut heap_bytes) = (ArrayBuilder::new(self.returns, rows), 0);
-        for_each_row(operands, rows, |args| {
-            let result = self.call(args, context)?;
-            // A function such as `repeat` could otherwise fill the node's memory before the batch is done.
-            heap_bytes += result.heap_bytes();
-            check_length(heap_bytes).map(|()| results.push(&result))
-        })?;
+        let mut results = ArrayBuilder::new(self.returns, rows);
+        for_each_row(operands, rows, |args| results.push_computed(&self.call(args, context)?))?;
         results.try_finish()
     }
 }
@@ -223,7 +217,7 @@ impl Collect for Numeric {
         let mut results = ArrayBuilder::new(Type::Numeric, rows);
         for row in 0..rows {
             let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-            results.push(&if is_valid { compute(row)?.into() } else { Value::Null });
+            results.push_computed(&if is_valid { compute(row)?.into() } else { Value::Null })?;
         }
         results.try_finish()
     }

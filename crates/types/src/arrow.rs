@@ -70,6 +70,18 @@ pub fn to_array<V: Borrow<Value>>(ty: Type, values: impl IntoIterator<Item = V>)
     builder.finish()
 }
 
+/// The most that one computed array may hold. Arrays in flight are outside the memory budget, so they must be small.
+const COMPUTED_BYTES_MAX: usize = 32 << 20;
+
+/// Must be called as an array is computed. The query can then run as a row program, which holds few values at once.
+#[inline]
+pub fn check_computed_bytes(bytes: usize) -> SqlResult<()> {
+    if bytes > COMPUTED_BYTES_MAX {
+        return Err(sql_error!(OUT_OF_MEMORY, "out of memory").detail("The values are too long to compute in batches."));
+    }
+    Ok(())
+}
+
 /// Gathers values or cells of one type into an array.
 pub struct ArrayBuilder {
     ty: Type,
@@ -91,6 +103,12 @@ impl ArrayBuilder {
     #[inline]
     pub fn push(&mut self, value: &Value) {
         value.with_cell(|cell| self.append(cell));
+    }
+
+    /// Like [`ArrayBuilder::push`], for a value of any length that a query has computed.
+    #[inline]
+    pub fn push_computed(&mut self, value: &Value) -> SqlResult<()> {
+        check_computed_bytes(self.data.len() + value.heap_bytes()).map(|()| self.push(value))
     }
 
     #[inline]

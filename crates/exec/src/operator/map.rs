@@ -13,7 +13,11 @@ use crate::Rows;
 use crate::compiler::Compiler;
 use crate::env::Env;
 use crate::expr::{Expr, Input, evaluate_all};
+use crate::rows::value_bytes;
 use crate::scalar::Layout;
+
+/// A batch of computed rows ends at this size, since batches in flight are outside the memory budget.
+const BATCH_BYTES_MAX: usize = 8 << 20;
 
 struct Map {
     input: Arc<dyn Program>,
@@ -73,19 +77,25 @@ impl Compiler<'_> {
 
 impl Program for Map {
     fn open(self: Arc<Self>) -> Box<dyn Operator> {
-        Box::new(MapOperator { input: Stream::open(&self.input), program: self })
+        Box::new(MapOperator { input: Stream::open(&self.input), program: self, postponed: Rows::default() })
     }
 }
 
 struct MapOperator {
     program: Arc<Map>,
     input: Stream,
+    /// The input rows that the last batch had no room for.
+    postponed: Rows,
 }
 
 #[async_trait]
 impl Operator for MapOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
-        let Some(mut rows) = self.input.next(env, want).await? else { return Ok(None) };
+        let mut rows = std::mem::take(&mut self.postponed);
+        if rows.is_empty() {
+            let Some(fresh) = self.input.next(env, want).await? else { return Ok(None) };
+            rows = fresh;
+        }
         match &self.program.step {
             Step::Filter(predicate) => {
                 let mut kept = Vec::with_capacity(rows.len());
@@ -96,8 +106,15 @@ impl Operator for MapOperator {
                 Ok(Some(rows))
             }
             Step::Project(exprs) => {
-                let mut projected = Rows::with_capacity(exprs.len(), rows.len());
+                let (mut projected, mut bytes) = (Rows::with_capacity(exprs.len(), rows.len()), 0);
                 for row in rows.iter() {
+                    if let Some(last) = projected.iter().next_back() {
+                        bytes += value_bytes(last);
+                        if bytes > BATCH_BYTES_MAX || projected.len() == want {
+                            self.postponed = rows.slice(projected.len(), usize::MAX);
+                            break;
+                        }
+                    }
                     evaluate_all(exprs, Input::row(row), env, projected.grow()).await?;
                 }
                 Ok(Some(projected))
@@ -130,8 +147,8 @@ struct ExpandOperator {
 #[async_trait]
 impl Operator for ExpandOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
-        let (mut rows, mut items) = (Rows::new(self.program.width), Vec::new());
-        while rows.len() < want {
+        let (mut rows, mut items, mut bytes) = (Rows::new(self.program.width), Vec::new(), 0);
+        while rows.len() < want && bytes <= BATCH_BYTES_MAX {
             for set in &mut self.sets {
                 items.push(set.next().transpose()?);
             }
@@ -140,6 +157,7 @@ impl Operator for ExpandOperator {
                 let ordinal = self.program.has_ordinality.then_some(Value::Int8(self.ordinal));
                 let items = items.drain(..).map(Option::unwrap_or_default);
                 rows.push(self.input.current().iter().cloned().chain(items).chain(ordinal));
+                bytes += value_bytes(rows.row(rows.len() - 1));
                 continue;
             }
             items.clear();
