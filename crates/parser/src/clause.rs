@@ -45,6 +45,7 @@ impl Cut {
     pub fn restore(self, statement: &mut Parsed) {
         match (&mut statement.node.node, self.primary_key) {
             (Some(NodeEnum::CreateStmt(create)), Some(key)) => {
+                create.table_elts.iter_mut().for_each(google::translate_timestamp);
                 create.table_elts.push(ast::Node { node: Some(NodeEnum::Constraint(Box::new(key))) });
             }
             (Some(NodeEnum::AlterTableStmt(alter)), _) => alter.cmds.clear(),

@@ -43,6 +43,16 @@ pub(crate) fn translate_types(statement: &mut Parsed) -> SqlResult<()> {
     }
 }
 
+/// GoogleSQL's `TIMESTAMP` is an instant. Only a trailing `PRIMARY KEY` tells it from PostgreSQL's, which is not.
+pub(crate) fn translate_timestamp(node: &mut ast::Node) {
+    if let Some(NodeEnum::ColumnDef(column)) = &mut node.node
+        && let Some(type_name) = &mut column.type_name
+        && name_parts(&type_name.names) == ["pg_catalog", "timestamp"]
+    {
+        type_name.names[1] = string_node("timestamptz");
+    }
+}
+
 fn translate_column(node: &mut ast::Node) -> SqlResult<()> {
     translate_named_column(node, "")
 }

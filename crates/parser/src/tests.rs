@@ -48,6 +48,8 @@ fn google_spelling_becomes_postgresql() {
              c pg_catalog.bytea check (octet_length(c) <= 4))"
         )
     );
+    let instant = parse("create table t (a TIMESTAMP) primary key (a)").unwrap();
+    assert!(format!("{instant:?}").contains("timestamptz"));
     assert_eq!(printed("create index i on t (a) storing (b)"), printed("create index i on t (a) include (b)"));
     let parsed = parse("create table t (a INT64, b INT64,) primary key (a, b desc), interleave in parent p").unwrap();
     assert!(matches!(&parsed[0].node.node, Some(NodeEnum::CreateStmt(create)) if create.table_elts.len() == 3));
