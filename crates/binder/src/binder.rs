@@ -9,7 +9,7 @@ use weft_types::{Oid, SqlError, SqlResult, Type, sql_error};
 use crate::cte::CteName;
 use crate::names::Entry;
 use crate::window::{NamedWindow, PendingWindowCall};
-use crate::{AggregateCall, ColumnId, Columns, Definitions, Environment, ExpressionKind, Op, Scalar};
+use crate::{AggregateCall, ColumnId, Columns, Definitions, Environment, ExpressionKind, Loose, Op, Scalar};
 
 const DEPTH_MAX: usize = 1000;
 /// Views that each use the one before twice double in size with every step.
@@ -294,6 +294,12 @@ impl<'a> Binder<'a> {
             None => objects.push((oid, access)),
         }
         self.name_relation(oid);
+    }
+
+    pub(crate) fn note_loose(&mut self, location: i32, loose: Loose) {
+        if self.stored_scope.is_none() {
+            self.definitions.usage.loose_tokens.push((location, loose));
+        }
     }
 
     pub(crate) fn name_relation(&mut self, oid: Oid) {

@@ -8,7 +8,7 @@ use weft_types::{NO_TYPMOD, SqlError, SqlResult, Style, Type, Typmod, Value, sql
 use crate::array::array_of;
 use crate::binder::Binder;
 use crate::syntax::{self, builtin_name, syntax_error};
-use crate::{Constant, Op, Scalar};
+use crate::{Constant, Loose, Op, Scalar};
 
 pub fn resolve_type(name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
     let resolve = || {
@@ -80,7 +80,7 @@ impl Binder<'_> {
             return Err(refusal(value.ty).at(location));
         };
         if value.ty == Type::Unknown
-            && let Some(op) = self.type_unknown(&value.op, ty).map_err(|error| error.at(location))?
+            && let Some(op) = self.type_unknown(&value.op, ty, location).map_err(|error| error.at(location))?
         {
             return Ok(Scalar::new(op, Vec::new(), ty).at(location));
         }
@@ -91,16 +91,25 @@ impl Binder<'_> {
     }
 
     /// Reads a string literal, NULL or untyped parameter as `ty`. `None` if that depends on the session's settings.
-    fn type_unknown(&mut self, op: &Op, ty: Type) -> SqlResult<Option<Op>> {
+    fn type_unknown(&mut self, op: &Op, ty: Type, location: i32) -> SqlResult<Option<Op>> {
         let text = match op {
             Op::Argument(index) => return self.infer_parameter(*index, ty).map(|()| Some(op.clone())),
             Op::Constant(Constant(Value::Null)) => return Ok(Some(op.clone())),
             Op::Constant(value) | Op::Literal { value, .. } => value.0.as_str(),
             _ => None,
         };
-        let Some(text) = text.filter(|_| !ty.has_stable_input()) else { return Ok(None) };
-        if ty == Type::RegClass && text.parse::<u32>().is_err() {
-            let relation = self.environment.catalog.resolve_text(self.scope(), text)?;
+        let Some(text) = text else { return Ok(None) };
+        if ty.has_stable_input() {
+            self.note_loose(location, Loose::Literal(ty, text.into()));
+            return Ok(None);
+        }
+        let relation = match (ty == Type::RegClass).then(|| text.parse()) {
+            Some(Ok(oid)) => self.environment.catalog.relation(oid),
+            Some(Err(_)) => Some(self.environment.catalog.resolve_text(self.scope(), text)?),
+            None => None,
+        };
+        if let Some(relation) = relation {
+            self.note_loose(location, Loose::RegClass(relation.oid()));
             self.name_relation(relation.oid());
             let name = weft_types::quote_identifier(relation.name());
             return Ok(Some(Op::Constant(Constant(Value::Reg(relation.oid(), (*name).into())))));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion_common::JoinType;
 use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
-use weft_catalog::{Relation, Scope, Table, View};
+use weft_catalog::{Relation, Table, View};
 use weft_parser::{NodeEnum, ast, name_parts};
 use weft_txn::Access;
 use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
@@ -15,7 +15,7 @@ use crate::binder::{Binder, Clause, Correlation, Level};
 use crate::names::{Entry, Field, merge_namespaces, visible_fields};
 use crate::query::Query;
 use crate::syntax::{builtin_name, column_name, expect_node, kind, required, syntax_error};
-use crate::{ColumnId, Op, Operator, Scalar, column_ids, logical};
+use crate::{ColumnId, Loose, Op, Operator, Scalar, column_ids, logical};
 
 const FROM_ITEMS_MAX: usize = 500;
 
@@ -123,6 +123,9 @@ impl Binder<'_> {
             return Ok((plan, Entry::new(Some(&name.relname), fields).aliased(alias)?));
         }
         let relation = self.resolve_relation(name)?;
+        if name.schemaname.is_empty() {
+            self.note_loose(name.location, Loose::Name { schema: relation.schema(), name: name.relname.clone() });
+        }
         let (plan, entry) = match &relation {
             Relation::Table(table) => return self.table(table, alias, Access::Read),
             Relation::View(view) => self.view(view)?,
@@ -173,8 +176,7 @@ impl Binder<'_> {
 
     fn view(&mut self, view: &View) -> SqlResult<(LogicalPlan, Entry)> {
         self.use_object(view.oid, Access::Read);
-        let scope = Scope { database: self.scope().database, search_path: view.search_path.clone() };
-        let (plan, mut entry) = self.stored(scope, |binder| {
+        let (plan, mut entry) = self.stored(self.scope().clone(), |binder| {
             let query = binder.query(&weft_parser::parse_query(&view.query)?)?;
             binder.query_item(query)
         })?;

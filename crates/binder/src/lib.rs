@@ -107,6 +107,21 @@ pub struct Usage {
     pub columns: Vec<(Oid, usize)>,
     /// Whether the statement writes, locks or advances a sequence.
     pub has_effects: bool,
+    /// Each with its location in the text.
+    pub loose_tokens: Vec<(i32, Loose)>,
+}
+
+/// A token whose meaning depends on the session or the moment, so that text to be stored must spell it otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loose {
+    /// A relation that was found along the search path.
+    Name {
+        schema: Oid,
+        name: String,
+    },
+    RegClass(Oid),
+    /// A date, time or interval, such as `'01/02/2020'` or `'now'`.
+    Literal(Type, String),
 }
 
 pub struct BoundStatement {

@@ -222,11 +222,8 @@ mod tests {
     use super::*;
 
     fn view(oid: Oid, schema: Oid, name: &str) -> (Oid, Option<Object>) {
-        let (query, search_path, columns, depends_on, columns_used) = Default::default();
-        (
-            oid,
-            Some(View { oid, schema, name: name.into(), query, search_path, columns, depends_on, columns_used }.into()),
-        )
+        let (query, columns, depends_on, columns_used) = Default::default();
+        (oid, Some(View { oid, schema, name: name.into(), query, columns, depends_on, columns_used }.into()))
     }
 
     fn catalog() -> (Catalog, Scope) {

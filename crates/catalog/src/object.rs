@@ -52,10 +52,8 @@ pub struct View {
     pub oid: Oid,
     pub schema: Oid,
     pub name: String,
-    /// SQL text.
+    /// SQL text, in which every relation has its schema.
     pub query: String,
-    /// The search path that `query` is bound under.
-    pub search_path: Vec<String>,
     pub columns: Vec<(String, Type, Typmod)>,
     /// The relations that `query` names.
     pub depends_on: Vec<Oid>,

@@ -184,7 +184,10 @@ impl Ddl<'_> {
             {
                 ColumnDefault::Sequence(sequence)
             }
-            _ => ColumnDefault::Expression(weft_parser::deparse_expression(node)?),
+            _ => {
+                let target = Some((column.ty, column.typmod));
+                ColumnDefault::Expression(self.stored_expression(node, ExpressionKind::Default, None, target)?)
+            }
         })
     }
 

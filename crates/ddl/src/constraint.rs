@@ -160,7 +160,12 @@ impl Ddl<'_> {
                 if slots.len() == 1 { &slots } else { &[] },
                 "check",
             )?,
-            expression: weft_parser::deparse_expression(condition)?,
+            expression: self.stored_expression(
+                condition,
+                ExpressionKind::Check,
+                Some(&self.table(table.oid)?),
+                None,
+            )?,
             slots,
         };
         table.checks.insert(table.checks.partition_point(|other| other.name < check.name), check);

@@ -160,8 +160,8 @@ impl Ddl<'_> {
             let part = if is_predicate { "predicate" } else { "expression" };
             return Err(sql_error!(INVALID_OBJECT_DEFINITION, "functions in index {part} must be marked IMMUTABLE"));
         }
-        let derivation =
-            Some(Derivation { expression: weft_parser::deparse_expression(node)?, slots: bound.columns().to_vec() });
+        let expression = self.stored_expression(node, ExpressionKind::Index, Some(&self.table(table.oid)?), target)?;
+        let derivation = Some(Derivation { expression, slots: bound.columns().to_vec() });
         if let Some(slot) = table.columns.iter().position(|column| column.derivation == derivation) {
             return Ok(slot);
         }

@@ -27,6 +27,7 @@ mod options;
 mod rename;
 mod sequence;
 mod storage;
+mod stored_text;
 mod view;
 
 use std::sync::Arc;

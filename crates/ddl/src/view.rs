@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_catalog::{Catalog, Object, Relation, Scope, View};
+use weft_catalog::{Catalog, Object, Relation, View};
 use weft_exec::Request;
 use weft_parser::{NodeEnum, ast, name_parts};
 use weft_txn::Recall;
 use weft_types::{Oid, SqlError, SqlResult, quote_identifier, sql_error};
 
 use crate::ddl::{Ddl, refuse, required, wrong_kind};
+use crate::stored_text::query_node;
 
 impl Ddl<'_> {
     pub async fn create_view(&mut self, create: &ast::ViewStmt) -> SqlResult<()> {
@@ -42,8 +43,7 @@ impl Ddl<'_> {
             oid: self.store.new_id().await?,
             schema,
             name: name.relname.clone(),
-            query: weft_parser::deparse_query(select)?,
-            search_path: self.scope.search_path.clone(),
+            query: self.stored_query(select)?,
             columns,
             depends_on: plan.relations().to_vec(),
             columns_used: plan.columns_used().to_vec(),
@@ -89,9 +89,7 @@ impl Ddl<'_> {
 
     /// The names of the columns that the view's text yields in `catalog`.
     fn result_names(&self, view: &View, catalog: &Arc<Catalog>) -> SqlResult<Vec<String>> {
-        let scope = Scope { database: self.scope.database, search_path: view.search_path.clone() };
-        let query = ast::Node { node: Some(NodeEnum::SelectStmt(Box::new(weft_parser::parse_query(&view.query)?))) };
-        let plan = weft_exec::plan(&query, &Request::new(catalog, &scope, self.engine))?;
+        let plan = weft_exec::plan(&query_node(&view.query)?, &Request::new(catalog, self.scope, self.engine))?;
         Ok(plan.columns().unwrap_or_default().iter().map(|column| column.name.clone()).collect())
     }
 

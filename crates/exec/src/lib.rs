@@ -24,7 +24,7 @@ mod standalone;
 #[cfg(test)]
 mod tests;
 
-pub use weft_binder::{Command, ExpressionKind, ResultColumn, resolve_type};
+pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn, resolve_type};
 pub use weft_parser::{Literal, LiteralKind};
 
 pub use crate::cursor::Cursor;

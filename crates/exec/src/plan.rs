@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weft_binder::{BoundStatement, Command, Environment, ResultColumn, Usage};
+use weft_binder::{BoundStatement, Command, Environment, Loose, ResultColumn, Usage};
 use weft_catalog::{Catalog, Scope};
 use weft_functions::Context;
 use weft_parser::{Literal, NodeEnum, ast};
@@ -147,6 +147,10 @@ impl Plan {
     #[inline]
     pub fn objects(&self) -> &[(Oid, Access)] {
         &self.usage.objects
+    }
+
+    pub fn loose_tokens(&self) -> &[(i32, Loose)] {
+        &self.usage.loose_tokens
     }
 
     /// The tables, views and sequences that the text itself names.

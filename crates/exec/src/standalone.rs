@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weft_binder::{BoundExpression, ExpressionKind};
+use weft_binder::{BoundExpression, ExpressionKind, Loose, Scalar};
 use weft_catalog::Table;
 use weft_functions::{Context, Volatility};
 use weft_parser::ast;
@@ -23,6 +23,7 @@ pub struct Expression {
     volatility: Volatility,
     columns: Vec<usize>,
     relations: Vec<Oid>,
+    loose_tokens: Vec<(i32, Loose)>,
     surroundings: Surroundings,
 }
 
@@ -61,12 +62,16 @@ impl Expression {
         let BoundExpression { scalar, row, definitions } = bound;
         let expr =
             with_stack_for(definitions.size, || ScalarCompiler::default().compile(&scalar, Layout::row(&row), false))?;
+        // Reading a date from a literal depends on the session only until the literal is spelled in full.
+        let reads_literal = |node: &Scalar| matches!(&node.args[..], [literal] if literal.ty == Type::Unknown);
+        let volatility = scalar.nodes().filter(|node| !reads_literal(node)).map(|node| node.op.volatility()).max();
         Ok(Expression {
             expr,
             ty: scalar.ty,
-            volatility: scalar.nodes().map(|node| node.op.volatility()).max().unwrap_or(Volatility::Immutable),
+            volatility: volatility.unwrap_or(Volatility::Immutable),
             columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
             relations: definitions.usage.relations,
+            loose_tokens: definitions.usage.loose_tokens,
             surroundings: request.surroundings(),
         })
     }
@@ -87,6 +92,10 @@ impl Expression {
     /// The relations that its `regclass` constants name.
     pub fn relations(&self) -> &[Oid] {
         &self.relations
+    }
+
+    pub fn loose_tokens(&self) -> &[(i32, Loose)] {
+        &self.loose_tokens
     }
 
     pub async fn evaluate(&self, row: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {

@@ -21,7 +21,7 @@ use std::ops::Range;
 
 pub use clause::{Clause, InterleaveClause, ParentRule};
 pub use grammar::DEPTH_MAX;
-pub use nodes::{deparse_expression, deparse_query, name_parts, rename_identifier, string_node};
+pub use nodes::{deparse_expression, deparse_query, name_parts, rename_identifier, replace_tokens, string_node};
 pub use options::{OptionList, OptionValue};
 pub use pg_query::{NodeEnum, protobuf as ast};
 pub use shape::{Literal, LiteralKind, Shape};
@@ -78,7 +78,10 @@ pub fn parse_query(sql: &str) -> SqlResult<ast::SelectStmt> {
     }
 }
 
-/// Parses the text of one expression, such as a default's. Locations in the result mean nothing.
+/// The location that [`parse_expression`] gives to the first byte of its text.
+pub const EXPRESSION_START: i32 = "SELECT ".len() as i32;
+
+/// Parses the text of one expression, such as a default's.
 pub fn parse_expression(sql: &str) -> SqlResult<ast::Node> {
     let target = parse_query(&format!("SELECT {sql}"))?.target_list.pop().and_then(|target| match target.node {
         Some(NodeEnum::ResTarget(target)) => target.val,

@@ -42,6 +42,19 @@ fn deparse(query: ast::SelectStmt) -> SqlResult<String> {
     })
 }
 
+/// Replaces each token for whose offset `replacement` gives a text.
+pub fn replace_tokens(sql: &str, replacement: impl Fn(i32) -> SqlResult<Option<String>>) -> SqlResult<String> {
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for token in tokens::scan(sql).unwrap_or_default() {
+        if let Some(text) = replacement(token.start)? {
+            replaced += &sql[copied..token.start as usize];
+            replaced += &text;
+            copied = token.end as usize;
+        }
+    }
+    Ok(replaced + &sql[copied..])
+}
+
 /// Renames a column, or with `is_qualifier` its table, in a printed expression that has no subquery.
 pub fn rename_identifier(expression: &str, old: &str, new: &str, is_qualifier: bool) -> String {
     let tokens = tokens::scan(expression).unwrap_or_default();
