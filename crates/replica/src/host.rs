@@ -291,7 +291,7 @@ impl Host {
         let directory = Arc::clone(&self.directory());
         let leader = |route: &crate::Route| match self.replica(route.descriptor.id) {
             Some(replica) if route.descriptor.has_member(self.id()) => replica.shared.lock().leader,
-            _ => route.leader(),
+            _ => route.leader().filter(|leader| *leader != self.id()),
         };
         directory.overlapping(span).iter().map(|route| (route.descriptor.clone(), leader(route))).collect()
     }

@@ -20,6 +20,8 @@ enum Fault {
     SlowDisk,
     Pause,
     Isolate,
+    /// From all but the time master, so that the node goes on believing that it can serve.
+    Strand,
     CutOneWay,
     Lose,
     Straggle,
@@ -32,7 +34,7 @@ enum Fault {
 
 use Fault::*;
 
-const FAULTS: [Fault; 14] = [
+const FAULTS: [Fault; 15] = [
     Crash,
     Restart,
     CrashAll,
@@ -40,6 +42,7 @@ const FAULTS: [Fault; 14] = [
     SlowDisk,
     Pause,
     Isolate,
+    Strand,
     CutOneWay,
     Lose,
     Straggle,
@@ -87,7 +90,11 @@ fn strike(cluster: &Arc<Cluster>, fault: Fault, node: NodeId) -> Result<()> {
                 later.set_paused(process, false);
             });
         }
-        Isolate => cluster.network.lock().cuts.extend(nodes.iter().flat_map(|other| [(node, *other), (*other, node)])),
+        Isolate | Strand => {
+            let spared = gateway.host().directory().route(&[]).leader().filter(|_| matches!(fault, Strand));
+            let others = nodes.iter().copied().filter(|other| Some(*other) != spared);
+            cluster.network.lock().cuts.extend(others.flat_map(|other| [(node, other), (other, node)]));
+        }
         CutOneWay => drop(cluster.network.lock().cuts.insert((node, world.pick(&nodes)))),
         Lose => cluster.network.lock().loss_percent = world.pick(&[1, 5, 20]),
         Straggle => cluster.network.lock().straggler_percent = world.pick(&[1, 5]),

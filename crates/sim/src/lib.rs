@@ -35,7 +35,7 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Result<Summary> {
     let run = {
         let (cluster, workload) = (cluster.clone(), workload.clone());
         async move {
-            cluster.grow(cluster.world.pick(&[1, 3, 3, 3, 3, 5])).await?;
+            cluster.grow(cluster.world.pick(&[1, 3, 3, 3, 5, 5])).await?;
             workload.start(&cluster);
             faults::inflict(&cluster, 12 * SECOND).await?;
             cluster.heal()?;

@@ -127,11 +127,14 @@ impl Gateway {
     /// The leader if one is known and alive. Otherwise the replicas in turn and, in case they all moved, any node.
     fn target(&self, route: &Route, failures: u32) -> NodeId {
         let host = self.host();
-        route.leader().filter(|leader| host.is_live(*leader)).unwrap_or_else(|| {
+        // Nodes with stale hints can name each other for ever, so after a few failures every other hint is ignored.
+        let is_lost = failures > 3;
+        route.leader().filter(|leader| host.is_live(*leader) && !(is_lost && failures % 2 == 1)).unwrap_or_else(|| {
             let directory = host.directory();
-            let others = directory.nodes.keys().copied().filter(|_| failures > 3);
+            let others = directory.nodes.keys().copied().filter(|_| is_lost);
             let nodes: Vec<_> = route.descriptor.members().chain(others).filter(|node| host.is_live(*node)).collect();
-            nodes.get(failures as usize % nodes.len().max(1)).copied().unwrap_or(route.descriptor.voters[0])
+            let turn = if is_lost { failures / 2 } else { failures } as usize;
+            nodes.get(turn % nodes.len().max(1)).copied().unwrap_or(route.descriptor.voters[0])
         })
     }
 

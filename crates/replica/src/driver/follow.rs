@@ -130,8 +130,9 @@ impl Group {
     pub(super) fn campaign(&mut self, host: &Host) {
         self.following.postpone_campaign(host);
         self.following.failed_campaigns += 1;
-        // raft-rs requires a candidate's log to be durable, and says no to one with a membership change to apply.
-        if self.node.raft.raft_log.persisted == self.node.raft.raft_log.last_index() {
+        // raft-rs panics if the winner is no voter, or its log is not durable.
+        let raft = &self.node.raft;
+        if raft.promotable() && raft.raft_log.persisted == raft.raft_log.last_index() {
             let _ = self.node.campaign();
             self.note_role(host);
         }
