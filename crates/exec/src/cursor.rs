@@ -82,6 +82,7 @@ async fn start(
         return Ok(Stream::holding(explanation.rows(None)));
     }
     env.memory.revised = (!plan.writes.is_empty()).then(Default::default);
+    env.memory.checks = (!plan.writes.is_empty()).then(Default::default);
     for constant in &plan.at_start {
         constant.evaluate_now(Input::none(), &mut env.frame(&[]))?;
     }
@@ -93,6 +94,9 @@ async fn start(
     }
     for write in &plan.writes {
         drain(Stream::open(write), env).await?;
+    }
+    if let Some(checks) = env.memory.checks.take() {
+        Box::pin(checks.run(env.statement, &env.surroundings.catalog)).await?;
     }
     Ok(match plan.explanation.as_ref().zip(started) {
         Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use weft_catalog::{Catalog, Scope};
 use weft_functions::Context;
 use weft_kv::Key;
+use weft_table::PostponedChecks;
 use weft_txn::Statement;
 use weft_types::{Oid, SqlResult, Value};
 
@@ -54,6 +55,8 @@ pub(crate) struct Memory {
     pub counts: Cells<(u64, u64)>,
     /// In a statement with several writes, the rows that one has changed and the others must leave alone.
     pub revised: Option<HashSet<(Oid, Key)>>,
+    /// In such a statement, the checks of parents and children that wait for its end.
+    pub checks: Option<PostponedChecks>,
     pub rows_affected: u64,
 }
 

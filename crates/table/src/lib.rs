@@ -23,7 +23,7 @@ mod writer;
 pub use decoder::Decoder;
 pub use entries::fill_index;
 pub use keys::{key_prefix, key_span, split_key};
-pub use references::check_references;
+pub use references::{PostponedChecks, check_references};
 pub use rules::{Compile, Derivations, RowExpression};
 pub use scan::TableScan;
 pub use system::system_rows;

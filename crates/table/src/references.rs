@@ -43,6 +43,25 @@ pub(crate) struct References<'a> {
     links: Vec<(&'a Link, Pending)>,
 }
 
+/// The checks of a statement with several writes, where a later one may add the parent or remove the children.
+#[derive(Default)]
+pub struct PostponedChecks(Vec<(Arc<Table>, Oid, Pending)>);
+
+impl PostponedChecks {
+    pub async fn run(self, statement: &Statement, catalog: &Catalog) -> SqlResult<()> {
+        for (child, oid, mut pending) in self.0 {
+            if let Some(link) = find_link(catalog, &child, oid) {
+                pending.check(catalog, &link, statement).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn find_link(catalog: &Catalog, child: &Arc<Table>, oid: Oid) -> Option<Link> {
+    Link::from_child(catalog, child).into_iter().find(|link| link.oid == oid)
+}
+
 fn pick(row: &[Value], slots: &[usize]) -> Vec<Value> {
     slots.iter().map(|&slot| row[slot].clone()).collect()
 }
@@ -81,13 +100,28 @@ impl<'a> References<'a> {
     }
 
     pub async fn finish(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
+        self.cascade_all(statement, context).await?;
+        for (link, pending) in &mut self.links {
+            pending.check(self.catalog, link, statement).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn postpone(
+        mut self,
+        statement: &Statement,
+        context: &Context,
+        checks: &mut PostponedChecks,
+    ) -> SqlResult<()> {
+        self.cascade_all(statement, context).await?;
+        checks.0.extend(self.links.into_iter().map(|(link, pending)| (link.child.clone(), link.oid, pending)));
+        Ok(())
+    }
+
+    async fn cascade_all(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
         while let Some((link, pending)) = self.links.iter_mut().find(|(_, pending)| !pending.cascading.is_empty()) {
             let (link, removals) = (*link, std::mem::take(&mut pending.cascading));
             self.cascade(statement, context, link, &removals).await?;
-        }
-        for (link, pending) in &mut self.links {
-            pending.check_no_children(self.catalog, link, statement).await?;
-            pending.check_parents(self.catalog, link, statement).await?;
         }
         Ok(())
     }
@@ -184,6 +218,11 @@ impl Pending {
         }
     }
 
+    async fn check(&mut self, catalog: &Catalog, link: &Link, statement: &Statement) -> SqlResult<()> {
+        self.check_no_children(catalog, link, statement).await?;
+        self.check_parents(catalog, link, statement).await
+    }
+
     async fn check_parents(&mut self, catalog: &Catalog, link: &Link, statement: &Statement) -> SqlResult<()> {
         if self.needed.is_empty() {
             return Ok(());
@@ -228,7 +267,7 @@ async fn share_parents(statement: &Statement, link: &Link, keys: &[Key]) -> SqlR
 /// Checks that all of a table's rows have their parents under one new foreign key or, given the table's own OID,
 /// under its interleaving.
 pub async fn check_references(statement: &Statement, catalog: &Catalog, table: &Arc<Table>, oid: Oid) -> SqlResult<()> {
-    let Some(link) = Link::from_child(catalog, table).into_iter().find(|link| link.oid == oid) else { return Ok(()) };
+    let Some(link) = find_link(catalog, table, oid) else { return Ok(()) };
     let (mut scan, mut pending) = (TableScan::whole(statement, table), Pending::default());
     while let Some(rows) = scan.next().await? {
         rows.iter().try_for_each(|row| pending.note_child(catalog, &link, &Edit { old: None, new: Some(row) }))?;

@@ -12,7 +12,7 @@ use weft_types::{SqlResult, Value};
 use crate::entries::{self, Edit};
 use crate::keys::entry_key;
 use crate::link::Link;
-use crate::references::References;
+use crate::references::{PostponedChecks, References};
 use crate::rules::Rules;
 use crate::{Compile, Decoder, key_prefix, violation};
 
@@ -248,6 +248,15 @@ impl Write<'_> {
             Ok(())
         } else {
             Box::pin(self.references.finish(self.statement, self.context)).await
+        }
+    }
+
+    /// Like [`Write::finish`], but leaves the checks to the caller if it has a place for them.
+    #[inline]
+    pub async fn finish_into(self, checks: Option<&mut PostponedChecks>) -> SqlResult<()> {
+        match checks {
+            Some(checks) => Box::pin(self.references.postpone(self.statement, self.context, checks)).await,
+            None => self.finish().await,
         }
     }
 

@@ -285,7 +285,7 @@ impl ModifyProgram {
                 }
             }
         }
-        write.finish().await
+        write.finish_into(env.memory.checks.as_mut()).await
     }
 
     async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
@@ -304,7 +304,7 @@ impl ModifyProgram {
                 insert.note(row, written, env)?;
             }
         }
-        write.finish().await
+        write.finish_into(env.memory.checks.as_mut()).await
     }
 
     /// Rows go one at a time, since each may conflict with the one before.
@@ -343,9 +343,9 @@ impl ModifyProgram {
             }
         }
         if let Some((_, update)) = update {
-            update.finish().await?;
+            update.finish_into(env.memory.checks.as_mut()).await?;
         }
-        write.finish().await
+        write.finish_into(env.memory.checks.as_mut()).await
     }
 
     fn key_of(&self, row: &[Value]) -> Key {
