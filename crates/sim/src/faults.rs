@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use weft_kv::{NodeId, Span};
 use weft_replica::Nanos;
 use weft_replica::timing::{MILLISECOND, SECOND};
@@ -11,7 +12,7 @@ use weft_replica::timing::{MILLISECOND, SECOND};
 use crate::cluster::{Cluster, WALL_CLOCK};
 use crate::workload::{LISTS, key};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Fault {
     Crash,
     Restart,
@@ -34,28 +35,11 @@ enum Fault {
 
 use Fault::*;
 
-const FAULTS: [Fault; 15] = [
-    Crash,
-    Restart,
-    CrashAll,
-    FailDisk,
-    SlowDisk,
-    Pause,
-    Isolate,
-    Strand,
-    CutOneWay,
-    Lose,
-    Straggle,
-    JumpWallClock,
-    Divide,
-    Scatter,
-    HandOver,
-];
-
 /// Each seed uses only some kinds, so that it gets deep into those.
 pub async fn inflict(cluster: &Arc<Cluster>, duration: Nanos) -> Result<()> {
     let world = &cluster.world;
-    let kinds: Vec<_> = FAULTS.into_iter().filter(|_| world.chance(50)).chain([Divide, Scatter, Heal]).collect();
+    let kinds: Vec<_> =
+        Fault::value_variants().iter().copied().filter(|_| world.chance(50)).chain([Divide, Scatter, Heal]).collect();
     let (end, pace) = (world.now() + duration, world.pick(&[300 * MILLISECOND, SECOND, 2 * SECOND]));
     while world.now() < end {
         world.sleep(world.between(0..pace)).await;
