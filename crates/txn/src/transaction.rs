@@ -187,7 +187,8 @@ impl Transaction {
             let earlier = stale().filter(|tracked| !is_current(tracked));
             let earlier: Vec<_> = earlier.map(|tracked| tracked.read.clone()).collect();
             // A check of this statement that no longer holds would fail the commit, so it is made again now.
-            let current = stale().filter(is_current).map(|tracked| &tracked.read);
+            let checks = state.checks.iter().rev().take_while(is_current).filter(|tracked| tracked.read.at < to);
+            let current = stale().filter(is_current).chain(checks).map(|tracked| &tracked.read);
             let current: Vec<_> = current.chain(state.skimmed.iter().filter(|read| read.at < to)).cloned().collect();
             (earlier, current, state.uses_catalog)
         };
