@@ -12,7 +12,7 @@ use crate::driver::{Arrival, Event};
 use crate::env::blocking;
 use crate::protocol::{Request, Response, SnapshotPart};
 use crate::state::SplitState;
-use crate::timing::{POLL, SECOND};
+use crate::timing::{SECOND, TICK};
 use crate::{Host, Nanos};
 
 const PART_BYTES: usize = 2 << 20;
@@ -40,7 +40,7 @@ impl Host {
     pub(crate) async fn send_snapshot(self: Arc<Host>, split: SplitId, to: NodeId) {
         let is_installed = self.stream_snapshot(split, to).await.is_some();
         if !is_installed {
-            self.env.sleep(POLL).await;
+            self.env.sleep(2 * TICK).await;
         }
         self.notify(Event::SnapshotSent { split, to, is_installed });
     }
@@ -55,7 +55,7 @@ impl Host {
         let span = self.replica(split)?.shared.lock().state.descriptor.span.clone();
         send(SnapshotPart::Offer(span)).await?;
         let (reply, exported) = oneshot::channel();
-        self.notify(Event::Export { split, reply });
+        self.notify(Event::Export { split, to, reply });
         let (term, state, mut export) = exported.await.ok()?;
         loop {
             let pages;

@@ -1,7 +1,8 @@
 //! Applies committed entries to the store and the split's state.
 
 use protobuf::Message as _;
-use raft::eraftpb::{ConfChangeV2, Entry, EntryType};
+use raft::INVALID_ID;
+use raft::eraftpb::{ConfChangeV2, Entry, EntryType, Message, MessageType};
 use weft_kv::{SplitId, Timestamp, WriteBatch};
 use weft_store::log::GroupLog;
 use weft_store::{Edit, StoreError, StoreResult};
@@ -160,6 +161,10 @@ impl Driver {
         if let Some(voter) = &mut voter {
             std::mem::swap(&mut new.following, &mut voter.following);
             new.node.raft.msgs.append(&mut voter.node.raft.msgs);
+            // A leader that found this replica empty would otherwise send a snapshot of rows that are already here.
+            let (to, term, index) = (voter.node.raft.leader_id, voter.term(), Position::ORIGIN.index);
+            let arrived = Message { msg_type: MessageType::MsgAppendResponse, to, term, index, ..Message::default() };
+            new.node.raft.msgs.extend((to != INVALID_ID).then_some(arrived));
         }
         if group.leading.is_some() {
             // The followers learn of the split from this heartbeat, before the new group asks for their votes.

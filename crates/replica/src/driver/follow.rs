@@ -8,15 +8,12 @@ use super::Outbox;
 use super::group::Group;
 use super::raft_log::to_raft_message;
 use crate::protocol::{Epoch, GroupBody, RaftMessage};
-use crate::state::Position;
 use crate::timing::{LEASE, MILLISECOND, at_most};
 use crate::{Host, Nanos};
 
 /// An election gets between one and two times this long, and twice that each time it fails.
 const ELECTION: Nanos = 150 * MILLISECOND;
 const BACKOFFS_MAX: u32 = 3;
-/// How long a group that is heard of waits for its parent to apply the split.
-const DIVIDE_PATIENCE: Nanos = 3 * LEASE;
 
 pub(super) struct Following {
     pledge: Option<Pledge>,
@@ -72,15 +69,8 @@ impl Group {
             MessageType::MsgSnapshot | MessageType::MsgPropose => return,
             _ => {}
         }
-        if self.replica.is_none() {
-            // This is a new split's first entry. Refusing it would bring a snapshot of rows that are already here.
-            let is_about_to_divide =
-                message.index == Position::ORIGIN.index && host.env.now() < self.created + DIVIDE_PATIENCE;
-            match message.msg_type {
-                MessageType::MsgAppend if is_about_to_divide => return,
-                MessageType::MsgHeartbeat => message.commit = 0,
-                _ => {}
-            }
+        if self.replica.is_none() && message.msg_type == MessageType::MsgHeartbeat {
+            message.commit = 0;
         }
         let before = (self.term(), self.node.raft.vote);
         // An error says only that the sender is not a member.

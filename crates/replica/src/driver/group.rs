@@ -17,11 +17,10 @@ use crate::counters::count;
 use crate::leader::Replica;
 use crate::protocol::{Answer, GroupBody, GroupMessage};
 use crate::timing::{LEASE, TICK};
-use crate::{Descriptor, Host, Nanos};
+use crate::{Descriptor, Host};
 
 pub(super) struct Group {
     pub id: SplitId,
-    pub created: Nanos,
     pub node: RawNode<Tail>,
     /// `None` until a snapshot or a split gives the group its state. Till then it can only vote.
     pub replica: Option<Arc<Replica>>,
@@ -66,7 +65,6 @@ impl Group {
         let node = RawNode::new(&config, tail, &slog::Logger::root(slog::Discard, slog::o!()));
         Group {
             id,
-            created: host.env.now(),
             node: node.expect("the configuration is valid"),
             replica,
             was_removed: false,

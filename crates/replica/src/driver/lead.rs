@@ -147,6 +147,11 @@ impl Group {
         self.leading.as_ref().is_some_and(|leading| leading.transfer_deadline.is_some())
     }
 
+    pub(super) fn owes_snapshot(&self, node: NodeId) -> bool {
+        let (raft, first) = (&self.node.raft, self.node.raft.raft_log.first_index());
+        self.leading.is_some() && raft.prs().get(node).is_some_and(|progress| progress.matched + 1 < first)
+    }
+
     fn is_caught_up(&self, host: &Host, node: NodeId) -> bool {
         let committed = self.node.raft.raft_log.committed;
         let is_close = self.node.raft.prs().get(node).is_some_and(|progress| {

@@ -43,9 +43,10 @@ pub(crate) enum Event {
         reply: oneshot::Sender<Answer>,
     },
     Place(SplitId, Step),
-    /// Asks a leader for its term, state and rows, to send as a snapshot.
+    /// Asks a leader for its term, state and rows, to send as a snapshot if one is still needed.
     Export {
         split: SplitId,
+        to: NodeId,
         reply: oneshot::Sender<(u64, Bytes, Export)>,
     },
     SnapshotSent {
@@ -224,8 +225,8 @@ impl Driver {
                     self.keep_time();
                 }
             }
-            Event::Export { split, reply } => {
-                let leader = self.groups.get(&split).filter(|group| group.leading.is_some());
+            Event::Export { split, to, reply } => {
+                let leader = self.groups.get(&split).filter(|group| group.owes_snapshot(to));
                 if let Some((term, replica)) = leader.and_then(|group| Some((group.term(), group.replica.as_ref()?))) {
                     let state = replica.shared.lock().state.clone();
                     let export = self.host.store.export(&state.descriptor.span);
