@@ -34,7 +34,7 @@ impl WriteBatch {
         self.0.is_empty()
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &Bytes {
         &self.0
     }
 

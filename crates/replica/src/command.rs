@@ -47,20 +47,19 @@ pub enum ClusterChange {
 }
 
 impl Command {
-    /// The postcard value with no writes, and then the writes, which can so be used where they lie.
-    pub fn encode(mut self) -> Vec<u8> {
+    /// Gives the postcard value with no writes, and the writes, which so stay where they lie.
+    pub fn encode(mut self) -> (Bytes, Bytes) {
         let writes = self.writes().map(std::mem::take).unwrap_or_default();
-        let mut data =
-            postcard::to_extend(&self, Vec::with_capacity(64 + writes.as_bytes().len())).expect("a command encodes");
-        data.reserve_exact(writes.as_bytes().len());
-        data.extend_from_slice(writes.as_bytes());
-        data
+        (
+            postcard::to_extend(&self, Vec::with_capacity(64)).expect("a command encodes").into(),
+            writes.as_bytes().clone(),
+        )
     }
 
-    pub fn decode(data: &Bytes) -> postcard::Result<Command> {
-        let (mut command, rest): (Command, _) = postcard::take_from_bytes(data)?;
-        if let Some(writes) = command.writes() {
-            *writes = WriteBatch::from_encoded(data.slice_ref(rest));
+    pub fn decode(data: &[u8], writes: Bytes) -> postcard::Result<Command> {
+        let mut command: Command = postcard::from_bytes(data)?;
+        if let Some(place) = command.writes() {
+            *place = WriteBatch::from_encoded(writes);
         }
         Ok(command)
     }

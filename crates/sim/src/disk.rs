@@ -119,11 +119,11 @@ impl SegmentFiles for Disk {
         Ok(())
     }
 
-    fn write(&mut self, offset: u64, data: &[u8]) -> io::Result<()> {
+    fn write(&mut self, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
         fn open(files: &mut Files) -> &mut File {
             files.segments.entry(files.open_segment).or_default()
         }
-        open(&mut *self.mounted()?).write(offset as usize, data);
+        open(&mut *self.mounted()?).write(offset as usize, &pieces.concat());
         self.sync(open)
     }
 

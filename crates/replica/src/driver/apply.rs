@@ -30,7 +30,7 @@ impl Driver {
                 }
                 Answer::Done
             } else {
-                self.execute(group, &replica, Command::decode(&entry.data)?)
+                self.execute(group, &replica, Command::decode(&entry.data, entry.context)?)
             };
             if let Some((_, reply)) = group.replies.pop_front_if(|(index, _)| *index == entry.index) {
                 let _ = reply.send(answer);

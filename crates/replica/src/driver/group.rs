@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use raft::eraftpb::{Entry, Message, MessageType};
 use raft::{Config, RawNode, StateRole};
 use tokio::sync::oneshot;
 use weft_kv::{NodeId, SplitId, Timestamp};
@@ -93,7 +94,11 @@ impl Group {
     /// A reply that is dropped tells the request that its fate is unknown.
     pub fn propose(&mut self, host: &Host, command: Command, reply: Option<oneshot::Sender<Answer>>) {
         let kind = command.kind();
-        if self.node.propose(Vec::new(), command.encode()).is_ok() {
+        let (data, context) = command.encode();
+        // `RawNode::propose` would need its own copy of the bytes.
+        let entries = vec![Entry { data, context, ..Entry::default() }].into();
+        let proposal = Message { msg_type: MessageType::MsgPropose, from: host.id(), entries, ..Message::default() };
+        if self.node.raft.step(proposal).is_ok() {
             count(host.counters.entries(kind), 1);
             self.replies.extend(reply.map(|reply| (self.node.raft.raft_log.last_index(), reply)));
         }

@@ -88,7 +88,7 @@ impl Storage for Tail {
     ) -> raft::Result<Vec<Entry>> {
         let (max, mut bytes) = (max.into().unwrap_or(u64::MAX), 0);
         let fitting = self.entries.range(self.offset(low)?..self.offset(high)?).take_while(|entry| {
-            bytes += entry.data.len() as u64;
+            bytes += size(entry) as u64;
             entry.index == low || bytes <= max
         });
         Ok(fitting.cloned().map(to_raft_entry).collect())
@@ -116,7 +116,7 @@ impl Storage for Tail {
 }
 
 fn size(entry: &LogEntry) -> usize {
-    entry.data.len() + ENTRY_OVERHEAD_BYTES
+    entry.data.len() + entry.writes.len() + ENTRY_OVERHEAD_BYTES
 }
 
 pub(super) fn snapshot(position: Position, members: ConfState) -> Snapshot {
@@ -138,12 +138,19 @@ pub(super) fn from_raft_hard_state(state: &RaftHardState) -> HardState {
 
 pub(super) fn from_raft_entry(entry: Entry) -> LogEntry {
     let is_membership_change = entry.entry_type == EntryType::EntryConfChangeV2;
-    LogEntry { index: entry.index, term: entry.term, is_membership_change, data: entry.data }
+    LogEntry { index: entry.index, term: entry.term, is_membership_change, data: entry.data, writes: entry.context }
 }
 
 fn to_raft_entry(entry: LogEntry) -> Entry {
     let entry_type = if entry.is_membership_change { EntryType::EntryConfChangeV2 } else { EntryType::EntryNormal };
-    Entry { entry_type, term: entry.term, index: entry.index, data: entry.data, ..Entry::default() }
+    Entry {
+        entry_type,
+        term: entry.term,
+        index: entry.index,
+        data: entry.data,
+        context: entry.writes,
+        ..Entry::default()
+    }
 }
 
 pub(super) fn from_raft_message(message: Message) -> RaftMessage {

@@ -9,8 +9,8 @@ pub trait SegmentFiles: Send {
     fn read(&self, segment: u64) -> io::Result<Vec<u8>>;
     /// Durably makes `segment` the one that is written to: a new file of `bytes`, or the file of `recycled`.
     fn start(&mut self, segment: u64, bytes: u64, recycled: Option<u64>) -> io::Result<()>;
-    /// Returns once the data is durable.
-    fn write(&mut self, offset: u64, data: &[u8]) -> io::Result<()>;
+    /// Writes the pieces end to end, and returns once they are durable.
+    fn write(&mut self, offset: u64, pieces: &[&[u8]]) -> io::Result<()>;
     fn remove(&mut self, segment: u64) -> io::Result<()>;
 }
 
@@ -65,9 +65,12 @@ impl SegmentFiles for SegmentFolder {
         self.sync_folder()
     }
 
-    fn write(&mut self, offset: u64, data: &[u8]) -> io::Result<()> {
+    fn write(&mut self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
         let file = self.open.as_ref().expect("a segment was started");
-        file.write_all_at(data, offset)?;
+        for piece in pieces {
+            file.write_all_at(piece, offset)?;
+            offset += piece.len() as u64;
+        }
         file.sync_data()
     }
 

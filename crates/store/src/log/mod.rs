@@ -17,6 +17,8 @@ use weft_kv::SplitId;
 
 pub use files::{SegmentFiles, SegmentFolder};
 
+use frame::Frame;
+
 use crate::{StoreError, StoreResult};
 
 /// Covers frames, records and the commands inside entries.
@@ -30,6 +32,8 @@ pub struct LogEntry {
     pub term: u64,
     pub is_membership_change: bool,
     pub data: Bytes,
+    /// A commit's rows, apart from `data` so that they need never be copied. It must stay the last field.
+    pub writes: Bytes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,15 +77,14 @@ pub struct Log {
     /// Oldest first; the last is being written.
     segments: VecDeque<Segment>,
     hard_states: BTreeMap<SplitId, HardState>,
-    /// The next frame.
-    pending: Vec<u8>,
+    pending: Frame,
 }
 
 impl Log {
     pub fn open(files: Box<dyn SegmentFiles>, segment_bytes: u64) -> StoreResult<(Log, BTreeMap<SplitId, GroupLog>)> {
         let mut numbers = files.list()?;
         numbers.sort_unstable();
-        let pending = vec![0; frame::HEADER_BYTES];
+        let pending = Frame::default();
         let mut log = Log { files, segment_bytes, segments: VecDeque::new(), hard_states: BTreeMap::new(), pending };
         let mut groups = BTreeMap::new();
         for &number in &numbers {
@@ -97,9 +100,11 @@ impl Log {
         Ok((log, groups))
     }
 
-    pub fn append(&mut self, split: SplitId, entry: LogEntry) {
+    pub fn append(&mut self, split: SplitId, mut entry: LogEntry) {
         self.newest().needed.entry(split).and_modify(|last| *last = entry.index.max(*last)).or_insert(entry.index);
-        self.push(&Record::Entry(split, entry));
+        let writes = std::mem::take(&mut entry.writes);
+        self.pending.push(&Record::Entry(split, entry));
+        self.pending.fill_last_field(writes);
     }
 
     pub fn hard_state(&self, split: SplitId) -> HardState {
@@ -108,11 +113,11 @@ impl Log {
 
     pub fn set_hard_state(&mut self, split: SplitId, state: HardState) {
         self.hard_states.insert(split, state);
-        self.push(&Record::HardState(split, state));
+        self.pending.push(&Record::HardState(split, state));
     }
 
     pub fn reset(&mut self, split: SplitId) {
-        self.push(&Record::Reset(split));
+        self.pending.push(&Record::Reset(split));
     }
 
     /// Makes everything recorded so far durable. After an error the log must not be used again.
@@ -158,20 +163,13 @@ impl Log {
         self.segments.back_mut().expect("an open log has a segment")
     }
 
-    fn push(&mut self, record: &Record) {
-        postcard::to_io(record, &mut self.pending).expect("a record encodes into memory");
-    }
-
     fn write_frame(&mut self) -> StoreResult<()> {
-        if self.pending.len() == frame::HEADER_BYTES {
-            return Ok(());
-        }
         let Segment { number, bytes: offset, .. } = *self.newest();
-        frame::seal(&mut self.pending, number, offset);
-        self.files.write(offset, &self.pending)?;
-        self.newest().bytes += self.pending.len() as u64;
-        self.pending.truncate(frame::HEADER_BYTES);
-        self.pending.shrink_to(1 << 20);
+        let Some(pieces) = self.pending.seal(number, offset) else { return Ok(()) };
+        self.files.write(offset, &pieces)?;
+        let written: usize = pieces.iter().map(|piece| piece.len()).sum();
+        self.newest().bytes += written as u64;
+        self.pending.clear();
         Ok(())
     }
 
@@ -181,9 +179,9 @@ impl Log {
         let recycled = (self.spare_segments() > 0).then(|| self.segments.pop_front()).flatten();
         self.files.start(number, self.segment_bytes, recycled.map(|segment| segment.number))?;
         self.segments.push_back(Segment { number, bytes: 0, needed: BTreeMap::new() });
-        self.push(&Record::Start { format: FORMAT_VERSION, previous });
+        self.pending.push(&Record::Start { format: FORMAT_VERSION, previous });
         for (split, state) in self.hard_states.clone() {
-            self.push(&Record::HardState(split, state));
+            self.pending.push(&Record::HardState(split, state));
         }
         self.write_frame()
     }

@@ -35,12 +35,12 @@ impl SegmentFiles for Disk {
         Ok(())
     }
 
-    fn write(&mut self, offset: u64, data: &[u8]) -> io::Result<()> {
-        let disk = &mut *self.0.lock();
+    fn write(&mut self, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        let (disk, data) = (&mut *self.0.lock(), pieces.concat());
         let is_torn = disk.writes_left == Some(0);
         disk.writes_left = disk.writes_left.and_then(|left| left.checked_sub(1));
         let (file, offset) = (disk.files.get_mut(&disk.current).unwrap(), offset as usize);
-        let data = if is_torn { &data[..10 + offset % 3] } else { data };
+        let data = if is_torn { &data[..10 + offset % 3] } else { &data };
         file.resize(file.len().max(offset + data.len()), 0);
         file[offset..offset + data.len()].copy_from_slice(data);
         if is_torn { Err(io::Error::other("power cut")) } else { Ok(()) }
@@ -53,7 +53,7 @@ impl SegmentFiles for Disk {
 }
 
 fn entry(index: u64, term: u64) -> LogEntry {
-    LogEntry { index, term, is_membership_change: false, data: vec![index as u8; 20].into() }
+    LogEntry { index, term, is_membership_change: false, data: vec![index as u8; 15].into(), writes: vec![7; 5].into() }
 }
 
 #[test]
@@ -109,6 +109,17 @@ fn damage_before_the_last_frame_is_reported() {
     }
     disk.0.lock().files.get_mut(&1).unwrap()[40] ^= 1;
     assert!(matches!(Log::open(Box::new(disk), 10_000), Err(StoreError::Damaged(_))));
+}
+
+#[test]
+fn large_and_small_writes_share_a_frame() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Log::open(Box::new(SegmentFolder::new(folder.path().into()).unwrap()), 100).unwrap();
+    let sized = |(index, bytes)| LogEntry { writes: vec![index as u8; bytes].into(), ..entry(index, 1) };
+    let (entries, (mut log, _)) = ([(1, 200_000), (2, 0), (3, 300), (4, 70_000)].map(sized), open());
+    entries.iter().for_each(|entry| log.append(1, entry.clone()));
+    log.sync().unwrap();
+    assert!(open().1[&1].entries == entries);
 }
 
 #[test]
