@@ -77,11 +77,13 @@ impl Visit<'_> {
     /// Takes the locks in order. If one is not to be had in time, gives who is in the way.
     async fn acquire(&self, request: &LockRequest) -> Served<Option<Vec<TxnId>>> {
         let &LockRequest { txn, storage, mode, .. } = request;
+        // Only once: two waiters that took each other for dead would otherwise wake each other for ever.
+        let mut evict = &request.evict[..];
         let (mut keys, mut is_patient) = (&request.keys[..], request.patience > 0);
         loop {
             let turn = {
                 let locks = &mut self.enter()?.shared.locks;
-                request.evict.iter().for_each(|ended| locks.release(*ended));
+                std::mem::take(&mut evict).iter().for_each(|ended| locks.release(*ended));
                 keys = &keys
                     [keys.iter().take_while(|key| locks.try_acquire(lock_name(storage, key), txn, mode)).count()..];
                 match keys.first().map(|key| lock_name(storage, key)) {
