@@ -10,7 +10,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{self, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility};
-use weft_functions::{Accumulator, Body, Function, Operand};
+use weft_functions::{Accumulator, Body, Context, Function, Operand};
 use weft_kv::{Row, RowBuilder};
 use weft_types::arrow::{ArrayBuilder, data_type, value_at};
 use weft_types::{SqlResult, Type, Value};
@@ -28,16 +28,45 @@ pub(crate) struct Adapter {
     arguments: Vec<Type>,
     result: Type,
     signature: Signature,
+    context: Unnoticed,
+}
+
+/// The statement's context, which takes no part in comparing aggregates.
+#[derive(Clone)]
+struct Unnoticed(Context);
+
+impl PartialEq for Unnoticed {
+    fn eq(&self, _: &Unnoticed) -> bool {
+        true
+    }
+}
+
+impl Eq for Unnoticed {}
+
+impl std::hash::Hash for Unnoticed {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+}
+
+impl std::fmt::Debug for Unnoticed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("context")
+    }
 }
 
 impl Adapter {
-    pub fn new(function: Option<&'static Function>, arguments: Vec<Type>, result: Type) -> Adapter {
-        Adapter { function, arguments, result, signature: Signature::variadic_any(Volatility::Immutable) }
+    pub fn new(function: Option<&'static Function>, arguments: Vec<Type>, result: Type, context: Context) -> Adapter {
+        Adapter {
+            context: Unnoticed(context),
+            function,
+            arguments,
+            result,
+            signature: Signature::variadic_any(Volatility::Immutable),
+        }
     }
 
     fn start(&self) -> Box<dyn Accumulator> {
         match self.function.map(|function| function.body) {
-            Some(Body::Aggregate(start)) => start(),
+            Some(Body::Aggregate(start)) => start(&self.context.0),
             _ => Box::new(AnyValue { ty: self.result, value: Value::Null }),
         }
     }

@@ -190,6 +190,7 @@ impl Builder<'_> {
                 function,
                 args.iter().map(|arg| arg.ty).collect(),
                 result,
+                self.environment.context.clone(),
             )));
             // DataFusion evaluates the arguments of the rows that a filter rejects too.
             let guarded = |arg: &Scalar| {

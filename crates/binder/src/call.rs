@@ -1,9 +1,9 @@
 //! Function calls: plain, set-returning and aggregate.
 
 use itertools::Itertools;
-use weft_functions::{Body, Function, Host};
+use weft_functions::{Body, Call, Function, Host};
 use weft_parser::{ast, name_parts};
-use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
+use weft_types::{NO_TYPMOD, RegKind, SqlError, SqlResult, Type, Value, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::coerce::apply_typmod;
@@ -17,6 +17,7 @@ pub(crate) fn unresolved(call: &ast::FuncCall, args: &[Scalar], mismatch: Mismat
     match mismatch {
         Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "function {signature} does not exist")
             .hint("No function matches the given name and argument types. You might need to add explicit type casts."),
+        Mismatch::Invalid(error) => error,
         Mismatch::Several => sql_error!(AMBIGUOUS_FUNCTION, "function {signature} is not unique")
             .hint("Could not choose a best candidate function. You might need to add explicit type casts."),
     }
@@ -43,10 +44,6 @@ impl Binder<'_> {
     }
 
     fn resolve_call(&mut self, call: &ast::FuncCall) -> SqlResult<Scalar> {
-        if call.func_variadic {
-            return Err(SqlError::unsupported("a VARIADIC argument"));
-        }
-
         let parameter_counts: Vec<_> = self.correlations.iter().map(|open| open.parameters.len()).collect();
         let (name, mut args) = (builtin_name(&call.funcname).unwrap_or_default(), self.expressions(&call.args)?);
         if let Some(set) = OrderedSet::named(name) {
@@ -59,8 +56,9 @@ impl Binder<'_> {
             return self.window_call(call, function, args);
         }
         let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-        let function = match (choose(weft_functions::functions(name), &types), Type::from_name(name)) {
-            (Ok(function), _) => function,
+        let shape = Call { types: &types, names: &[], is_variadic: call.func_variadic };
+        let resolved = match (weft_functions::resolve(weft_functions::functions(name), shape), Type::from_name(name)) {
+            (Ok(resolved), _) => resolved,
             // A type's name can be called as a cast.
             (Err(_), Some(ty)) if args.len() == 1 && weft_functions::cast(types[0], ty).is_some() => {
                 refuse_aggregate_syntax(call, name)?;
@@ -68,6 +66,7 @@ impl Binder<'_> {
             }
             (Err(mismatch), _) => return Err(unresolved(call, &args, mismatch)),
         };
+        let (function, args) = (resolved.function, self.in_parameter_order(resolved, args)?);
         if let Body::Aggregate(_) = function.body {
             if args.is_empty() && !call.agg_star {
                 return Err(sql_error!(
@@ -82,7 +81,9 @@ impl Binder<'_> {
         }
         refuse_aggregate_syntax(call, name)?;
         match function.body {
-            Body::Host(Host::TypeOf) => return Ok(Scalar::constant(types[0].to_string(), function.returns)),
+            Body::Host(Host::TypeOf) => {
+                return Ok(Scalar::constant(Value::Reg(RegKind::Type, types[0].oid()), function.returns));
+            }
             Body::Host(Host::NextVal | Host::SetVal) => self.definitions.usage.has_effects = true,
             _ => {}
         }

@@ -1,9 +1,10 @@
 //! Type names, casts, and the choice of one type for several values.
 
 use weft_functions::CastContext;
+pub(crate) use weft_functions::can_coerce;
 use weft_parser::ast::{self, a_const};
 use weft_parser::name_parts;
-use weft_types::{NO_TYPMOD, SqlError, SqlResult, Style, Type, Typmod, Value, sql_error};
+use weft_types::{NO_TYPMOD, RegKind, SqlError, SqlResult, Style, Type, Typmod, Value, sql_error};
 
 use crate::array::array_of;
 use crate::binder::Binder;
@@ -34,25 +35,13 @@ fn type_modifier(node: &ast::Node) -> SqlResult<i32> {
     Ok(Value::parse(Type::Int4, text, &Style::default())?.as_i64().unwrap_or_default() as i32)
 }
 
-pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
-    from == to || to == Type::Any || weft_functions::cast(from, to).is_some_and(|cast| cast.context <= context)
-}
-
 /// The type to which `construct` converts all of `values`.
 pub(crate) fn common_type<'a>(values: impl IntoIterator<Item = &'a Scalar>, construct: &str) -> SqlResult<Type> {
-    let mut best = Type::Unknown;
-    for value in values.into_iter().filter(|value| value.ty != Type::Unknown) {
-        let ty = value.ty;
-        if best != Type::Unknown && ty.category() != best.category() {
-            let error = sql_error!(DATATYPE_MISMATCH, "{construct} types {best} and {ty} cannot be matched");
-            return Err(error.at(value.location));
-        }
-        let is_wider = || can_coerce(best, ty, CastContext::Implicit) && !can_coerce(ty, best, CastContext::Implicit);
-        if best == Type::Unknown || (ty != best && !best.is_preferred() && is_wider()) {
-            best = ty;
-        }
-    }
-    Ok(if best == Type::Unknown { Type::Text } else { best })
+    let mut location = -1;
+    let types = values.into_iter().inspect(|value| location = value.location).map(|value| value.ty);
+    weft_functions::common_type(types).map_err(|(_, best, ty)| {
+        sql_error!(DATATYPE_MISMATCH, "{construct} types {best} and {ty} cannot be matched").at(location)
+    })
 }
 
 /// The type modifier of `values`, if they all have the same.
@@ -76,7 +65,7 @@ impl Binder<'_> {
             return self.known(value);
         }
         let location = value.location;
-        let Some(cast) = weft_functions::cast(value.ty, ty).filter(|cast| cast.context <= context) else {
+        let Some(cast) = weft_functions::cast_in(value.ty, ty, context) else {
             return Err(refusal(value.ty).at(location));
         };
         if value.ty == Type::Unknown
@@ -94,12 +83,12 @@ impl Binder<'_> {
     fn type_unknown(&mut self, op: &Op, ty: Type, location: i32) -> SqlResult<Option<Op>> {
         let text = match op {
             Op::Argument(index) => return self.infer_parameter(*index, ty).map(|()| Some(op.clone())),
-            Op::Constant(Constant(Value::Null)) => return Ok(Some(op.clone())),
+            Op::Constant(Constant(Value::Null)) => return Ok(Some(op.clone()).filter(|_| !ty.is_domain())),
             Op::Constant(value) | Op::Literal { value, .. } => value.0.as_str(),
             _ => None,
         };
         let Some(text) = text else { return Ok(None) };
-        if ty.has_stable_input() {
+        if ty.has_stable_input() && ty != Type::RegClass {
             self.note_loose(location, Loose::Literal(ty, text.into()));
             return Ok(None);
         }
@@ -111,8 +100,7 @@ impl Binder<'_> {
         if let Some(relation) = relation {
             self.note_loose(location, Loose::RegClass(relation.oid()));
             self.name_relation(relation.oid());
-            let name = weft_types::quote_identifier(relation.name());
-            return Ok(Some(Op::Constant(Constant(Value::Reg(relation.oid(), (*name).into())))));
+            return Ok(Some(Op::Constant(Constant(Value::Reg(RegKind::Class, relation.oid())))));
         }
         let value = Constant(Value::parse(ty, text, &Style::default())?);
         Ok(Some(match *op {

@@ -83,8 +83,7 @@ impl Binder<'_> {
                 self.stored_expression(text, ExpressionKind::Default, Vec::new())?
             }
             Some(ColumnDefault::Sequence(oid)) => {
-                let name = self.environment.catalog.sequence(*oid).map_or("", |sequence| &sequence.name);
-                let sequence = Scalar::constant(Value::Reg(*oid, name.into()), Type::RegClass);
+                let sequence = Scalar::constant(Value::Reg(weft_types::RegKind::Class, *oid), Type::RegClass);
                 let next = choose(weft_functions::functions("nextval"), &[Type::RegClass]);
                 self.invoke(next.map_err(|_| SqlError::internal("nextval is not declared"))?, vec![sequence])?
             }

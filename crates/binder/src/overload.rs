@@ -1,97 +1,22 @@
-//! Chooses among the functions or operators of one name, by the steps of the PostgreSQL manual's "Type Conversion".
+//! Calls of functions and operators, once `weft_functions` has chosen among their overloads.
 
 use itertools::Itertools;
-use weft_functions::{CastContext, Function, Volatility};
+pub(crate) use weft_functions::Mismatch;
+use weft_functions::{Call, Function, Resolved, Source, Volatility};
 use weft_parser::{ast, name_parts};
-use weft_types::{Category, SqlResult, Type, sql_error};
+use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::Binder;
-use crate::coerce::can_coerce;
 use crate::syntax::builtin_name;
 use crate::{Op, Scalar};
 
-pub(crate) enum Mismatch {
-    None,
-    Several,
-}
-
-fn parameter(function: &Function, position: usize) -> Type {
-    function.args[position.min(function.args.len() - 1)]
-}
-
-fn takes(function: &Function, count: usize) -> bool {
-    function.args.len() == count || (function.is_variadic && count > function.args.len())
-}
-
-fn accepts(function: &Function, types: impl Iterator<Item = Type>) -> bool {
-    types.enumerate().all(|(position, ty)| can_coerce(ty, parameter(function, position), CastContext::Implicit))
-}
-
+/// For a call whose arguments go to the function as they are.
 pub(crate) fn choose(overloads: &[&'static Function], types: &[Type]) -> Result<&'static Function, Mismatch> {
-    if let Some(exact) = overloads.iter().find(|function| function.args == types) {
-        return Ok(exact);
-    }
-    let viable = overloads.iter().copied().filter(|f| takes(f, types.len()) && accepts(f, types.iter().copied()));
-    let mut viable: Vec<&Function> = viable.collect();
-    // Overloads for arrays stand for polymorphic ones, which never match exactly: `'a' || 1` joins strings.
-    let is_scalar = |function: &&Function| function.args.iter().all(|ty| ty.element().is_none());
-    if types.iter().all(|ty| ty.element().is_none()) && viable.iter().any(is_scalar) {
-        viable.retain(is_scalar);
-    }
-    let known = || types.iter().copied().enumerate().filter(|&(_, ty)| ty != Type::Unknown);
-    let exact_matches = |function: &&Function| known().filter(|&(at, ty)| parameter(function, at) == ty).count();
-    let preferred_matches = |function: &&Function| {
-        let is_preferred = |wanted: Type, ty: Type| wanted.is_preferred() && wanted.category() == ty.category();
-        known().filter(|&(at, ty)| parameter(function, at) == ty || is_preferred(parameter(function, at), ty)).count()
-    };
-    let mut candidates = viable.into_iter().max_set_by_key(exact_matches).into_iter().max_set_by_key(preferred_matches);
-    if candidates.len() > 1 {
-        narrow_by_category(&mut candidates, types);
-    }
-    if candidates.len() > 1
-        && let Ok(only) = known().map(|(_, ty)| ty).all_equal_value()
-        && let Ok(function) = candidates.iter().filter(|f| accepts(f, types.iter().map(|_| only))).exactly_one()
-    {
-        return Ok(function);
-    }
-    match candidates[..] {
-        [] => Err(Mismatch::None),
-        [function] => Ok(function),
-        _ => Err(Mismatch::Several),
-    }
-}
-
-/// Guesses a category for each unknown argument, strings before all others, and keeps the candidates that fit.
-fn narrow_by_category(candidates: &mut Vec<&'static Function>, types: &[Type]) {
-    let mut guesses = Vec::new();
-    for position in types.iter().positions(|&ty| ty == Type::Unknown) {
-        let wanted = || candidates.iter().map(|function| parameter(function, position));
-        let category = match wanted().map(Type::category).all_equal_value() {
-            Ok(category) => category,
-            Err(_) if wanted().any(|ty| ty.category() == Category::String) => Category::String,
-            Err(_) => return,
-        };
-        guesses.push((position, category, wanted().any(|ty| ty.category() == category && ty.is_preferred())));
-    }
-    let fits = |function: &&Function| {
-        guesses.iter().all(|&(position, category, has_preferred)| {
-            let wanted = parameter(function, position);
-            wanted.category() == category && (wanted.is_preferred() || !has_preferred)
-        })
-    };
-    if candidates.iter().any(fits) {
-        candidates.retain(fits);
-    }
+    weft_functions::resolve(overloads, Call::positional(types)).map(|resolved| resolved.function)
 }
 
 pub(crate) fn choose_operator(name: &str, types: &[Type], location: i32) -> SqlResult<&'static Function> {
-    let overloads = weft_functions::operators(name);
-    if let [Type::Unknown, ty] | [ty, Type::Unknown] = *types
-        && let Some(function) = overloads.iter().find(|function| function.args == [ty, ty])
-    {
-        return Ok(function);
-    }
-    choose(overloads, types).map_err(|mismatch| {
+    weft_functions::resolve_operator(weft_functions::operators(name), types).map_err(|mismatch| {
         let (call, (subject, advice)) = match types {
             [left, right] => (format!("{left} {name} {right}"), ("types", "explicit type casts")),
             _ => (format!("{name} {}", types.iter().join(" ")), ("type", "an explicit type cast")),
@@ -100,6 +25,7 @@ pub(crate) fn choose_operator(name: &str, types: &[Type], location: i32) -> SqlR
             Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {call}").hint(format!(
                 "No operator matches the given name and argument {subject}. You might need to add {advice}."
             )),
+            Mismatch::Invalid(error) => error,
             Mismatch::Several => sql_error!(AMBIGUOUS_FUNCTION, "operator is not unique: {call}")
                 .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
         };
@@ -117,8 +43,22 @@ pub(crate) fn operator_name(name: &[ast::Node]) -> SqlResult<&str> {
 impl Binder<'_> {
     /// Converts `args` to the types that `function` takes.
     pub(crate) fn arguments(&mut self, function: &Function, args: Vec<Scalar>) -> SqlResult<Vec<Scalar>> {
-        let convert = |(position, arg)| self.implicit(arg, parameter(function, position), function.name);
-        args.into_iter().enumerate().map(convert).collect()
+        args.into_iter().zip(&function.args).map(|(arg, &ty)| self.implicit(arg, ty, function.name)).collect()
+    }
+
+    /// Puts the arguments of a call in the order of the chosen function's parameters.
+    pub(crate) fn in_parameter_order(&mut self, resolved: Resolved, mut given: Vec<Scalar>) -> SqlResult<Vec<Scalar>> {
+        let mut take = |position: usize| std::mem::replace(&mut given[position], Scalar::null(Type::Unknown));
+        let argument = |(source, &ty): (Source, &Type)| match source {
+            Source::Given(position) => Ok(take(position)),
+            Source::Constant(value) => Ok(Scalar::constant(value, ty)),
+            Source::Packed(positions) => {
+                let elements = positions.map(|position| self.implicit(take(position), ty.scalar(), "VARIADIC"));
+                Ok(Scalar::new(Op::Array(ty.scalar()), elements.collect::<SqlResult<_>>()?, ty))
+            }
+            Source::Default(_) => Err(SqlError::unsupported("a default argument")),
+        };
+        resolved.arguments.into_iter().zip(&resolved.function.args).map(argument).collect()
     }
 
     pub(crate) fn invoke(&mut self, function: &'static Function, args: Vec<Scalar>) -> SqlResult<Scalar> {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use weft_binder::{Subquery, SubqueryKind};
 use weft_catalog::{Relation, Sequence};
 use weft_functions::{Host, RowFn};
-use weft_types::{SqlError, SqlResult, Value, quote_identifier, sql_error};
+use weft_types::{SqlError, SqlResult, Value, sql_error};
 
 use crate::engine::Reservation;
 use crate::env::Env;
@@ -150,16 +150,9 @@ impl Subplan {
 }
 
 fn relation(value: &Value, env: &Env) -> SqlResult<Relation> {
-    let (catalog, scope) = (&env.surroundings.catalog, &env.surroundings.scope);
-    let oid = match (value, value.as_str()) {
-        (Value::Reg(oid, _) | Value::Oid(oid), _) => *oid,
-        (_, Some(name)) => match name.parse() {
-            Ok(oid) => oid,
-            Err(_) => return catalog.resolve_text(scope, name),
-        },
-        _ => value.as_i64().unwrap_or_default() as u32,
-    };
-    catalog.relation(oid).ok_or_else(|| sql_error!(UNDEFINED_TABLE, "could not open relation with OID {oid}"))
+    let oid = value.as_oid().unwrap_or_default();
+    let relation = env.surroundings.catalog.relation(oid);
+    relation.ok_or_else(|| sql_error!(UNDEFINED_TABLE, "could not open relation with OID {oid}"))
 }
 
 fn sequence(value: &Value, env: &Env) -> SqlResult<Arc<Sequence>> {
@@ -198,11 +191,6 @@ async fn call_host(host: Host, args: &[Value], env: &mut Env<'_>) -> SqlResult<V
             tokio::time::sleep(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)).await;
             Value::Void
         }
-        (Host::ToRegClass, [name]) => match (relation(name, env), name) {
-            (Ok(relation), _) => Value::Reg(relation.oid(), (*quote_identifier(relation.name())).into()),
-            (Err(_), Value::Oid(oid)) => Value::Reg(*oid, oid.to_string().into()),
-            (Err(error), _) => return Err(error),
-        },
         _ => return Err(SqlError::internal("a function was called with arguments that it does not take")),
     })
 }

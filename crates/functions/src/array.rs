@@ -1,26 +1,25 @@
+use rand::seq::SliceRandom;
 use weft_types::{Array, Dimension, KeyOrder, SqlResult, Type, Value, sql_error};
 
-use crate::declare::{Element, List, wrong_arguments};
+use crate::Context;
+use crate::declare::{Compatible, CompatibleArray, Element, Integers, List};
 use crate::registry::Declarations;
-use crate::{Body, Context, Function};
+
+/// Arguments that are converted to one element type.
+type Items<'a> = CompatibleArray<&'a Array>;
+type Item<'a> = Option<Compatible<&'a Value>>;
 
 pub(crate) fn declare(all: &mut Declarations) {
-    for ((element, append), (_, prepend)) in per_type!(append).zip(per_type!(prepend)) {
-        let Some(array) = element.array() else { continue };
-        for (name, args, body) in
-            [("array_append", [array, element], append), ("array_prepend", [element, array], prepend)]
-        {
-            all.add(
-                &["||".into(), name.into()],
-                Function { is_strict: false, ..Function::new(&args, array, Body::Scalar(body)) },
-            );
-        }
-    }
     declare! { all;
-        scalar ["||", "array_cat"] (a: Option<&Array>, b: Option<&Array>) -> Option<Array> = match (a, b) {
-            (Some(a), Some(b)) => Some(concatenate(a, b)?),
-            _ => a.or(b).cloned(),
-        };
+        generic ["||", "array_append"] (a: Option<Items>, item: Item) -> CompatibleArray<Array>, Immutable (_, this) =
+            CompatibleArray(insert(this.returns.scalar(), a, item, false)?);
+        generic ["||", "array_prepend"] (item: Item, a: Option<Items>) -> CompatibleArray<Array>, Immutable (_, this) =
+            CompatibleArray(insert(this.returns.scalar(), a, item, true)?);
+        scalar ["||", "array_cat"] (a: Option<Items>, b: Option<Items>) -> Option<CompatibleArray<Array>> =
+            match (a, b) {
+                (Some(a), Some(b)) => Some(concatenate(&a, &b)?),
+                (a, b) => a.or(b).map(|array| array.0.clone()),
+            }.map(CompatibleArray);
         scalar ["@>"] (a: &Array, b: &Array) -> bool = b.values().iter().all(holds(a));
         scalar ["<@"] (a: &Array, b: &Array) -> bool = a.values().iter().all(holds(b));
         scalar ["&&"] (a: &Array, b: &Array) -> bool = a.values().iter().any(holds(b));
@@ -33,23 +32,32 @@ pub(crate) fn declare(all: &mut Declarations) {
             let bounds = a.dimensions().iter().map(|each| format!("[{}:{}]", each.lower, each.upper()));
             (!a.values().is_empty()).then(|| bounds.collect())
         };
-        scalar ["array_position"] (a: &Array, wanted: Option<Element>) -> Option<i32> = positions(a, wanted)?.next();
-        scalar ["array_position"] (a: &Array, wanted: Option<Element>, start: i32) -> Option<i32> =
-            positions(a, wanted)?.find(|&position| position >= start);
-        scalar ["array_positions"] (a: &Array, wanted: Option<Element>) -> List<i32> =
-            List(positions(a, wanted)?.collect());
-        scalar ["array_remove"] (a: &Array, unwanted: Option<Element>) -> Array = remove(a, &or_null(unwanted))?;
-        scalar ["array_replace"] (a: &Array, old: Option<Element>, new: Option<Element>) -> Array = {
-            let (old, new) = (or_null(old), or_null(new));
-            a.map(a.element(), |value| Ok(if *value == old { &new } else { value }.clone()))?
+        scalar ["array_position"] (a: Items, wanted: Item) -> Option<i32> = positions(&a, wanted)?.next();
+        scalar ["array_position"] (a: Items, wanted: Item, start: Option<i32>) -> Option<i32> = {
+            let start = start.ok_or_else(|| sql_error!(NULL_VALUE_NOT_ALLOWED, "initial position must not be null"))?;
+            positions(&a, wanted)?.find(|&position| position >= start)
         };
+        scalar ["array_positions"] (a: Items, wanted: Item) -> List<i32> = List(positions(&a, wanted)?.collect());
+        scalar ["array_remove"] (a: Items, unwanted: Item) -> CompatibleArray<Array> =
+            CompatibleArray(remove(&a, &or_null(unwanted))?);
+        scalar ["array_replace"] (a: Items, old: Item, new: Item) -> CompatibleArray<Array> = {
+            let (old, new) = (or_null(old), or_null(new));
+            CompatibleArray(a.map(a.element(), |value| Ok(if *value == old { &new } else { value }.clone()))?)
+        };
+        generic ["array_fill"] (value: Option<Element>, lengths: Option<Integers<&Array>>) -> Array, Immutable (_, this) =
+            fill(this.returns.scalar(), value, &bounds(lengths)?, None)?;
+        generic ["array_fill"] (value: Option<Element>, lengths: Option<Integers<&Array>>, lowers: Option<Integers<&Array>>) -> Array,
+            Immutable (_, this) = fill(this.returns.scalar(), value, &bounds(lengths)?, Some(&bounds(lowers)?))?;
+        scalar ["array_shuffle"] (a: &Array) -> Array, Volatile _ =
+            rearrange(a, |slices| slices.shuffle(&mut rand::rng()))?;
+        scalar ["array_sample"] (a: &Array, count: i32) -> Array, Volatile _ = sample(a, count)?;
         scalar ["array_reverse"] (a: &Array) -> Array = rearrange(a, |slices| slices.reverse())?;
         scalar ["array_sort"] (a: &Array) -> Array = sort(a, KeyOrder::ASC)?;
         scalar ["array_sort"] (a: &Array, descending: bool) -> Array =
             sort(a, KeyOrder { descending, nulls_first: descending })?;
         scalar ["array_sort"] (a: &Array, descending: bool, nulls_first: bool) -> Array =
             sort(a, KeyOrder { descending, nulls_first })?;
-        scalar ["width_bucket"] (x: Element, bounds: &Array) -> i32 = width_bucket(x.0, bounds)?;
+        scalar ["width_bucket"] (x: Compatible<&Value>, bounds: Items) -> i32 = width_bucket(x.0, &bounds)?;
         scalar ["trim_array"] (a: &Array, count: i32) -> Array = trim(a, count)?;
         scalar ["array_to_string"] (a: &Array, separator: &str) -> String, Stable cx = join(a, separator, None, cx)?;
         scalar ["array_to_string"] (a: &Array, separator: &str, null: Option<&str>) -> String, Stable cx =
@@ -57,10 +65,14 @@ pub(crate) fn declare(all: &mut Declarations) {
         set ["unnest"] (a: &Array) -> Value = Vec::from(a.values()).into_iter().map(Ok);
         set ["generate_subscripts"] (a: &Array, n: i32) -> i32 =
             dimension(a, n).into_iter().flat_map(|found| found.lower..=found.upper()).map(Ok);
+        set ["generate_subscripts"] (a: &Array, n: i32, is_reversed: bool) -> i32 = {
+            let place = move |found: Dimension, at| if is_reversed { found.upper() - at } else { found.lower + at };
+            dimension(a, n).into_iter().flat_map(move |found| (0..found.length).map(move |at| Ok(place(found, at))))
+        };
     }
 }
 
-fn or_null(element: Option<Element>) -> Value {
+fn or_null(element: Item) -> Value {
     element.map_or(Value::Null, |element| element.0.clone())
 }
 
@@ -83,23 +95,49 @@ fn refill(model: &Array, values: Vec<Value>) -> SqlResult<Array> {
     Array::with_dimensions(model.element(), dimensions, values)
 }
 
-fn insert(element: Type, array: &Value, value: &Value, is_first: bool) -> SqlResult<Value> {
-    let array = match array {
-        Value::Array(array) if array.dimensions().len() <= 1 => array,
-        Value::Array(_) => return Err(sql_error!(DATA_EXCEPTION, "argument must be empty or one-dimensional array")),
-        _ => return Ok(Array::new(element, vec![value.clone()]).into()),
-    };
+fn insert(element: Type, array: Option<Items>, item: Item, is_first: bool) -> SqlResult<Array> {
+    let Some(array) = array else { return Ok(Array::new(element, vec![or_null(item)])) };
+    if array.dimensions().len() > 1 {
+        return Err(sql_error!(DATA_EXCEPTION, "argument must be empty or one-dimensional array"));
+    }
     let mut values = array.values().to_vec();
-    values.insert(if is_first { 0 } else { values.len() }, value.clone());
-    Ok(refill(array, values)?.into())
+    values.insert(if is_first { 0 } else { values.len() }, or_null(item));
+    refill(&array, values)
 }
 
-fn append<const TYPE: usize>(args: &[Value], _: &Context) -> SqlResult<Value> {
-    if let [array, value] = args { insert(Type::SCALARS[TYPE], array, value, false) } else { Err(wrong_arguments()) }
+fn bounds(given: Option<Integers<&Array>>) -> SqlResult<Vec<i32>> {
+    let null = |message| sql_error!(NULL_VALUE_NOT_ALLOWED, "{message}");
+    let given = given.ok_or_else(|| null("dimension array or low bound array cannot be null"))?;
+    if given.dimensions().len() > 1 {
+        return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts"));
+    }
+    let bound = |value: &Value| value.as_i64().map(|bound| bound as i32);
+    given.values().iter().map(bound).collect::<Option<_>>().ok_or_else(|| null("dimension values cannot be null"))
 }
 
-fn prepend<const TYPE: usize>(args: &[Value], _: &Context) -> SqlResult<Value> {
-    if let [value, array] = args { insert(Type::SCALARS[TYPE], array, value, true) } else { Err(wrong_arguments()) }
+fn fill(element: Type, value: Option<Element>, lengths: &[i32], lowers: Option<&[i32]>) -> SqlResult<Array> {
+    if lowers.is_some_and(|lowers| lowers.len() != lengths.len()) {
+        return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts"));
+    }
+    let dimension = |(at, &length): (usize, &i32)| Dimension { lower: lowers.map_or(1, |lowers| lowers[at]), length };
+    let dimensions: Vec<_> = lengths.iter().enumerate().map(dimension).collect();
+    let count = Array::capacity(&dimensions)?;
+    crate::text::check_length(count * size_of::<Value>())?;
+    Array::with_dimensions(element, dimensions, vec![value.map_or(Value::Null, |value| value.0.clone()); count])
+}
+
+fn sample(array: &Array, count: i32) -> SqlResult<Array> {
+    let length = dimension(array, 1).map_or(0, |first| first.length);
+    if !(0..=length).contains(&count) {
+        return Err(sql_error!(INVALID_PARAMETER_VALUE, "sample size must be between 0 and {length}"));
+    }
+    let chosen = rearrange(array, |slices| {
+        slices.shuffle(&mut rand::rng());
+        slices.truncate(count as usize);
+    })?;
+    let mut dimensions = chosen.dimensions().to_vec();
+    dimensions.iter_mut().take(1).for_each(|first| first.lower = 1);
+    Array::with_dimensions(chosen.element(), dimensions, chosen.values().to_vec())
 }
 
 fn concatenate(a: &Array, b: &Array) -> SqlResult<Array> {
@@ -118,7 +156,7 @@ fn expect_flat(array: &Array, action: &str) -> SqlResult<()> {
     Ok(())
 }
 
-fn positions(array: &Array, wanted: Option<Element>) -> SqlResult<impl Iterator<Item = i32>> {
+fn positions(array: &Array, wanted: Item) -> SqlResult<impl Iterator<Item = i32>> {
     expect_flat(array, "searching for elements in")?;
     let (lower, wanted) = (dimension(array, 1).map_or(1, |first| first.lower), or_null(wanted));
     Ok(array.values().iter().zip(lower..).filter(move |(value, _)| **value == wanted).map(|(_, position)| position))

@@ -1,6 +1,6 @@
 use std::cmp::Ordering;
 
-use weft_types::{Numeric, SqlResult, Type, Value};
+use weft_types::{Category, Numeric, SqlResult, Type, Value};
 
 use crate::batch::{Collect, Kernel, Lane, Lanes, nulls};
 use crate::declare::{Rest, wrong_arguments};
@@ -72,19 +72,23 @@ fn kernel<const COMPARISON: usize>(ty: Type) -> Option<Kernel> {
 
 fn declare_comparison<const COMPARISON: usize>(all: &mut Declarations) {
     // A varchar is compared as text and a regclass as an OID, through their implicit casts.
-    let has_own = |ty: &Type| ty.is_ordered() && !matches!(ty, Type::Varchar | Type::RegClass);
-    let types = Type::SCALARS.iter().copied().chain(Type::SCALARS.iter().filter_map(|ty| ty.array()));
-    let same = types.filter(has_own).map(|ty| [ty, ty]);
+    let has_own = |ty: &Type| {
+        let is_borrowed = matches!(ty, Type::Varchar | Type::Int2Vector | Type::PgNodeTree) || ty.reg_kind().is_some();
+        ty.is_ordered() && !is_borrowed && ty.category() != Category::Range
+    };
+    let families = [Type::AnyArray, Type::AnyEnum, Type::AnyRange, Type::AnyMultirange];
+    let same = Type::SCALARS.iter().copied().filter(has_own).chain(families).map(|ty| [ty, ty]);
     let mixed = [
         [Type::Int2, Type::Int4],
         [Type::Int2, Type::Int8],
         [Type::Int4, Type::Int8],
         [Type::Float4, Type::Float8],
         [Type::Name, Type::Text],
+        [Type::Inet, Type::Cidr],
     ];
     let comparison = Comparison::ALL[COMPARISON];
     for args @ [a, b] in same.chain(mixed).chain(mixed.map(|[a, b]| [b, a])) {
-        let function = Function::new(&args, Type::Bool, Body::Scalar(compare::<COMPARISON>));
+        let function = Function::new(&args, Type::Bool, Body::Scalar(&compare::<COMPARISON>));
         let kernel = kernel::<COMPARISON>(a).filter(|_| a == b);
         all.add(&[comparison.symbol().into()], Function { comparison: Some(comparison), kernel, ..function });
     }

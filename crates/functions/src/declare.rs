@@ -13,9 +13,10 @@ use weft_types::{
 ///
 /// A `scalar` runs on batches value by value; a `vector` gets a loop compiled for its types; the body of a `set` is an
 /// iterator of results. A name is a function's, an operator's, or the context of a cast. A body may use `?`, and is not
-/// run for a NULL argument unless its type is an `Option`.
+/// run for a NULL argument unless its type is an `Option`. A `generic` or `generic_set` is made anew for the types of
+/// each call: in place of the context it gets a pair of that and the [`Instance`](crate::instance::Instance).
 macro_rules! declare {
-    ($all:ident; $(
+    ($all:expr; $(
         $kind:ident [$($name:expr),+] $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr;
     )*) => {$(
         $all.add(&[$($name.into()),+], function!($kind $args -> $result $(, $volatility $context)? = $body));
@@ -27,27 +28,44 @@ macro_rules! declare {
             is_strict: true $(&& <$ty as $crate::declare::Argument>::IS_STRICT)*,
             volatility: $crate::Volatility::$volatility,
             kernel: declare!(@kernel $kind ($($arg: $ty),*) $result, $body, $context),
-            ..$crate::Function::new(
+            ..declare!(@new $kind
                 &[$(<$ty as $crate::declare::Typed>::ty()),*],
                 <$result as $crate::declare::Typed>::ty(),
-                declare!(@body $kind ($($arg: $ty),*) $result, $body, $context),
+                declare!(@body $kind ($($arg: $ty),*) $result, $body, $context)
             )
         }
     };
-    (@body set ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $context:tt) => {
-        $crate::Body::Set(|_args, $context| {
-            declare!(@read _args, Box::new(std::iter::empty()), $($arg: $ty),*);
-            let convert = |item: weft_types::SqlResult<$result>| item.map($crate::declare::Output::into_value);
-            Ok(Box::new($body.map(convert)))
+    (@new generic $($parts:expr),*) => { $crate::Function::generic($($parts),*) };
+    (@new generic_set $($parts:expr),*) => { $crate::Function::generic($($parts),*) };
+    (@new $kind:ident $($parts:expr),*) => { $crate::Function::new($($parts),*) };
+    (@body set $args:tt $result:ty, $body:expr, $context:tt) => {
+        $crate::Body::Set(&|_args, $context| declare!(@items _args $args $result, $body))
+    };
+    (@body generic_set $args:tt $result:ty, $body:expr, $context:tt) => {
+        |instance| $crate::Body::Set(Box::leak(Box::new(move |_args: &[weft_types::Value], context: &$crate::Context| {
+            let $context = (context, instance);
+            declare!(@items _args $args $result, $body)
+        })))
+    };
+    (@body generic $args:tt $result:ty, $body:expr, $context:tt) => {
+        |instance| $crate::instance::scalar_body(move |_args, context| {
+            let $context = (context, instance);
+            declare!(@value _args $args $result, $body)
         })
     };
-    (@body $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr, $context:tt) => {
-        $crate::Body::Scalar(|_args, $context| {
-            declare!(@read _args, weft_types::Value::Null, $($arg: $ty),*);
-            let result: $result = $body;
-            Ok($crate::declare::Output::into_value(result))
-        })
+    (@body $kind:ident $args:tt $result:ty, $body:expr, $context:tt) => {
+        $crate::Body::Scalar(&|_args, $context| declare!(@value _args $args $result, $body))
     };
+    (@items $args:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr) => {{
+        declare!(@read $args, Box::new(std::iter::empty()) as $crate::Items, $($arg: $ty),*);
+        let convert = |item: weft_types::SqlResult<$result>| item.map($crate::declare::Output::into_value);
+        Ok(Box::new($body.map(convert)) as $crate::Items)
+    }};
+    (@value $args:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr) => {{
+        declare!(@read $args, weft_types::Value::Null, $($arg: $ty),*);
+        let result: $result = $body;
+        Ok($crate::declare::Output::into_value(result))
+    }};
     (@read $args:ident, $null:expr, $($arg:ident: $ty:ty),*) => {
         let mut _rest = $args;
         $(let Some($arg) = <$ty as $crate::declare::Argument>::take(&mut _rest) else {
@@ -74,17 +92,6 @@ macro_rules! function {
     ($kind:ident $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr) => {
         declare!(@function $kind $args $result, $body, $($volatility $context,)? Immutable _,)
     };
-}
-
-/// Lists a generic function's instances for each index into [`Type::SCALARS`].
-macro_rules! per_type {
-    ($function:ident) => {
-        per_type!($function; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28)
-    };
-    ($function:ident; $($index:literal)*) => {{
-        let instances: [_; weft_types::Type::SCALARS.len()] = [$($function::<$index>),*];
-        weft_types::Type::SCALARS.iter().copied().zip(instances)
-    }};
 }
 
 /// Tells a NULL argument from one of the wrong type.
@@ -115,15 +122,24 @@ pub(crate) trait Output {
 
 /// A `char(n)` argument with its padding.
 pub(crate) struct Padded<'a>(pub &'a Text);
-pub(crate) struct Name<T>(pub T);
 #[derive(Clone, Copy)]
 pub(crate) struct Uuid(pub [u8; 16]);
 /// An argument of the type of an array argument's elements.
 pub(crate) struct Element<'a>(pub &'a Value);
+/// The bytes of a [`Value::Encoded`].
+pub(crate) struct Encoded<'a>(pub &'a [u8]);
 /// All remaining arguments, which may be NULL.
 pub(crate) struct Rest<'a>(pub &'a [Value]);
-/// A result that is an array of one dimension.
+/// An array of one dimension.
 pub(crate) struct List<T>(pub Vec<T>);
+
+impl std::ops::Deref for Encoded<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.0
+    }
+}
 
 macro_rules! typed {
     ($($rust:ty => $sql:ident,)*) => {$(
@@ -143,9 +159,60 @@ typed! {
     &Array => AnyArray, Array => AnyArray, Element<'_> => AnyElement, Value => AnyElement,
 }
 
-impl<T> Typed for Name<T> {
+/// Wrappers that give a Rust type another SQL type than its own.
+macro_rules! tags {
+    ($($tag:ident => $sql:ident $(.$array:ident())?,)*) => {$(
+        pub(crate) struct $tag<T>(pub T);
+
+        impl<T> Typed for $tag<T> {
+            fn ty() -> Type {
+                Type::$sql $(.$array().expect("the type has an array"))?
+            }
+        }
+
+        impl<'a, T: Argument<'a>> Argument<'a> for $tag<T> {
+            const IS_STRICT: bool = T::IS_STRICT;
+
+            fn take(args: &mut &'a [Value]) -> Option<Self> {
+                T::take(args).map($tag)
+            }
+        }
+
+        impl<T: Output> Output for $tag<T> {
+            fn into_value(self) -> Value {
+                self.0.into_value()
+            }
+        }
+
+        impl<T> std::ops::Deref for $tag<T> {
+            type Target = T;
+
+            fn deref(&self) -> &T {
+                &self.0
+            }
+        }
+    )*};
+}
+
+tags! {
+    Name => Name, NonArray => AnyNonArray, Compatible => AnyCompatible, CompatibleArray => AnyCompatibleArray,
+    Bit => Bit, VarBit => VarBit, Integers => Int4.array(),
+}
+
+/// A last argument whose elements are written in its place.
+pub(crate) struct Variadic<T>(pub T);
+
+impl<T: Typed> Typed for Variadic<T> {
     fn ty() -> Type {
-        Type::Name
+        T::ty()
+    }
+}
+
+impl<'a, T: Argument<'a>> Argument<'a> for Variadic<T> {
+    const IS_VARIADIC: bool = true;
+
+    fn take(args: &mut &'a [Value]) -> Option<Self> {
+        T::take(args).map(Variadic)
     }
 }
 
@@ -185,7 +252,7 @@ arguments! { 'a;
     f64: Value::Float8(value) => *value,
     Numeric: Value::Numeric(value) => value.clone(),
     u8: Value::Char(value) => *value,
-    u32: Value::Oid(value) | Value::Reg(value, _) => *value,
+    u32: Value::Oid(value) | Value::Reg(_, value) => *value,
     Uuid: Value::Uuid(value) => Uuid(*value),
     &'a str: Value::Text(value) | Value::Bpchar(value) => value.as_str(),
     Padded<'a>: Value::Bpchar(value) => Padded(value),
@@ -196,6 +263,7 @@ arguments! { 'a;
     Timestamp: Value::Timestamp(value) => *value,
     TimestampTz: Value::TimestampTz(value) => *value,
     Interval: Value::Interval(value) => *value,
+    Encoded<'a>: Value::Encoded(_, bytes) => Encoded(bytes),
     &'a Array: Value::Array(value) => &**value,
     &'a Value: value => value,
     Element<'a>: value => Element(value),
@@ -240,12 +308,6 @@ outputs! {
     u8 => Value::Char,
     u32 => Value::Oid,
     Uuid => |uuid| Value::Uuid(uuid.0),
-}
-
-impl<T: Output> Output for Name<T> {
-    fn into_value(self) -> Value {
-        self.0.into_value()
-    }
 }
 
 impl<T: Output> Output for Option<T> {

@@ -2,9 +2,10 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use weft_types::{SqlError, SqlResult, Type, Value};
+use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
 use crate::batch::Kernel;
+use crate::instance::Instance;
 use crate::{Accumulator, Comparison, Context};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,15 +17,40 @@ pub enum Volatility {
 }
 
 /// Deals with NULL arguments itself.
-pub type RowFn = fn(&[Value], &Context) -> SqlResult<Value>;
-pub type SetFn = fn(&[Value], &Context) -> SqlResult<Box<dyn Iterator<Item = SqlResult<Value>> + Send>>;
+pub type RowFn = &'static (dyn Fn(&[Value], &Context) -> SqlResult<Value> + Sync);
+pub type SetFn = &'static (dyn Fn(&[Value], &Context) -> SqlResult<Items> + Sync);
+pub type StartFn = &'static (dyn Fn(&Context) -> Box<dyn Accumulator> + Sync);
+pub type Items = Box<dyn Iterator<Item = SqlResult<Value>> + Send>;
 
 #[derive(Clone, Copy)]
 pub enum Body {
     Scalar(RowFn),
     Set(SetFn),
-    Aggregate(fn() -> Box<dyn Accumulator>),
+    Aggregate(StartFn),
     Host(Host),
+    /// A routine of the catalog.
+    User {
+        oid: Oid,
+        kind: UserKind,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UserKind {
+    Scalar,
+    Set,
+    Aggregate,
+    Procedure,
+}
+
+/// How SQL reaches a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Syntax {
+    Call,
+    Operator,
+    Cast,
+    /// Fits a value to a type modifier.
+    Typmod,
 }
 
 /// A function that the executor runs, because it needs the catalog, a transaction or an `await`.
@@ -35,20 +61,27 @@ pub enum Host {
     LastVal,
     SetVal,
     Sleep,
-    /// The cast to `regclass` from a name or an OID.
-    ToRegClass,
     TypeOf,
 }
 
 /// One overload of a function, operator, cast or aggregate. Two are equal if they are the same overload.
 #[derive(Clone)]
 pub struct Function {
-    /// Means the same only within one build.
+    /// Means the same only within one process.
     pub id: u32,
+    /// The `id` of the declaration that this is an instance of, or its own.
+    pub origin: u32,
+    pub syntax: Syntax,
     pub name: &'static str,
     pub args: Vec<Type>,
-    /// The last argument may be repeated.
+    /// Empty if the arguments have no names.
+    pub arg_names: Vec<&'static str>,
+    /// How many of the last arguments may be left out.
+    pub defaults: usize,
+    /// The last argument is `"any"`, which may be repeated, or an array, whose elements are written in its place.
     pub is_variadic: bool,
+    /// The name of its one output column.
+    pub result_name: Option<&'static str>,
     pub returns: Type,
     pub volatility: Volatility,
     /// Any NULL argument makes the result NULL.
@@ -57,6 +90,9 @@ pub struct Function {
     /// Set if the result is exactly how the two arguments compare as values.
     pub comparison: Option<Comparison>,
     pub(crate) kernel: Option<Kernel>,
+    pub(crate) default_values: Vec<Value>,
+    /// Makes the body, if that depends on the types or the collation of a call.
+    pub(crate) specialize: Option<fn(Instance) -> Body>,
 }
 
 impl Function {
@@ -64,6 +100,13 @@ impl Function {
     pub(crate) fn new(args: &[Type], returns: Type, body: Body) -> Function {
         Function {
             id: 0,
+            origin: 0,
+            syntax: Syntax::Call,
+            arg_names: Vec::new(),
+            defaults: 0,
+            result_name: None,
+            default_values: Vec::new(),
+            specialize: None,
             name: "",
             args: args.to_vec(),
             is_variadic: false,
@@ -74,6 +117,12 @@ impl Function {
             comparison: None,
             kernel: None,
         }
+    }
+
+    /// Like [`Function::new`], with a body that is made for each instance.
+    pub(crate) fn generic(args: &[Type], returns: Type, specialize: fn(Instance) -> Body) -> Function {
+        let body = specialize(Instance::new(returns));
+        Function { specialize: Some(specialize), ..Function::new(args, returns, body) }
     }
 
     /// Calls a scalar function.

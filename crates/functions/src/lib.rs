@@ -2,14 +2,14 @@
 //!
 //! A declaration is one line of a `declare!` table: names, Rust argument and result types, and a body. From it come
 //! the signature that the binder resolves overloads by, the function that row programs call, and the loop over Arrow
-//! arrays. A declaration over `&Array` stands for one overload for each element type, so the binder meets no
-//! polymorphism but [`Type::Any`](weft_types::Type::Any).
+//! arrays. [`resolve`] chooses an overload and gives its instance for the types of the call, so nothing above this
+//! crate meets polymorphism but [`Type::Any`](weft_types::Type::Any).
 //!
 //! # Invariants
 //! - Arithmetic is checked, and no argument makes a function panic (`rows_and_batches_agree`).
 //! - Row and batch evaluation give the same values and errors (`rows_and_batches_agree`).
 //! - Merging partial aggregates gives what one pass does (`partial_aggregates_merge`).
-//! - Text is compared and its case changed as in the C locale.
+//! - Text is compared and its case changed as in the C locale, unless the function is [`Function::collated`].
 
 #[macro_use]
 mod declare;
@@ -17,14 +17,20 @@ mod declare;
 mod aggregate;
 mod array;
 mod batch;
+mod bits;
 mod cast;
+mod collate;
 mod compare;
 mod context;
 mod datetime;
 mod function;
+mod instance;
 mod json;
 mod math;
+mod parameters;
+mod polymorphic;
 mod registry;
+mod resolve;
 mod system;
 mod template;
 #[cfg(test)]
@@ -33,9 +39,13 @@ mod text;
 
 pub use aggregate::Accumulator;
 pub use batch::Operand;
-pub use cast::{Cast, CastContext};
+pub use cast::{Cast, CastContext, can_coerce, cast, cast_in, convert, typmod_coercion};
+pub use collate::sort_key;
 pub use compare::Comparison;
 pub use context::{Context, Session};
-pub use function::{Body, Function, Host, RowFn, SetFn, Volatility};
-pub use registry::{all_functions, cast, function, functions, operators, typmod_coercion};
+pub use function::{Body, Function, Host, Items, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility};
+pub use instance::UserFunction;
+pub use polymorphic::common_type;
+pub use registry::{all_functions, declared_casts, function, functions, operators};
+pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};

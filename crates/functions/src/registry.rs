@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use weft_types::Type;
+use weft_types::{Type, Value};
 
-use crate::{Cast, CastContext, Function};
+use crate::instance::Instance;
+use crate::{Body, Cast, CastContext, Function, Syntax};
 
 /// How SQL reaches a function.
 #[derive(Clone, Copy)]
@@ -15,7 +16,6 @@ pub(crate) enum Name {
     Cast(CastContext),
     /// A cast that leaves the value as it is.
     Relabel(CastContext),
-    Typmod,
 }
 
 impl From<&'static str> for Name {
@@ -31,36 +31,40 @@ impl From<CastContext> for Name {
 }
 
 #[derive(Default)]
-pub(crate) struct Declarations(Vec<(Name, Function)>);
+pub(crate) struct Declarations {
+    functions: Vec<(Name, Function)>,
+    collated: Option<Box<Declarations>>,
+}
 
 impl Declarations {
-    /// Adds a function under each name; one over any array, once for each element type.
+    /// Adds a function under each name.
     pub(crate) fn add(&mut self, names: &[Name], function: Function) {
-        if !function.args.iter().any(|ty| matches!(ty, Type::AnyArray | Type::AnyElement)) {
-            return names.iter().for_each(|&name| self.push(name, function.clone()));
-        }
-        for (element, array) in Type::SCALARS.iter().filter_map(|&ty| Some((ty, ty.array()?))) {
-            let settle = |&ty: &Type| match ty {
-                Type::AnyArray => array,
-                Type::AnyElement => element,
-                _ => ty,
+        for &name in names {
+            let (shown, syntax) = match name {
+                Name::Called(name) if name.starts_with(|c: char| c.is_alphabetic() || c == '_') => (name, Syntax::Call),
+                Name::Called(symbol) => (symbol, Syntax::Operator),
+                Name::Cast(_) | Name::Relabel(_) => (function.returns.name(), Syntax::Cast),
             };
-            let (args, returns) = (function.args.iter().map(settle).collect(), settle(&function.returns));
-            self.add(names, Function { args, returns, ..function.clone() });
+            let id = self.functions.len() as u32 + 1;
+            self.functions.push((name, Function { id, origin: id, name: shown, syntax, ..function.clone() }));
         }
     }
 
-    fn push(&mut self, name: Name, function: Function) {
-        let shown = if let Name::Called(name) = name { name } else { function.returns.name() };
-        self.0.push((name, Function { id: self.0.len() as u32, name: shown, ..function }));
+    /// Where to declare what functions of the same names do under another collation than the default.
+    pub(crate) fn collated(&mut self) -> &mut Declarations {
+        self.collated.get_or_insert_default()
     }
 
-    /// Every cast declared so far.
-    pub(crate) fn casts(&self) -> impl Iterator<Item = (CastContext, &Function)> {
-        self.0.iter().filter_map(|(name, function)| match *name {
-            Name::Cast(context) | Name::Relabel(context) => Some((context, function)),
-            _ => None,
-        })
+    pub(crate) fn overloads(&mut self, name: &str) -> impl Iterator<Item = &mut Function> {
+        self.functions.iter_mut().map(|(_, function)| function).filter(move |function| function.name == name)
+    }
+
+    /// Names the arguments of each overload so far, and gives the last ones defaults.
+    pub(crate) fn name_arguments(&mut self, function: &str, names: &'static str, defaults: &[Value]) {
+        for function in self.overloads(function) {
+            function.arg_names = names.split(' ').take(function.args.len()).collect();
+            (function.defaults, function.default_values) = (defaults.len(), defaults.into());
+        }
     }
 }
 
@@ -68,6 +72,7 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     let mut all = Declarations::default();
     crate::aggregate::declare(&mut all);
     crate::array::declare(&mut all);
+    crate::bits::declare(&mut all);
     crate::compare::declare(&mut all);
     crate::datetime::declare(&mut all);
     crate::json::declare(&mut all);
@@ -75,8 +80,9 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::system::declare(&mut all);
     crate::template::declare(&mut all);
     crate::text::declare(&mut all);
-    // Last, because it derives the casts of arrays from all the others.
     crate::cast::declare(&mut all);
+    crate::collate::declare(&mut all);
+    crate::parameters::name(&mut all);
     all
 });
 
@@ -85,14 +91,13 @@ struct Index {
     functions: HashMap<&'static str, Vec<&'static Function>>,
     operators: HashMap<&'static str, Vec<&'static Function>>,
     casts: HashMap<(Type, Type), Cast>,
-    typmods: HashMap<Type, &'static Function>,
 }
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let mut index = Index::default();
-    for (name, function) in &DECLARATIONS.0 {
+    for (name, function) in &DECLARATIONS.functions {
         match *name {
-            Name::Called(name) if name.starts_with(char::is_alphabetic) => {
+            Name::Called(name) if function.syntax == Syntax::Call => {
                 index.functions.entry(name).or_default().push(function);
             }
             Name::Called(symbol) => index.operators.entry(symbol).or_default().push(function),
@@ -100,18 +105,18 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
                 let cast = Cast { context, function: matches!(name, Name::Cast(_)).then_some(function) };
                 index.casts.insert((function.args[0], function.returns), cast);
             }
-            Name::Typmod => _ = index.typmods.insert(function.returns, function),
         }
     }
     index
 });
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {
-    DECLARATIONS.0.iter().map(|(_, function)| function)
+    DECLARATIONS.functions.iter().map(|(_, function)| function)
 }
 
+/// A declared function.
 pub fn function(id: u32) -> Option<&'static Function> {
-    DECLARATIONS.0.get(id as usize).map(|(_, function)| function)
+    DECLARATIONS.functions.get(id.checked_sub(1)? as usize).map(|(_, function)| function)
 }
 
 /// The overloads of a function or aggregate.
@@ -124,12 +129,20 @@ pub fn operators(symbol: &str) -> &'static [&'static Function] {
     INDEX.operators.get(symbol).map_or(&[], Vec::as_slice)
 }
 
-pub fn cast(from: Type, to: Type) -> Option<Cast> {
-    let unchanged = Cast { context: CastContext::Implicit, function: None };
-    if from == to { Some(unchanged) } else { INDEX.casts.get(&(from, to)).copied() }
+/// The casts between built-in types that are not through text or between arrays.
+pub fn declared_casts() -> impl Iterator<Item = (Type, Type, Cast)> {
+    INDEX.casts.iter().map(|(&(from, to), &cast)| (from, to, cast))
 }
 
-/// The function of a value, a modifier and whether the cast is explicit that fits the value to the modifier.
-pub fn typmod_coercion(ty: Type) -> Option<&'static Function> {
-    INDEX.typmods.get(&ty).copied()
+pub(crate) fn declared_cast(from: Type, to: Type) -> Option<Cast> {
+    INDEX.casts.get(&(from, to)).copied()
+}
+
+/// What makes the body of a built-in function of text under a collation, if that was declared.
+pub(crate) fn collated(function: &Function) -> Option<fn(Instance) -> Body> {
+    let takes_text = !matches!(function.body, Body::User { .. }) && function.args.first()?.is_collatable();
+    let mut variants = DECLARATIONS.collated.iter().flat_map(|all| &all.functions).map(|(_, variant)| variant);
+    variants
+        .find(|variant| takes_text && variant.name == function.name && variant.args.len() == function.args.len())?
+        .specialize
 }

@@ -23,7 +23,7 @@ pub(crate) fn declare(all: &mut Declarations) {
         ("setval", &[Type::RegClass, Type::Int8], Type::Int8, Host::SetVal),
         ("setval", &[Type::RegClass, Type::Int8, Type::Bool], Type::Int8, Host::SetVal),
         ("pg_sleep", &[Type::Float8], Type::Void, Host::Sleep),
-        ("pg_typeof", &[Type::Any], Type::Text, Host::TypeOf),
+        ("pg_typeof", &[Type::Any], Type::RegType, Host::TypeOf),
     ];
     for (name, args, returns, host) in hosts {
         let function = Function::new(args, returns, Body::Host(host));

@@ -11,6 +11,9 @@ use crate::*;
 /// Ordinary and extreme values of a type, NULL first.
 fn samples(ty: Type) -> Vec<Value> {
     let texts = match ty.category() {
+        Category::Network => "0.0.0.0/0|10.1.0.0/16|10.1.2.3/8|255.255.255.255|::|ffff::/16|ffff:ffff:ffff:ffff::1/3",
+        Category::BitString => "|1|0101|1111|x123456789abcdef01",
+        Category::Range => "empty|[1,5)|(,2]|[5,)|(,)|{}|{[1,2),[4,9)}|{(,0)}",
         Category::Array => {
             let values = samples(ty.scalar());
             let arrays =
@@ -38,6 +41,24 @@ fn samples(ty: Type) -> Vec<Value> {
     [Value::Null].into_iter().chain(values).collect()
 }
 
+/// Every declared function, a polymorphic one at a few types.
+fn concrete_functions() -> Vec<&'static Function> {
+    let instance = |function: &'static Function, element: Type| {
+        let settle = |&ty: &Type| match ty {
+            Type::AnyArray | Type::AnyCompatibleArray => element.array(),
+            Type::AnyRange => weft_types::RANGE_TYPES.iter().find(|types| types.1 == element).map(|types| types.0),
+            Type::AnyMultirange => weft_types::RANGE_TYPES.iter().find(|types| types.1 == element).map(|types| types.2),
+            Type::AnyEnum | Type::Record => None,
+            _ => Some(if ty.is_polymorphic() { element } else { ty }),
+        };
+        let types: Vec<_> = function.args.iter().map(settle).collect::<Option<_>>()?;
+        let is_variadic = function.is_variadic && types.last() != Some(&Type::Any);
+        Some(resolve(&[function], Call { types: &types, names: &[], is_variadic }).ok()?.function)
+    };
+    let instances = |function| [Type::Int4, Type::Text, Type::Numeric].map(|element| instance(function, element));
+    itertools::Itertools::dedup(all_functions().flat_map(instances).flatten()).collect()
+}
+
 fn random_rows(function: &Function, count: usize) -> Vec<Vec<Value>> {
     let mut rng = SmallRng::seed_from_u64(function.id.into());
     let samples: Vec<_> = function.args.iter().map(|&ty| samples(ty)).collect();
@@ -58,7 +79,8 @@ fn rows_and_batches_agree() {
     // These would spend the test's time on building huge results.
     let pads = |function: &Function| function.returns.scalar() == Type::Bpchar && function.args.len() == 3;
     let is_quick = |function: &&Function| function.name != "repeat" && !pads(function);
-    let scalars = all_functions().filter(|function| matches!(function.body, Body::Scalar(_))).filter(is_quick);
+    let scalars =
+        concrete_functions().into_iter().filter(|function| matches!(function.body, Body::Scalar(_))).filter(is_quick);
     for function in scalars.filter(|function| function.volatility != Volatility::Volatile) {
         let (mut rows, mut results) = (Vec::new(), Vec::new());
         for row in random_rows(function, if function.args.iter().any(|ty| ty.element().is_some()) { 8 } else { 60 }) {
@@ -85,8 +107,9 @@ fn rows_and_batches_agree() {
 
 #[test]
 fn partial_aggregates_merge() {
-    for function in all_functions() {
+    for function in concrete_functions() {
         let Body::Aggregate(start) = function.body else { continue };
+        let start = || start(&Context::default());
         let is_tame =
             |value: &Value| value.as_f64().is_none_or(|float| float.abs() < 10.0) && value.to_string().len() < 25;
         let mut rows = random_rows(function, 30);

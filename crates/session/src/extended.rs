@@ -59,12 +59,16 @@ impl Session {
         self.start_clock();
         let prepared = self.find_statement(bind.statement)?.clone();
         self.check_bind(&bind, &prepared)?;
+        if prepared.parameter_types().iter().any(|&ty| matches!(ty.scalar(), Type::RegClass | Type::RegType)) {
+            // Names are read in the catalog as it is now.
+            Box::pin(self.current_catalog()).await?;
+        }
         let mut arguments = SmallVec::with_capacity(bind.parameters.len());
         for (index, (&bytes, &ty)) in bind.parameters.iter().zip(prepared.parameter_types()).enumerate() {
             let value = match (bytes, Format::of(&bind.parameter_formats, index)) {
-                (None, _) => Ok(Value::Null),
-                (Some(bytes), Format::Binary) => Value::from_binary(ty, bytes),
-                (Some(bytes), Format::Text) if ty == Type::RegClass => Box::pin(self.relation_named(bytes)).await,
+                (None, _) => Value::Null.check_domain(ty, &self.context.style).map(|()| Value::Null),
+                (Some(bytes), Format::Binary) => Value::from_binary(ty, bytes)
+                    .and_then(|value| value.check_all_domains(ty, &self.context.style).map(|()| value)),
                 (Some(bytes), Format::Text) => utf8(bytes).and_then(|text| Value::parse(ty, text, &self.context.style)),
             };
             arguments.push(value.map_err(|error| match bind.portal {
@@ -94,16 +98,6 @@ impl Session {
             return self.check_not_failed(prepared.ends_failure());
         };
         Err(sql_error!(PROTOCOL_VIOLATION, "bind message {problem}"))
-    }
-
-    /// The input function of `regclass`, which needs the catalog.
-    async fn relation_named(&mut self, name: &[u8]) -> SqlResult<Value> {
-        let name = utf8(name)?;
-        if let Ok(number) = Value::parse(Type::RegClass, name, &self.context.style) {
-            return Ok(number);
-        }
-        let relation = self.current_catalog().await?.resolve_text(&self.scope, name)?;
-        Ok(Value::Reg(relation.oid(), name.into()))
     }
 
     /// The types of a statement's parameters, and its columns if it gives rows.

@@ -17,6 +17,7 @@ mod cursor;
 mod engine;
 mod extended;
 mod interrupt;
+mod lookup;
 mod password;
 mod plan_cache;
 mod prepared;

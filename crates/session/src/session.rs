@@ -19,6 +19,7 @@ use crate::cursor::Cursor;
 use crate::engine::Registration;
 use crate::extended::Portal;
 use crate::interrupt::{Deadline, Interrupt};
+use crate::lookup::Lookup;
 use crate::prepared::Prepared;
 use crate::query::Query;
 use crate::results::{Delivery, Outcome, Results};
@@ -95,8 +96,9 @@ impl Session {
         requested: &[(String, String)],
     ) -> SqlResult<Session> {
         let settings = Settings::new(user, catalog.role(user).is_some_and(|role| role.is_superuser), requested)?;
-        let (style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
+        let (mut style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
         let scope = Arc::new(Scope { database: database.oid, search_path: settings.search_path(user) });
+        style.catalog = Some(Arc::new(Lookup { catalog: catalog.clone(), scope: scope.clone() }));
         let shared = Arc::new(Shared {
             database: database.name.clone(),
             database_oid: database.oid,
@@ -186,6 +188,8 @@ impl Session {
         if search_path != self.scope.search_path {
             self.scope = Arc::new(Scope { database: self.scope.database, search_path });
         }
+        self.context.style.catalog =
+            Some(Arc::new(Lookup { catalog: state.catalog.clone(), scope: self.scope.clone() }));
         let least = self.active.least_severity;
         let is_wanted =
             |notice: &Notice| notice.severity == Severity::Info || least.is_some_and(|least| notice.severity >= least);

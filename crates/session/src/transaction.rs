@@ -96,7 +96,8 @@ impl Session {
                 });
             }
             self.catalog_stamp = catalog.stamp();
-            self.shared.state.lock().catalog = catalog.clone();
+            self.shared.change().catalog = catalog.clone();
+            self.absorb_news();
         }
         Ok(catalog)
     }

@@ -27,13 +27,30 @@ pub struct Array {
     element: Type,
     dimensions: Vec<Dimension>,
     values: Vec<Value>,
+    /// An `int2vector` or `oidvector`.
+    is_vector: bool,
 }
 
 impl Array {
     /// One dimension, subscripted from 1. `element` must have an array type.
     pub fn new(element: Type, values: Vec<Value>) -> Array {
         let dimension = Dimension { lower: 1, length: values.len() as i32 };
-        Array { element, dimensions: if values.is_empty() { Vec::new() } else { vec![dimension] }, values }
+        let dimensions = if values.is_empty() { Vec::new() } else { vec![dimension] };
+        Array { element, dimensions, values, is_vector: false }
+    }
+
+    /// An `int2vector` or `oidvector`, which is subscripted from 0.
+    pub fn vector(element: Type, values: Vec<Value>) -> Array {
+        Array::new(element, values).into_vector()
+    }
+
+    pub(crate) fn into_vector(mut self) -> Array {
+        self.dimensions.iter_mut().for_each(|dimension| dimension.lower = 0);
+        Array { is_vector: true, ..self }
+    }
+
+    pub(crate) fn is_vector(&self) -> bool {
+        self.is_vector
     }
 
     pub fn with_dimensions(element: Type, dimensions: Vec<Dimension>, values: Vec<Value>) -> SqlResult<Array> {
@@ -41,7 +58,8 @@ impl Array {
             let message = "multidimensional arrays must have array expressions with matching dimensions";
             return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "{message}"));
         }
-        Ok(Array { element, dimensions: if values.is_empty() { Vec::new() } else { dimensions }, values })
+        let dimensions = if values.is_empty() { Vec::new() } else { dimensions };
+        Ok(Array { element, dimensions, values, is_vector: false })
     }
 
     /// How many values fill these dimensions, if they are within the limits.
@@ -65,7 +83,11 @@ impl Array {
     }
 
     pub fn ty(&self) -> Type {
-        self.element.array().unwrap_or(Type::AnyArray)
+        match self.element {
+            Type::Int2 if self.is_vector => Type::Int2Vector,
+            Type::Oid if self.is_vector => Type::OidVector,
+            element => element.array().unwrap_or(Type::AnyArray),
+        }
     }
 
     pub fn dimensions(&self) -> &[Dimension] {
@@ -88,7 +110,7 @@ impl Array {
     /// An array of the same shape whose values are of type `element`.
     pub fn map(&self, element: Type, convert: impl FnMut(&Value) -> SqlResult<Value>) -> SqlResult<Array> {
         let values = self.values.iter().map(convert).collect::<SqlResult<_>>()?;
-        Ok(Array { element, dimensions: self.dimensions.clone(), values })
+        Ok(Array { element, dimensions: self.dimensions.clone(), values, is_vector: false })
     }
 
     /// The number of dimensions, their lengths, then their lower bounds: what orders arrays with the same values.

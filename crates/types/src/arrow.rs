@@ -17,7 +17,7 @@ use crate::{Date, KeyOrder, SqlError, SqlResult, Time, Timestamp, TimestampTz, T
 const _: () = assert!(cfg!(target_endian = "little"), "cells serve as Arrow buffers");
 
 pub fn data_type(ty: Type) -> DataType {
-    match ty {
+    match ty.base() {
         Type::Bool => DataType::Boolean,
         Type::Int2 => DataType::Int16,
         Type::Int4 | Type::Date => DataType::Int32,
@@ -26,13 +26,15 @@ pub fn data_type(ty: Type) -> DataType {
         Type::Float8 => DataType::Float64,
         Type::Oid => DataType::UInt32,
         Type::Text | Type::Varchar | Type::Bpchar | Type::Name | Type::Unknown => DataType::Utf8,
+        Type::Money => DataType::Int64,
+        _ if ty.labels().is_some() => DataType::Int64,
         _ => DataType::Binary,
     }
 }
 
 /// The length of every cell of the type, if its array has no offsets.
 fn fixed_width(ty: Type) -> Option<usize> {
-    if ty == Type::Bool { Some(1) } else { data_type(ty).primitive_width() }
+    if ty.base() == Type::Bool { Some(1) } else { data_type(ty).primitive_width() }
 }
 
 pub fn value_at(ty: Type, array: &dyn Array, row: usize) -> SqlResult<Value> {
@@ -42,7 +44,7 @@ pub fn value_at(ty: Type, array: &dyn Array, row: usize) -> SqlResult<Value> {
     let int4 = || Some(array.as_primitive_opt::<Int32Type>()?.value(row));
     let int8 = || Some(array.as_primitive_opt::<Int64Type>()?.value(row));
     let text = || Some(array.as_string_opt::<i32>()?.value(row).into());
-    let value = match ty {
+    let value = match ty.base() {
         Type::Bool => array.as_boolean_opt().map(|array| array.value(row).into()),
         Type::Int2 => array.as_primitive_opt::<Int16Type>().map(|array| array.value(row).into()),
         Type::Int4 => int4().map(Value::Int4),
@@ -56,6 +58,8 @@ pub fn value_at(ty: Type, array: &dyn Array, row: usize) -> SqlResult<Value> {
         Type::Oid => array.as_primitive_opt::<UInt32Type>().map(|array| Value::Oid(array.value(row))),
         Type::Text | Type::Varchar | Type::Name | Type::Unknown => text().map(Value::Text),
         Type::Bpchar => text().map(Value::Bpchar),
+        Type::Money => int8().map(Value::Money),
+        _ if ty.labels().is_some() => int8().map(|rank| Value::from_cell(ty, Some(&rank.to_le_bytes()))).transpose()?,
         _ => array.as_binary_opt::<i32>().map(|array| Value::from_cell(ty, Some(array.value(row)))).transpose()?,
     };
     value.ok_or_else(|| SqlError::internal(format!("an array of {} does not hold type {ty}", array.data_type())))
@@ -159,7 +163,7 @@ fn assemble(
     offsets: Option<Buffer>,
     data: Buffer,
 ) -> SqlResult<ArrayRef> {
-    if ty == Type::Bool {
+    if ty.base() == Type::Bool {
         return Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, |row| data[row] != 0), nulls)));
     }
     let buffers = offsets.into_iter().chain([data]).collect();

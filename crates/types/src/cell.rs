@@ -3,8 +3,10 @@
 
 use weft_kv::RowBuilder;
 
+use crate::sql_type::Form;
 use crate::{
-    Array, Date, Interval, Jsonb, Numeric, SqlError, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value,
+    Array, Date, Enum, Interval, Jsonb, Numeric, Ranges, Record, SqlError, SqlResult, Time, TimeTz, Timestamp,
+    TimestampTz, Type, Value,
 };
 
 impl Value {
@@ -19,8 +21,9 @@ impl Value {
         let length = match self {
             Value::Null => return consume(None),
             Value::Text(text) | Value::Bpchar(text) | Value::Json(text) => return consume(Some(text.as_bytes())),
-            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) => return consume(Some(bytes)),
-            Value::Reg(oid, name) => return consume(Some(&[&oid.to_le_bytes(), name.as_bytes()].concat())),
+            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) | Value::Encoded(_, bytes) => return consume(Some(bytes)),
+            Value::Record(record) => return consume(Some(record.to_cell().as_bytes())),
+            Value::Ranges(ranges) => return consume(Some(ranges.to_cell().as_bytes())),
             Value::Array(array) => return consume(Some(array.to_cell().as_bytes())),
             Value::Numeric(number) => match number.short_cell() {
                 Some(cell) => fixed(&cell),
@@ -31,12 +34,14 @@ impl Value {
             Value::Int2(value) => fixed(&value.to_le_bytes()),
             Value::Int4(value) | Value::Date(Date(value)) => fixed(&value.to_le_bytes()),
             Value::Int8(value)
+            | Value::Money(value)
+            | Value::Enum(Enum { rank: value, .. })
             | Value::Time(Time(value))
             | Value::Timestamp(Timestamp(value))
             | Value::TimestampTz(TimestampTz(value)) => fixed(&value.to_le_bytes()),
             Value::Float4(value) => fixed(&value.to_le_bytes()),
             Value::Float8(value) => fixed(&value.to_le_bytes()),
-            Value::Oid(value) => fixed(&value.to_le_bytes()),
+            Value::Oid(value) | Value::Reg(_, value) => fixed(&value.to_le_bytes()),
             Value::Uuid(value) => fixed(value),
             Value::TimeTz(value) => fixed(&value.to_sortable_bytes()),
             Value::Interval(value) => fixed(&value.to_bits().to_le_bytes()),
@@ -77,10 +82,7 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::Text | Type::Varchar | Type::Name | Type::Unknown => Value::Text(str::from_utf8(bytes).ok()?.into()),
         Type::Bpchar => Value::Bpchar(str::from_utf8(bytes).ok()?.into()),
         Type::Oid => Value::Oid(int4()?.cast_unsigned()),
-        Type::RegClass => {
-            let (oid, name) = bytes.split_first_chunk()?;
-            Value::Reg(u32::from_le_bytes(*oid), str::from_utf8(name).ok()?.into())
-        }
+        Type::Money => Value::Money(int8()?),
         Type::Bytea => Value::Bytea(bytes.into()),
         Type::Json => Value::Json(str::from_utf8(bytes).ok()?.into()),
         Type::Jsonb => Value::Jsonb(Jsonb(bytes.into())),
@@ -92,6 +94,19 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::TimestampTz => Value::TimestampTz(TimestampTz(int8()?)),
         Type::Interval => Value::Interval(Interval::from_bits(u128::from_le_bytes(bytes.try_into().ok()?))),
         Type::Array(element) => Array::from_cell(element.ty(), bytes)?.into(),
-        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => Value::Void,
+        _ => return decode_by_form(ty, bytes),
+    })
+}
+
+fn decode_by_form(ty: Type, bytes: &[u8]) -> Option<Value> {
+    Some(match ty.form() {
+        Form::Like(other) => decode(other, bytes)?,
+        Form::Reg(kind) => Value::Reg(kind, u32::from_le_bytes(bytes.try_into().ok()?)),
+        Form::Encoded(encoding) => encoding.value(bytes),
+        Form::Enum(user) => Enum::from_rank(user, i64::from_le_bytes(bytes.try_into().ok()?))?.into(),
+        Form::Record => Record::from_cell(ty, bytes)?.into(),
+        Form::Vector(element) => Array::from_cell(element, bytes)?.into_vector().into(),
+        Form::Range | Form::Multirange => Ranges::from_cell(ty, bytes)?.into(),
+        Form::Nothing => Value::Void,
     })
 }

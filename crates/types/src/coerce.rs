@@ -28,6 +28,7 @@ impl Value {
             Value::Timestamp(at) if at.is_finite() => Value::Timestamp(Timestamp(round(at.0)?)),
             Value::TimestampTz(at) if at.is_finite() => Value::TimestampTz(TimestampTz(round(at.0)?)),
             Value::Interval(interval) => Value::Interval(interval.fit(typmod)?),
+            Value::Encoded(encoding, bytes) => encoding.fit(&bytes, typmod, explicit)?,
             Value::Array(array) => {
                 array.map(ty.scalar(), |value| value.clone().coerce(ty.scalar(), typmod, explicit))?.into()
             }

@@ -8,6 +8,9 @@
 //! | String | `80`, the bytes with `00` as `01 01` and `01` as `01 02`, then `00` |
 //! | Numeric | a byte for its class; if finite and not zero, an exponent and pairs of digits, then `00` |
 //! | `jsonb` | as a string, whose bytes list its nodes in the order in which they compare |
+//! | Record, range | as a string, whose bytes are the keys of its fields or bounds |
+//! | Enum, `money` | as an integer: its rank, its cents |
+//! | Network, bits and the like | as a string of its cell |
 //! | Array | `80`, the keys of its elements, `00`, then its dimensions as integers |
 //!
 //! A descending column inverts every byte of a value that is not NULL.
@@ -20,8 +23,12 @@ use smallvec::SmallVec;
 use weft_kv::Key;
 
 use crate::cell::damaged;
+use crate::sql_type::Form;
 use crate::value::{float_from_rank, float_rank};
-use crate::{Array, Date, Interval, Jsonb, Numeric, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type, Value};
+use crate::{
+    Array, Date, Enum, Interval, Jsonb, Numeric, Ranges, Record, SqlResult, Time, TimeTz, Timestamp, TimestampTz, Type,
+    Value,
+};
 
 const NULL_FIRST: u8 = 0x01;
 const NULL_LAST: u8 = 0xfe;
@@ -60,10 +67,12 @@ impl Value {
             Value::Int2(value) => write_integer((*value).into(), key),
             Value::Int4(value) | Value::Date(Date(value)) => write_integer((*value).into(), key),
             Value::Int8(value)
+            | Value::Money(value)
+            | Value::Enum(Enum { rank: value, .. })
             | Value::Time(Time(value))
             | Value::Timestamp(Timestamp(value))
             | Value::TimestampTz(TimestampTz(value)) => write_integer(*value, key),
-            Value::Oid(value) | Value::Reg(value, _) => write_integer((*value).into(), key),
+            Value::Oid(value) | Value::Reg(_, value) => write_integer((*value).into(), key),
             Value::Float4(value) => write_fixed(&float_rank((*value).into()).to_be_bytes(), key),
             Value::Float8(value) => write_fixed(&float_rank(*value).to_be_bytes(), key),
             Value::Numeric(value) => value.write_key(key),
@@ -78,6 +87,9 @@ impl Value {
                 key.push(PRESENT);
                 array.write_key(key);
             }
+            Value::Record(record) => write_string(&record.to_sortable(), key),
+            Value::Ranges(ranges) => write_string(&ranges.to_sortable(), key),
+            Value::Encoded(encoding, bytes) => write_string(&encoding.sortable(bytes), key),
             Value::Void => write_fixed(&[], key),
         }
         if order.descending {
@@ -144,7 +156,6 @@ pub(crate) fn encoded_length(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
     Some(match ty {
         _ if matches!(first, NULL_FIRST | NULL_LAST) => 1,
         Type::Array(element) => Array::key_length(element.ty(), mask, key)?,
-        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => 1,
         Type::Float4 | Type::Float8 => 9,
         Type::TimeTz => 13,
         Type::Uuid | Type::Interval => 17,
@@ -157,10 +168,21 @@ pub(crate) fn encoded_length(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
         | Type::Bytea
         | Type::Json
         | Type::Jsonb => memchr::memchr(mask, key)? + 1,
-        Type::Bool | Type::Char | Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid | Type::RegClass => {
+        Type::Bool | Type::Char | Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid | Type::Money => {
             integer_length(first)
         }
         Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz => integer_length(first),
+        _ => return length_by_form(ty, mask, key),
+    })
+}
+
+fn length_by_form(ty: Type, mask: u8, key: &[u8]) -> Option<usize> {
+    Some(match ty.form() {
+        Form::Like(other) => encoded_length(other, mask, key)?,
+        Form::Reg(_) | Form::Enum(_) => integer_length(key.first()? ^ mask),
+        Form::Vector(element) => Array::key_length(element, mask, key)?,
+        Form::Encoded(_) | Form::Record | Form::Range | Form::Multirange => memchr::memchr(mask, key)? + 1,
+        Form::Nothing => 1,
     })
 }
 
@@ -181,7 +203,7 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::Int4 => Value::Int4(integer().try_into().ok()?),
         Type::Int8 => Value::Int8(integer()),
         Type::Oid => Value::Oid(integer().try_into().ok()?),
-        Type::RegClass => Value::Reg(integer().try_into().ok()?, integer().to_string().into()),
+        Type::Money => Value::Money(integer()),
         Type::Date => Value::Date(Date(integer().try_into().ok()?)),
         Type::Time => Value::Time(Time(integer())),
         Type::Timestamp => Value::Timestamp(Timestamp(integer())),
@@ -193,7 +215,6 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         Type::TimeTz => Value::TimeTz(TimeTz::from_sortable_bytes(body.try_into().ok()?)),
         Type::Uuid => Value::Uuid(body.try_into().ok()?),
         Type::Array(element) => Array::from_key(element.ty(), body)?.into(),
-        Type::Void | Type::Any | Type::AnyArray | Type::AnyElement => Value::Void,
         Type::Text
         | Type::Varchar
         | Type::Name
@@ -204,12 +225,26 @@ fn decode(ty: Type, bytes: &[u8]) -> Option<Value> {
         | Type::Jsonb => {
             return decode_string(ty, body.split_last()?.1);
         }
+        _ => return decode_by_form(ty, bytes),
+    })
+}
+
+fn decode_by_form(ty: Type, bytes: &[u8]) -> Option<Value> {
+    Some(match ty.form() {
+        Form::Like(other) => decode(other, bytes)?,
+        Form::Reg(kind) => Value::Reg(kind, decode(Type::Oid, bytes)?.as_oid()?),
+        Form::Enum(user) => Enum::from_rank(user, decode(Type::Int8, bytes)?.as_i64()?)?.into(),
+        Form::Vector(element) => Array::from_key(element, bytes.get(1..)?)?.into_vector().into(),
+        Form::Nothing => Value::Void,
+        _ => decode_string(ty, bytes.get(1..bytes.len() - 1)?)?,
     })
 }
 
 fn decode_string(ty: Type, escaped: &[u8]) -> Option<Value> {
     let value = |plain: &[u8]| match ty {
         Type::Jsonb => Jsonb::from_sortable(plain).map(Value::Jsonb).ok(),
+        _ if ty.is_record() => Record::from_sortable(ty, plain).map(Value::from),
+        _ if ty.category() == crate::Category::Range => Ranges::from_sortable(ty, plain).map(Value::from),
         _ => Value::from_cell(ty, Some(plain)).ok(),
     };
     if !escaped.contains(&ESCAPE) {

@@ -1,44 +1,53 @@
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use serde::{Deserialize, Serialize};
-
-use crate::{SqlError, sql_error};
+use crate::{Encoding, RegKind, SqlError, TypeKind, UserType, sql_error};
 
 pub type Oid = u32;
 
 /// The group within which types convert to one another when an overload is chosen: `pg_type.typcategory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum Category {
-    Array,
-    Boolean,
-    DateTime,
-    Internal,
-    Numeric,
-    Pseudo,
-    String,
-    Timespan,
-    Unknown,
-    User,
+    Array = b'A',
+    Boolean = b'B',
+    Composite = b'C',
+    DateTime = b'D',
+    Enum = b'E',
+    Geometric = b'G',
+    Network = b'I',
+    Numeric = b'N',
+    Pseudo = b'P',
+    Range = b'R',
+    String = b'S',
+    Timespan = b'T',
+    User = b'U',
+    BitString = b'V',
+    Unknown = b'X',
+    Internal = b'Z',
 }
 
 /// The type of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Element(Oid);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Element(&'static Type);
 
 impl Element {
+    #[inline]
     pub fn ty(self) -> Type {
-        Type::from_oid(self.0).expect("an element is a known type")
+        *self.0
     }
 }
 
-struct Record {
-    oid: Oid,
+/// What `pg_type` says of a type.
+pub(crate) struct Facts {
+    pub oid: Oid,
     /// 0 if the type has no array.
-    array_oid: Oid,
-    name: &'static str,
-    sql_name: &'static str,
-    length: i16,
-    category: Category,
+    pub array_oid: Oid,
+    pub name: &'static str,
+    pub sql_name: &'static str,
+    pub length: i16,
+    pub category: Category,
 }
 
 macro_rules! types {
@@ -46,20 +55,22 @@ macro_rules! types {
         $(#[$doc:meta])*
         $variant:ident: $oid:literal, $array:literal, $name:literal, $sql:literal, $length:literal, $category:ident;
     )*) => {
-        /// A SQL type, without its modifier.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(into = "Oid", try_from = "Oid")]
+        /// A SQL type, without its modifier. Two versions of one user's type are equal.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Type {
             $($(#[$doc])* $variant,)*
             /// Of any number of dimensions. Made by [`Type::array`].
             Array(Element),
+            /// Made by [`Type::define`] or [`Type::record`].
+            User(UserType),
         }
 
         impl Type {
-            /// Every type that is not an array.
+            /// Every built-in type that is not an array.
             pub const SCALARS: &[Type] = &[$(Type::$variant),*];
 
+            /// A built-in type.
             pub fn from_oid(oid: Oid) -> Option<Type> {
                 match oid {
                     $($oid => Some(Type::$variant),)*
@@ -67,6 +78,7 @@ macro_rules! types {
                 }
             }
 
+            /// A built-in type.
             pub fn from_name(name: &str) -> Option<Type> {
                 match name {
                     $($name => Some(Type::$variant),)*
@@ -74,10 +86,20 @@ macro_rules! types {
                 }
             }
 
+            /// The array of this type. Arrays and pseudo-types have none.
+            pub fn array(self) -> Option<Type> {
+                let element = match self {
+                    $(Type::$variant => &Type::$variant,)*
+                    Type::User(user) => user.as_static(),
+                    Type::Array(_) => return None,
+                };
+                (self.facts().array_oid != 0).then_some(Type::Array(Element(element)))
+            }
+
             #[inline]
-            fn record(self) -> &'static Record {
+            fn facts(self) -> &'static Facts {
                 match self {
-                    $(Type::$variant => &Record {
+                    $(Type::$variant => &Facts {
                         oid: $oid,
                         array_oid: $array,
                         name: $name,
@@ -85,8 +107,9 @@ macro_rules! types {
                         length: $length,
                         category: Category::$category,
                     },)*
-                    Type::Array(element) => match element.0 {
-                        $($oid => &Record {
+                    Type::User(user) => user.facts(),
+                    Type::Array(element) => match element.ty() {
+                        $(Type::$variant => &Facts {
                             oid: $array,
                             array_oid: 0,
                             name: concat!("_", $name),
@@ -94,7 +117,8 @@ macro_rules! types {
                             length: -1,
                             category: Category::Array,
                         },)*
-                        _ => unreachable!("an element is a known type"),
+                        Type::User(user) => user.array_facts(),
+                        Type::Array(_) => unreachable!("an array has no array"),
                     },
                 }
             }
@@ -140,51 +164,171 @@ types! {
     AnyElement: 2283, 0, "anyelement", "anyelement", 4, Pseudo;
     Uuid: 2950, 2951, "uuid", "uuid", 16, User;
     Jsonb: 3802, 3807, "jsonb", "jsonb", -1, User;
+    Int2Vector: 22, 1006, "int2vector", "int2vector", -1, Array;
+    OidVector: 30, 1013, "oidvector", "oidvector", -1, Array;
+    Tid: 27, 1010, "tid", "tid", 6, User;
+    Xid: 28, 1011, "xid", "xid", 4, User;
+    Cid: 29, 1012, "cid", "cid", 4, User;
+    /// A stored expression of the system catalog.
+    PgNodeTree: 194, 0, "pg_node_tree", "pg_node_tree", -1, Internal;
+    Point: 600, 1017, "point", "point", 16, Geometric;
+    Cidr: 650, 651, "cidr", "cidr", -1, Network;
+    Inet: 869, 1041, "inet", "inet", -1, Network;
+    MacAddr: 829, 1040, "macaddr", "macaddr", 6, User;
+    MacAddr8: 774, 775, "macaddr8", "macaddr8", 8, User;
+    Money: 790, 791, "money", "money", 8, Numeric;
+    AclItem: 1033, 1034, "aclitem", "aclitem", 16, User;
+    Bit: 1560, 1561, "bit", "bit", -1, BitString;
+    VarBit: 1562, 1563, "varbit", "bit varying", -1, BitString;
+    RefCursor: 1790, 2201, "refcursor", "refcursor", -1, User;
+    PgLsn: 3220, 3221, "pg_lsn", "pg_lsn", 8, User;
+    /// Text that compares without regard to case.
+    Citext: 9000, 9001, "citext", "citext", -1, String;
+    RegProc: 24, 1008, "regproc", "regproc", 4, Numeric;
+    RegProcedure: 2202, 2207, "regprocedure", "regprocedure", 4, Numeric;
+    RegOper: 2203, 2208, "regoper", "regoper", 4, Numeric;
+    RegOperator: 2204, 2209, "regoperator", "regoperator", 4, Numeric;
+    RegType: 2206, 2211, "regtype", "regtype", 4, Numeric;
+    RegConfig: 3734, 3735, "regconfig", "regconfig", 4, Numeric;
+    RegNamespace: 4089, 4090, "regnamespace", "regnamespace", 4, Numeric;
+    RegRole: 4096, 4097, "regrole", "regrole", 4, Numeric;
+    RegCollation: 4191, 4192, "regcollation", "regcollation", 4, Numeric;
+    Int4Range: 3904, 3905, "int4range", "int4range", -1, Range;
+    NumRange: 3906, 3907, "numrange", "numrange", -1, Range;
+    TsRange: 3908, 3909, "tsrange", "tsrange", -1, Range;
+    TsTzRange: 3910, 3911, "tstzrange", "tstzrange", -1, Range;
+    DateRange: 3912, 3913, "daterange", "daterange", -1, Range;
+    Int8Range: 3926, 3927, "int8range", "int8range", -1, Range;
+    Int4Multirange: 4451, 6150, "int4multirange", "int4multirange", -1, Range;
+    NumMultirange: 4532, 6151, "nummultirange", "nummultirange", -1, Range;
+    TsMultirange: 4533, 6152, "tsmultirange", "tsmultirange", -1, Range;
+    TsTzMultirange: 4534, 6153, "tstzmultirange", "tstzmultirange", -1, Range;
+    DateMultirange: 4535, 6155, "datemultirange", "datemultirange", -1, Range;
+    Int8Multirange: 4536, 6157, "int8multirange", "int8multirange", -1, Range;
+    /// A row whose shape only its value knows. In a signature, a row of any type.
+    Record: 2249, 2287, "record", "record", -1, Pseudo;
+    Cstring: 2275, 1263, "cstring", "cstring", -2, Pseudo;
+    Trigger: 2279, 0, "trigger", "trigger", 4, Pseudo;
+    Internal: 2281, 0, "internal", "internal", 8, Pseudo;
+    EventTrigger: 3838, 0, "event_trigger", "event_trigger", 4, Pseudo;
+    AnyNonArray: 2776, 0, "anynonarray", "anynonarray", 4, Pseudo;
+    AnyEnum: 3500, 0, "anyenum", "anyenum", 4, Pseudo;
+    AnyRange: 3831, 0, "anyrange", "anyrange", -1, Pseudo;
+    AnyMultirange: 4537, 0, "anymultirange", "anymultirange", -1, Pseudo;
+    /// In a signature, the type to which all such arguments are converted.
+    AnyCompatible: 5077, 0, "anycompatible", "anycompatible", 4, Pseudo;
+    AnyCompatibleArray: 5078, 0, "anycompatiblearray", "anycompatiblearray", -1, Pseudo;
+    AnyCompatibleNonArray: 5079, 0, "anycompatiblenonarray", "anycompatiblenonarray", 4, Pseudo;
+    AnyCompatibleRange: 5080, 0, "anycompatiblerange", "anycompatiblerange", -1, Pseudo;
+    AnyCompatibleMultirange: 4538, 0, "anycompatiblemultirange", "anycompatiblemultirange", -1, Pseudo;
+}
+
+/// Each built-in range type, with its subtype and its multirange.
+pub const RANGE_TYPES: [(Type, Type, Type); 6] = [
+    (Type::Int4Range, Type::Int4, Type::Int4Multirange),
+    (Type::NumRange, Type::Numeric, Type::NumMultirange),
+    (Type::TsRange, Type::Timestamp, Type::TsMultirange),
+    (Type::TsTzRange, Type::TimestampTz, Type::TsTzMultirange),
+    (Type::DateRange, Type::Date, Type::DateMultirange),
+    (Type::Int8Range, Type::Int8, Type::Int8Multirange),
+];
+
+/// How the values of a type are held, for the types that have no variant of `Value` to themselves.
+pub(crate) enum Form {
+    /// As the values of another type.
+    Like(Type),
+    Reg(RegKind),
+    Encoded(Encoding),
+    Enum(UserType),
+    Record,
+    /// An array that prints as a list, subscripted from 0.
+    Vector(Type),
+    Range,
+    Multirange,
+    /// A pseudo-type, which has no values.
+    Nothing,
 }
 
 impl Type {
     #[inline]
     pub fn oid(self) -> Oid {
-        self.record().oid
+        self.facts().oid
     }
 
     /// `pg_type.typname`.
     pub fn name(self) -> &'static str {
-        self.record().name
+        self.facts().name
     }
 
     /// The name in messages.
     pub fn sql_name(self) -> &'static str {
-        self.record().sql_name
+        self.facts().sql_name
     }
 
     /// `pg_type.typlen`.
     #[inline]
     pub fn length(self) -> i16 {
-        self.record().length
+        self.facts().length
     }
 
     pub fn category(self) -> Category {
-        self.record().category
+        self.facts().category
     }
 
-    /// The array of this type. Arrays and pseudo-types have none.
-    pub fn array(self) -> Option<Type> {
-        (self.record().array_oid != 0).then(|| Type::Array(Element(self.oid())))
+    pub(crate) fn form(self) -> Form {
+        match self {
+            Type::Xid | Type::Cid => Form::Like(Type::Oid),
+            Type::PgNodeTree | Type::AclItem | Type::RefCursor | Type::Cstring => Form::Like(Type::Text),
+            Type::Int2Vector => Form::Vector(Type::Int2),
+            Type::OidVector => Form::Vector(Type::Oid),
+            Type::User(user) if let TypeKind::Domain { base, .. } = user.kind => Form::Like(base),
+            Type::User(user) if let TypeKind::Enum(_) = user.kind => Form::Enum(user),
+            _ if self.is_record() => Form::Record,
+            _ if let Some(kind) = self.reg_kind() => Form::Reg(kind),
+            _ if let Some(encoding) = Encoding::of(self) => Form::Encoded(encoding),
+            _ if self.subtype().is_some() => Form::Range,
+            _ if self.range().is_some() => Form::Multirange,
+            _ => Form::Nothing,
+        }
     }
 
+    /// The type of an array's elements. A domain over an array has none until [`Type::base`] is taken.
+    #[inline]
     pub fn element(self) -> Option<Type> {
-        if let Type::Array(element) = self { Some(element.ty()) } else { None }
+        match self {
+            Type::Array(element) => Some(element.ty()),
+            Type::Int2Vector => Some(Type::Int2),
+            Type::OidVector => Some(Type::Oid),
+            _ => None,
+        }
     }
 
     /// The type of an array's elements, or else this type.
+    #[inline]
     pub fn scalar(self) -> Type {
         self.element().unwrap_or(self)
     }
 
+    /// The type of a range's bounds.
+    pub fn subtype(self) -> Option<Type> {
+        match self.definition() {
+            Some(definition) if let TypeKind::Range { subtype, .. } = definition.kind => Some(subtype),
+            _ => RANGE_TYPES.iter().find(|types| types.0 == self).map(|types| types.1),
+        }
+    }
+
+    /// The type of a multirange's ranges.
+    pub fn range(self) -> Option<Type> {
+        match self.definition() {
+            Some(definition) if let TypeKind::Multirange { range } = definition.kind => Some(range),
+            _ => RANGE_TYPES.iter().find(|types| types.2 == self).map(|types| types.0),
+        }
+    }
+
     /// Whether overload resolution favours this type within its category.
     pub fn is_preferred(self) -> bool {
-        matches!(self, Type::Bool | Type::Text | Type::Oid | Type::Float8 | Type::TimestampTz | Type::Interval)
+        use Type::*;
+        matches!(self, Bool | Text | Oid | Float8 | TimestampTz | Interval | Inet | VarBit)
     }
 
     #[inline]
@@ -192,26 +336,51 @@ impl Type {
         matches!(self, Type::Int2 | Type::Int4 | Type::Int8)
     }
 
-    /// Whether a column may have this type. A `regclass` value holds a name, which a rename would leave stale.
+    /// Whether this stands, in a signature, for a type that the call settles.
+    pub fn is_polymorphic(self) -> bool {
+        self.category() == Category::Pseudo && self != Type::Any && self.name().starts_with("any")
+    }
+
+    pub fn is_collatable(self) -> bool {
+        self.base().scalar().category() == Category::String
+    }
+
+    /// Whether `test` holds for this type or for any of which its values are made.
+    #[inline]
+    pub fn contains(self, test: fn(Type) -> bool) -> bool {
+        test(self) || (matches!(self, Type::Array(_) | Type::User(_)) && self.parts().any(|part| part.contains(test)))
+    }
+
+    /// Whether a column may have this type.
     pub fn is_storable(self) -> bool {
-        self.scalar().array().is_some() && self.scalar() != Type::RegClass
+        !self.contains(|ty| matches!(ty.category(), Category::Pseudo | Category::Unknown))
     }
 
     /// Whether values have `=` and `<`, and so can be keys, sorted and grouped.
     pub fn is_ordered(self) -> bool {
-        !matches!(self.category(), Category::Pseudo | Category::Unknown) && self.scalar() != Type::Json
+        !self.contains(|ty| match ty.category() {
+            Category::Pseudo => !ty.is_record(),
+            Category::Unknown => true,
+            _ => matches!(ty, Type::Json | Type::Point | Type::RefCursor),
+        })
     }
 
     /// Whether equal values are identical, so that a key gives back the value and Arrow compares it rightly.
     #[inline]
     pub fn has_exact_key(self) -> bool {
         use Type::*;
-        !matches!(self.scalar(), Numeric | Float4 | Float8 | Bpchar | Interval | RegClass | Jsonb)
+        !self.contains(|ty| {
+            matches!(ty, Numeric | Float4 | Float8 | Bpchar | Interval | Jsonb | Citext | Record)
+                || matches!(ty, NumRange | NumMultirange)
+        })
     }
 
-    /// Whether reading text of this type depends on settings or on the time.
+    /// Whether reading text of this type depends on settings, the catalog or the time.
     pub fn has_stable_input(self) -> bool {
-        matches!(self.scalar().category(), Category::DateTime | Category::Timespan)
+        let is_temporal = |ty: Type| matches!(ty.category(), Category::DateTime | Category::Timespan);
+        self.contains(|ty| ty.is_domain() || ty.reg_kind().is_some())
+            || self.contains(is_temporal)
+            || self.contains(|ty| ty.range().unwrap_or(ty).subtype().is_some_and(Type::has_stable_input))
     }
 
     /// The error for a result that does not fit in this type.
@@ -222,6 +391,7 @@ impl Type {
             Type::Time | Type::TimeTz => sql_error!(DATETIME_FIELD_OVERFLOW, "time out of range"),
             Type::Date | Type::Interval => sql_error!(DATETIME_FIELD_OVERFLOW, "{self} out of range"),
             Type::Numeric => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format"),
+            Type::Money => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "money out of range"),
             Type::Oid => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "OID out of range"),
             _ => sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "{self} out of range"),
         }
@@ -231,6 +401,27 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.sql_name())
+    }
+}
+
+impl Hash for Type {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.oid().hash(state);
+    }
+}
+
+impl Ord for Type {
+    fn cmp(&self, other: &Type) -> Ordering {
+        // Anonymous records share an OID, and differ in their definitions.
+        let shape = |ty: &Type| if ty.scalar().oid() == Type::Record.oid() { ty.version() } else { 0 };
+        (self.oid(), shape(self)).cmp(&(other.oid(), shape(other)))
+    }
+}
+
+impl PartialOrd for Type {
+    fn partial_cmp(&self, other: &Type) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

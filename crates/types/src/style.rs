@@ -1,4 +1,6 @@
-use crate::{TimeZone, TimestampTz};
+use std::sync::Arc;
+
+use crate::{CatalogLookup, TimeZone, TimestampTz};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DateStyle {
@@ -46,6 +48,8 @@ pub struct Style {
     /// Above zero, floats print with the fewest digits that read back exactly.
     pub extra_float_digits: i8,
     pub bytea_output: ByteaOutput,
+    /// `None` outside a session.
+    pub catalog: Option<Arc<dyn CatalogLookup>>,
 }
 
 impl Default for Style {
@@ -58,6 +62,7 @@ impl Default for Style {
             interval_style: IntervalStyle::default(),
             extra_float_digits: 1,
             bytea_output: ByteaOutput::default(),
+            catalog: None,
         }
     }
 }

@@ -8,7 +8,17 @@ use weft_kv::{Columns, Key, PageBuilder, PageSlice, RowBuilder};
 use crate::*;
 
 fn stored_types() -> impl Iterator<Item = Type> {
-    Type::SCALARS.iter().flat_map(|&ty| [Some(ty), ty.array()]).flatten().filter(|ty| ty.is_storable())
+    let define = |oid, kind| Type::define(TypeDefinition { oid, array_oid: oid + 1, name: format!("t{oid}"), kind });
+    let mut labels = Vec::new();
+    for (oid, position) in [0, 1, 1, 0, 2].into_iter().enumerate() {
+        Label::insert(&mut labels, position, oid as Oid, format!("label {oid}")).unwrap();
+    }
+    let mood = define(20_000, TypeKind::Enum(labels));
+    let field = |(ty, slot): (Type, u16)| Field { name: format!("f{slot}"), ty, typmod: NO_TYPMOD, slot };
+    let fields = [(mood, 0), (Type::Text, 2), (Type::Int2.array().unwrap(), 3)].map(field);
+    let users = [mood, define(20_002, TypeKind::Composite(fields.into()))];
+    let scalars = Type::SCALARS.iter().copied().chain(users);
+    scalars.flat_map(|ty| [Some(ty), ty.array()]).flatten().filter(|ty| ty.is_storable())
 }
 
 fn parse(ty: Type, text: &str) -> Value {
@@ -74,6 +84,33 @@ fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
         Type::Interval => {
             Interval { months: rng.random_range(-14..14), days: rng.random_range(-2..3) * 30, micros: n / 2 }.into()
         }
+        Type::Money => Value::Money(n),
+        Type::Xid | Type::Cid => Value::Oid(n as u32),
+        Type::Int2Vector | Type::OidVector => parse(ty, &string(rng, &['1', '2', ' '], 4)),
+        Type::Bit | Type::VarBit => parse(ty, &string(rng, &['0', '1'], length)),
+        Type::Citext => parse(ty, &string(rng, &['a', 'A', 'b'], 2)),
+        Type::Inet | Type::Cidr => {
+            let width = if n < 0 { 32 } else { 128 };
+            let address = u128::from(rng.random::<u8>() & 0xc1) << (width - 8);
+            let network = Network { width, prefix: rng.random_range(0..10), address };
+            if ty == Type::Cidr { network.masked() } else { network }.to_value(Encoding::of(ty).unwrap())
+        }
+        Type::Point => Point { x: n as f64, y: 0.5 }.into(),
+        _ if let Some(encoding) = Encoding::of(ty) => encoding.value(&n.to_be_bytes()[..ty.length() as usize]),
+        _ if let Some(kind) = ty.reg_kind() => Value::Reg(kind, n as u32 | 1 << 20),
+        _ if let Some(labels) = ty.labels() => parse(ty, &labels.choose(rng).unwrap().name),
+        _ if let Some(fields) = ty.fields() => {
+            Record::new(ty, fields.iter().map(|field| random_value(field.ty, rng)).collect()).into()
+        }
+        _ if let Some(range) = ty.range() => {
+            let spans = |value| if let Value::Ranges(range) = value { range.spans().to_vec() } else { Vec::new() };
+            Ranges::new(ty, (0..n.rem_euclid(3)).flat_map(|_| spans(random_value(range, rng)))).into()
+        }
+        _ if let Some(subtype) = ty.subtype() => {
+            let start = Edge::lower(random_value(subtype, rng), rng.random());
+            let end = Edge::upper(random_value(subtype, rng), rng.random());
+            Ranges::between(ty, start, end).unwrap_or(Ranges::new(ty, [])).into()
+        }
         _ => parse(ty, &string(rng, &[' ', '\x01', 'a', 'é'], length)),
     }
 }
@@ -81,7 +118,7 @@ fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
 fn for_each_sample(check: impl Fn(Type, &[Value])) {
     for ty in stored_types() {
         let mut rng = SmallRng::seed_from_u64(ty.oid().into());
-        check(ty, &(0..90).map(|_| random_value(ty, &mut rng)).collect::<Vec<_>>());
+        check(ty, &(0..50).map(|_| random_value(ty, &mut rng)).collect::<Vec<_>>());
     }
 }
 

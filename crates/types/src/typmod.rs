@@ -51,7 +51,8 @@ pub(crate) fn interval_precision(typmod: Typmod) -> Option<i32> {
 impl Type {
     pub fn has_typmod(self) -> bool {
         use Type::*;
-        matches!(self.scalar(), Varchar | Bpchar | Numeric | Time | TimeTz | Timestamp | TimestampTz | Interval)
+        matches!(self.scalar(), Varchar | Bpchar | Numeric | Bit | VarBit)
+            || matches!(self.scalar(), Time | TimeTz | Timestamp | TimestampTz | Interval)
     }
 
     /// Checks and packs the modifiers written after a type's name.
@@ -62,8 +63,9 @@ impl Type {
             _ if !self.has_typmod() => {
                 Err(sql_error!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name()))
             }
-            (Type::Varchar, &[length]) => length_typmod("varchar", length),
-            (Type::Bpchar, &[length]) => length_typmod("char", length),
+            (Type::Varchar, &[length]) => length_typmod("varchar", length, LENGTH_MAX).map(|length| length + HEADER),
+            (Type::Bpchar, &[length]) => length_typmod("char", length, LENGTH_MAX).map(|length| length + HEADER),
+            (Type::Bit | Type::VarBit, &[length]) => length_typmod(self.name(), length, 8 * LENGTH_MAX),
             (Type::Numeric, &[precision]) => numeric_typmod(precision, 0),
             (Type::Numeric, &[precision, scale]) => numeric_typmod(precision, scale),
             (Type::Numeric, _) => Err(sql_error!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier")),
@@ -90,8 +92,10 @@ impl Type {
         match self {
             Type::Array(element) => element.ty().format(typmod) + "[]",
             Type::Bpchar if typmod < 0 => self.name().into(),
+            Type::Bit if typmod < 0 => "\"bit\"".into(),
             _ if typmod < 0 || !self.has_typmod() => name.into(),
             Type::Varchar | Type::Bpchar => format!("{name}({})", length(typmod)),
+            Type::Bit | Type::VarBit => format!("{name}({typmod})"),
             Type::Numeric => {
                 let (precision, scale) = precision_and_scale(typmod);
                 format!("{name}({precision},{scale})")
@@ -109,11 +113,11 @@ impl Type {
     }
 }
 
-fn length_typmod(name: &str, length: i32) -> SqlResult<Typmod> {
+fn length_typmod(name: &str, length: i32, length_max: i32) -> SqlResult<Typmod> {
     match length {
         ..1 => Err(sql_error!(INVALID_PARAMETER_VALUE, "length for type {name} must be at least 1")),
-        1..=LENGTH_MAX => Ok(length + HEADER),
-        _ => Err(sql_error!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {LENGTH_MAX}")),
+        _ if length <= length_max => Ok(length),
+        _ => Err(sql_error!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {length_max}")),
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    Array, Blob, Date, Interval, Jsonb, Numeric, Oid, Style, Text, Time, TimeTz, Timestamp, TimestampTz, Type,
+    Array, Blob, Date, Encoding, Enum, Interval, Jsonb, Numeric, Oid, Ranges, Record, RegKind, Style, Text, Time,
+    TimeTz, Timestamp, TimestampTz, Type,
 };
 
 /// A SQL value.
@@ -30,8 +31,10 @@ pub enum Value {
     Bpchar(Text),
     Char(u8),
     Oid(Oid),
-    /// An object's OID and the name that it prints as.
-    Reg(Oid, Text),
+    /// An OID that prints as its object's name.
+    Reg(RegKind, Oid),
+    /// Cents.
+    Money(i64),
     Bytea(Blob),
     Uuid([u8; 16]),
     Date(Date),
@@ -43,6 +46,11 @@ pub enum Value {
     Json(Text),
     Jsonb(Jsonb),
     Array(Arc<Array>),
+    Enum(Enum),
+    Record(Arc<Record>),
+    /// A range or a multirange.
+    Ranges(Arc<Ranges>),
+    Encoded(Encoding, Blob),
     Void,
 }
 
@@ -89,6 +97,12 @@ impl Value {
         }
     }
 
+    /// An `oid`, or a value of a `reg` type.
+    #[inline]
+    pub fn as_oid(&self) -> Option<Oid> {
+        if let Value::Oid(oid) | Value::Reg(_, oid) = *self { Some(oid) } else { None }
+    }
+
     /// The plainest type that has this value: `unknown` for NULL, and `text` for a `varchar` or `name`.
     pub fn natural_type(&self) -> Type {
         match self {
@@ -104,7 +118,12 @@ impl Value {
             Value::Bpchar(_) => Type::Bpchar,
             Value::Char(_) => Type::Char,
             Value::Oid(_) => Type::Oid,
-            Value::Reg(..) => Type::RegClass,
+            Value::Reg(kind, _) => kind.ty(),
+            Value::Money(_) => Type::Money,
+            Value::Enum(value) => value.ty(),
+            Value::Record(record) => record.ty(),
+            Value::Ranges(ranges) => ranges.ty(),
+            Value::Encoded(encoding, _) => encoding.ty(),
             Value::Bytea(_) => Type::Bytea,
             Value::Uuid(_) => Type::Uuid,
             Value::Date(_) => Type::Date,
@@ -126,11 +145,14 @@ impl Value {
     }
 
     pub fn heap_bytes(&self) -> usize {
+        let boxed = |value: &Value| size_of::<Value>() + value.heap_bytes();
         match self {
-            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) | Value::Reg(_, text) => text.heap_bytes(),
-            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) => bytes.heap_bytes(),
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) => text.heap_bytes(),
+            Value::Bytea(bytes) | Value::Jsonb(Jsonb(bytes)) | Value::Encoded(_, bytes) => bytes.heap_bytes(),
             Value::Numeric(number) => number.heap_bytes(),
-            Value::Array(array) => array.values().iter().map(|value| size_of::<Value>() + value.heap_bytes()).sum(),
+            Value::Array(array) => array.values().iter().map(boxed).sum(),
+            Value::Record(record) => record.values().iter().map(boxed).sum(),
+            Value::Ranges(ranges) => ranges.edges().filter_map(crate::Edge::bound).map(boxed).sum(),
             _ => 0,
         }
     }
@@ -169,7 +191,7 @@ impl Ord for Value {
             (Value::Text(a), Value::Text(b)) | (Value::Json(a), Value::Json(b)) => a.cmp(b),
             (Value::Bpchar(a), Value::Bpchar(b)) => a.unpadded().cmp(b.unpadded()),
             (Value::Char(a), Value::Char(b)) => a.cmp(b),
-            (Value::Oid(a) | Value::Reg(a, _), Value::Oid(b) | Value::Reg(b, _)) => a.cmp(b),
+            (Value::Oid(a) | Value::Reg(_, a), Value::Oid(b) | Value::Reg(_, b)) => a.cmp(b),
             (Value::Bytea(a), Value::Bytea(b)) => a.cmp(b),
             (Value::Uuid(a), Value::Uuid(b)) => a.cmp(b),
             (Value::Date(a), Value::Date(b)) => a.cmp(b),
@@ -180,6 +202,11 @@ impl Ord for Value {
             (Value::Interval(a), Value::Interval(b)) => a.cmp(b),
             (Value::Jsonb(a), Value::Jsonb(b)) => a.root().to_sortable().cmp(&b.root().to_sortable()),
             (Value::Array(a), Value::Array(b)) => a.cmp(b),
+            (Value::Money(a), Value::Money(b)) => a.cmp(b),
+            (Value::Enum(a), Value::Enum(b)) => a.rank.cmp(&b.rank),
+            (Value::Record(a), Value::Record(b)) => a.values().cmp(b.values()),
+            (Value::Ranges(a), Value::Ranges(b)) => a.compare(b),
+            (Value::Encoded(a_form, a), Value::Encoded(b_form, b)) => a_form.sortable(a).cmp(&b_form.sortable(b)),
             _ => self.compare_mixed(other),
         }
     }
@@ -214,7 +241,12 @@ impl Hash for Value {
             Value::Jsonb(value) => value.root().to_sortable().hash(state),
             Value::Bpchar(value) => value.unpadded().hash(state),
             Value::Char(value) => value.hash(state),
-            Value::Oid(value) | Value::Reg(value, _) => value.hash(state),
+            Value::Oid(value) | Value::Reg(_, value) => value.hash(state),
+            Value::Money(value) => value.hash(state),
+            Value::Enum(value) => value.rank.hash(state),
+            Value::Record(value) => value.values().hash(state),
+            Value::Ranges(value) => value.spans().hash(state),
+            Value::Encoded(encoding, bytes) => encoding.sortable(bytes).hash(state),
             Value::Bytea(value) => value.hash(state),
             Value::Uuid(value) => value.hash(state),
             Value::Date(value) => value.hash(state),
@@ -280,6 +312,9 @@ conversions! {
     TimestampTz => TimestampTz,
     Interval => Interval,
     Array => Array,
+    Enum => Enum,
+    Record => Record,
+    Ranges => Ranges,
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

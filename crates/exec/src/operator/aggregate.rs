@@ -19,7 +19,7 @@ use crate::env::Env;
 use crate::expr::{Expr, Input, evaluate_all, passes};
 use crate::scalar::{Layout, positions};
 
-pub(super) type NewAccumulator = fn() -> Box<dyn Accumulator>;
+pub(super) type NewAccumulator = weft_functions::StartFn;
 
 pub(super) fn accumulator_of(function: &Function) -> SqlResult<NewAccumulator> {
     match function.body {
@@ -96,7 +96,8 @@ impl AggregateOperator {
         }
         let calls = &self.program.calls;
         env.reserve(&mut self.reservation, entry_bytes(key) + calls.len() * 2 * size_of::<State>())?;
-        self.states.extend(calls.iter().map(|call| State { accumulator: (call.new)(), waiting: BTreeMap::new() }));
+        self.states
+            .extend(calls.iter().map(|call| State { accumulator: (call.new)(env.context), waiting: BTreeMap::new() }));
         Ok(self.groups.insert_full(key.into()).0)
     }
 

@@ -237,11 +237,11 @@ impl Partition {
         for row in self.rows.iter() {
             is_counted.push(passes(&call.filter, Input::row(row), env).await?);
         }
-        let (mut accumulator, mut fed): (Box<dyn Accumulator>, _) = (new(), 0..0);
+        let (mut accumulator, mut fed): (Box<dyn Accumulator>, _) = (new(env.context), 0..0);
         let mut results = Vec::with_capacity(frames.len());
         for (row, frame) in frames.iter().enumerate() {
             if frame.start != fed.start || frame.end < fed.end || exclusion != FrameExclusion::Nothing {
-                (accumulator, fed) = (new(), frame.start..frame.start);
+                (accumulator, fed) = (new(env.context), frame.start..frame.start);
             }
             for member in self.members(fed.end..frame.end, row, exclusion) {
                 if is_counted[member] {

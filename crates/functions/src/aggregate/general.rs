@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use weft_types::{Array, SqlResult, Type, Value};
+use weft_types::{Array, Dimension, SqlResult, Type, Value, sql_error};
 
-use super::{Running, State};
+use super::State;
 use crate::batch::nulls;
+use crate::instance::Instance;
 use crate::registry::Declarations;
 use crate::text::check_length;
-use crate::{Accumulator, Body, Function, Operand};
+use crate::{Context, Operand};
 
 pub(super) fn declare(all: &mut Declarations) {
     use Type::*;
@@ -17,12 +18,14 @@ pub(super) fn declare(all: &mut Declarations) {
         ["count"] (Any) -> Int8, Count = |count| Ok(count.0.into());
         ["any_value"] (AnyElement) -> AnyElement, Kept<FIRST> = Kept::value;
         ["bool_and", "every"] (Bool) -> Bool, Kept<LEAST> = Kept::value;
+        ["array_agg"] (AnyNonArray) -> AnyArray, Collected = Collected::array;
+        ["array_agg"] (AnyArray) -> AnyArray, Collected = Collected::stacked;
         ["bool_or"] (Bool) -> Bool, Kept<GREATEST> = Kept::value;
         ["string_agg"] (Text, Text) -> Text, Joined = |joined| joined.value(Text);
         ["string_agg"] (Bytea, Bytea) -> Bytea, Joined = |joined| joined.value(Bytea);
     }
 
-    let numbers = [Int2, Int4, Int8, Float4, Float8, Numeric, Oid];
+    let numbers = [Int2, Int4, Int8, Float4, Float8, Numeric, Oid, Money, Inet, Tid, PgLsn, Citext, AnyEnum, Record];
     let others = [Text, Bpchar, Bytea, Date, Time, TimeTz, Timestamp, TimestampTz, Interval, AnyArray];
     for ty in numbers.into_iter().chain(others) {
         aggregates! { all;
@@ -30,19 +33,12 @@ pub(super) fn declare(all: &mut Declarations) {
             ["max"] (ty) -> ty, Kept<GREATEST> = Kept::value;
         }
     }
-    for ty in [Int2, Int4, Int8] {
+    for ty in [Int2, Int4, Int8, Bit] {
         aggregates! { all;
             ["bit_and"] (ty) -> ty, Kept<AND> = Kept::value;
             ["bit_or"] (ty) -> ty, Kept<OR> = Kept::value;
             ["bit_xor"] (ty) -> ty, Kept<XOR> = Kept::value;
         }
-    }
-    for (element, start) in per_type!(array_agg) {
-        let Some(array) = element.array() else { continue };
-        all.add(
-            &["array_agg".into()],
-            Function { is_strict: false, ..Function::new(&[element], array, Body::Aggregate(start)) },
-        );
     }
 }
 
@@ -85,20 +81,28 @@ impl<const RULE: u8> State for Kept<RULE> {
     fn add(&mut self, args: &[Value]) -> SqlResult<()> {
         let Some(new) = args.first().filter(|new| !new.is_null()) else { return Ok(()) };
         let bits = |combine: fn(i64, i64) -> i64| {
+            if let (Value::Encoded(encoding, old), Value::Encoded(_, new)) = (&self.0, new) {
+                return Ok(encoding.value(&crate::bits::combine(
+                    old,
+                    new,
+                    ["AND", "OR", "XOR"][usize::from(RULE % 3)],
+                    combine,
+                )?));
+            }
             let bits = combine(self.0.as_i64().unwrap_or(0), new.as_i64().unwrap_or(0));
-            match new {
+            SqlResult::Ok(match new {
                 Value::Int2(_) => Value::Int2(bits as i16),
                 Value::Int4(_) => Value::Int4(bits as i32),
                 _ => Value::Int8(bits),
-            }
+            })
         };
         self.0 = match RULE {
             _ if self.0.is_null() => new.clone(),
             LEAST if *new <= self.0 => new.clone(),
             GREATEST if *new >= self.0 => new.clone(),
-            AND => bits(|a, b| a & b),
-            OR => bits(|a, b| a | b),
-            XOR => bits(|a, b| a ^ b),
+            AND => bits(|a, b| a & b)?,
+            OR => bits(|a, b| a | b)?,
+            XOR => bits(|a, b| a ^ b)?,
             _ => return Ok(()),
         };
         Ok(())
@@ -153,9 +157,15 @@ impl State for Joined {
 struct Collected {
     values: Vec<Value>,
     value_heap_bytes: usize,
+    #[serde(skip)]
+    element: Option<Type>,
 }
 
 impl State for Collected {
+    fn start(instance: Instance, _: &Context) -> Collected {
+        Collected { element: instance.returns.element(), ..Collected::default() }
+    }
+
     fn add(&mut self, args: &[Value]) -> SqlResult<()> {
         self.value_heap_bytes += args.iter().map(Value::heap_bytes).sum::<usize>();
         self.values.extend_from_slice(args);
@@ -171,8 +181,28 @@ impl State for Collected {
     }
 }
 
-fn array_agg<const TYPE: usize>() -> Box<dyn Accumulator> {
-    Box::new(Running::new(|Collected { values, .. }| {
-        Ok((!values.is_empty()).then(|| Array::new(Type::SCALARS[TYPE], values.clone())).into())
-    }))
+impl Collected {
+    fn array(&self) -> SqlResult<Value> {
+        Ok(self.element.filter(|_| !self.values.is_empty()).map(|ty| Array::new(ty, self.values.clone())).into())
+    }
+
+    /// The arrays, as the entries of one with another dimension.
+    fn stacked(&self) -> SqlResult<Value> {
+        let (mut shape, mut values) = (None, Vec::new());
+        for value in &self.values {
+            let Value::Array(array) = value else {
+                return Err(sql_error!(NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays"));
+            };
+            if shape.is_none() && array.values().is_empty() {
+                return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate empty arrays"));
+            }
+            if *shape.get_or_insert(array.dimensions()) != array.dimensions() {
+                return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate arrays of different dimensionality"));
+            }
+            values.extend_from_slice(array.values());
+        }
+        let Some((element, shape)) = self.element.zip(shape) else { return Ok(Value::Null) };
+        let outer = Dimension { lower: 1, length: self.values.len() as i32 };
+        Ok(Array::with_dimensions(element, [&[outer], shape].concat(), values)?.into())
+    }
 }

@@ -4,15 +4,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weft_types::{SqlError, SqlResult, Value};
 
-use crate::Operand;
 use crate::batch::for_each_row;
+use crate::instance::Instance;
 use crate::registry::Declarations;
+use crate::{Body, Context, Operand};
 
 /// Declares aggregates, one to a line: `[names] (argument types) -> result type, State = |state| result;`.
 macro_rules! aggregates {
     ($all:ident; $([$($name:literal),+] ($($arg:expr),*) -> $result:expr, $state:ty = $finish:expr;)*) => {$({
-        let body = $crate::Body::Aggregate(|| Box::new($crate::aggregate::Running::<$state>::new($finish)));
-        let function = $crate::Function::new(&[$($arg),*], $result, body);
+        let specialize = |instance| $crate::aggregate::Running::<$state>::body(instance, $finish);
+        let function = $crate::Function::generic(&[$($arg),*], $result, specialize);
         $all.add(&[$($name.into()),+], $crate::Function { is_strict: false, ..function });
     })*};
 }
@@ -35,7 +36,11 @@ pub trait Accumulator: Send + Sync {
     fn bytes(&self) -> usize;
 }
 
-trait State: Default + Serialize + DeserializeOwned + Send + Sync {
+trait State: Default + Serialize + DeserializeOwned + Send + Sync + 'static {
+    fn start(_: Instance, _: &Context) -> Self {
+        Self::default()
+    }
+
     /// Sees every row, with its NULLs.
     fn add(&mut self, args: &[Value]) -> SqlResult<()>;
 
@@ -56,9 +61,20 @@ struct Running<S> {
 }
 
 impl<S: State> Running<S> {
-    fn new(finish: fn(&S) -> SqlResult<Value>) -> Self {
-        Running { state: S::default(), finish }
+    fn body(instance: Instance, finish: fn(&S) -> SqlResult<Value>) -> Body {
+        let start = move |context: &Context| -> Box<dyn Accumulator> {
+            Box::new(Running { state: S::start(instance, context), finish })
+        };
+        Body::Aggregate(Box::leak(Box::new(start)))
     }
+}
+
+pub(crate) fn encode(state: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(state).expect("states can be serialized")
+}
+
+pub(crate) fn decode<S: DeserializeOwned>(state: &[u8]) -> SqlResult<S> {
+    postcard::from_bytes(state).map_err(|_| SqlError::internal("a partial aggregate is damaged"))
 }
 
 impl<S: State> Accumulator for Running<S> {
@@ -71,12 +87,11 @@ impl<S: State> Accumulator for Running<S> {
     }
 
     fn state(&self) -> Vec<u8> {
-        postcard::to_stdvec(&self.state).expect("states can be serialized")
+        encode(&self.state)
     }
 
     fn merge(&mut self, state: &[u8]) -> SqlResult<()> {
-        let later = postcard::from_bytes(state).map_err(|_| SqlError::internal("a partial aggregate is damaged"))?;
-        self.state.merge(later)
+        self.state.merge(decode(state)?)
     }
 
     fn finish(&self) -> SqlResult<Value> {

@@ -42,7 +42,7 @@ pub(super) fn declare(all: &mut Declarations) {
 }
 
 /// A type in which a sum is kept.
-pub(super) trait Total: Default + Serialize + DeserializeOwned + Send + Sync {
+pub(super) trait Total: 'static + Default + Serialize + DeserializeOwned + Send + Sync {
     /// `None` for NULL.
     fn of(value: &Value) -> Option<Self>;
 

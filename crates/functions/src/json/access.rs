@@ -5,7 +5,7 @@ use weft_types::{Numeric, SqlError, SqlResult, Type, Value, sql_error};
 
 use super::{Document, Keys, position};
 use crate::CastContext::{Assignment, Explicit};
-use crate::declare::{Rest, Typed};
+use crate::declare::{Typed, Variadic};
 use crate::math::to_float;
 use crate::registry::Declarations;
 
@@ -17,10 +17,10 @@ macro_rules! either_type {
         scalar ["->>"] (doc: $doc, index: i32) -> Option<String> = text(step(&doc.0, None, Some(index))?)?;
         scalar ["#>"] (doc: $doc, path: Keys) -> Option<$doc> = follow(doc.0, path.0)?.map(Document);
         scalar ["#>>"] (doc: $doc, path: Keys) -> Option<String> = text(follow(doc.0, path.0)?)?;
-        scalar [concat!($name, "_extract_path")] (doc: $doc, path: Rest) -> Option<$doc> =
-            follow(doc.0, path.0)?.map(Document);
-        scalar [concat!($name, "_extract_path_text")] (doc: $doc, path: Rest) -> Option<String> =
-            text(follow(doc.0, path.0)?)?;
+        scalar [concat!($name, "_extract_path")] (doc: $doc, path: Variadic<Keys>) -> Option<$doc> =
+            follow(doc.0, path.0.0)?.map(Document);
+        scalar [concat!($name, "_extract_path_text")] (doc: $doc, path: Variadic<Keys>) -> Option<String> =
+            text(follow(doc.0, path.0.0)?)?;
         scalar [concat!($name, "_typeof")] (doc: $doc) -> &str = kind(&doc.0);
         scalar [concat!($name, "_array_length")] (doc: $doc) -> i32 =
             elements(&doc.0, "get array length of")?.len() as i32;

@@ -22,7 +22,7 @@ pub(super) fn declare(all: &mut Declarations) {
     }
 }
 
-fn like(text: &str, pattern: &str) -> SqlResult<bool> {
+pub(crate) fn like(text: &str, pattern: &str) -> SqlResult<bool> {
     matches(text.as_bytes(), pattern.as_bytes(), |first| first.leading_ones().max(1) as usize)
 }
 

@@ -7,6 +7,7 @@ mod string;
 
 use std::ops::Range;
 
+pub(crate) use like::like;
 use weft_types::{SqlResult, sql_error};
 
 use crate::registry::Declarations;
@@ -28,7 +29,7 @@ pub(crate) fn check_length(bytes: usize) -> SqlResult<()> {
 }
 
 /// The positions from 0 that `SUBSTRING(... FROM start FOR count)` takes, which may run past the end.
-fn substring_range(start: i32, count: Option<i32>) -> SqlResult<Range<usize>> {
+pub(crate) fn substring_range(start: i32, count: Option<i32>) -> SqlResult<Range<usize>> {
     let index = |position: i64| (position - 1).max(0) as usize;
     match count {
         Some(..0) => Err(sql_error!(SUBSTRING_ERROR, "negative substring length not allowed")),
@@ -38,7 +39,7 @@ fn substring_range(start: i32, count: Option<i32>) -> SqlResult<Range<usize>> {
 }
 
 /// How many positions `OVERLAY` keeps before its replacement, and the position from which it keeps the rest.
-fn overlay_ends(start: i32, count: i32) -> SqlResult<(usize, usize)> {
+pub(crate) fn overlay_ends(start: i32, count: i32) -> SqlResult<(usize, usize)> {
     let kept = substring_range(1, Some(start.saturating_sub(1)))?.end;
     let resumed = start.checked_add(count).ok_or_else(|| weft_types::Type::Int4.out_of_range())?;
     Ok((kept, substring_range(resumed, None)?.start))

@@ -1,38 +1,17 @@
 //! Functions of text. Positions and lengths count characters.
 
-use weft_types::{Category, SqlResult, Type, Value, quote_identifier, quote_literal, sql_error};
+use weft_types::{SqlResult, Value, quote_identifier, quote_literal, sql_error};
 
 use super::{check_length, overlay_ends, substring_range};
-use crate::Function;
 use crate::cast::to_string;
-use crate::declare::{List, Padded};
+use crate::declare::{List, NonArray, Padded};
 use crate::registry::Declarations;
 
-/// Text joins with a value of any type but an array. Each pair is spelled out, so that it matches its arguments as
-/// well as an array's `||` does, and an untyped literal is then taken for text.
-fn declare_concatenation(all: &mut Declarations) {
-    let is_string = |ty: Type| ty.category() == Category::String;
-    let types = || Type::SCALARS.iter().copied().filter(|ty| ty.array().is_some());
-    for args @ [a, b] in types().flat_map(|a| types().map(move |b| [a, b])) {
-        let function = if is_string(a) && is_string(b) {
-            function!(scalar (a: &Value, b: &Value) -> String = concat(&[unpadded(a), unpadded(b)])?)
-        } else if args.contains(&Type::Text) {
-            function!(scalar (a: &Value, b: &Value) -> String, Stable cx =
-                concat(&[&to_string(a, cx), &to_string(b, cx)])?)
-        } else {
-            continue;
-        };
-        all.add(&["||".into()], Function { args: args.into(), ..function });
-    }
-}
-
-fn unpadded(string: &Value) -> &str {
-    if let Value::Bpchar(text) = string { text.unpadded() } else { string.as_str().unwrap_or_default() }
-}
-
 pub(super) fn declare(all: &mut Declarations) {
-    declare_concatenation(all);
     declare! { all;
+        scalar ["||", "textcat"] (a: &str, b: &str) -> String = concat(&[a, b])?;
+        scalar ["||"] (a: NonArray<&Value>, b: &str) -> String, Stable cx = concat(&[&to_string(&a, cx), b])?;
+        scalar ["||"] (a: &str, b: NonArray<&Value>) -> String, Stable cx = concat(&[a, &to_string(&b, cx)])?;
         vector ["length", "char_length", "character_length"] (text: &str) -> i32 = length(text);
         scalar ["length", "char_length", "character_length"] (text: Padded) -> i32 = length(text.0.unpadded());
         scalar ["octet_length"] (text: &str) -> i32 = text.len() as i32;

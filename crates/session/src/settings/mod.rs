@@ -189,6 +189,7 @@ impl Settings {
     pub fn style(&self) -> Style {
         let (output, order) = self.get("datestyle").split_once(", ").unwrap_or_default();
         Style {
+            catalog: None,
             time_zone: TimeZone::named(self.get("timezone")).unwrap_or(TimeZone::UTC),
             date_style: match output {
                 "Postgres" => DateStyle::Postgres,

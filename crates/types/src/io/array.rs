@@ -131,12 +131,19 @@ impl Reader<'_> {
         };
         let text = &text[..kept];
         let is_null = !is_quoted && !has_escape && text.eq_ignore_ascii_case("null");
-        self.values.push(if is_null { Value::Null } else { Value::parse(self.element, text, self.style)? });
+        let value = if is_null { Value::Null } else { Value::parse(self.element, text, self.style)? };
+        if is_null {
+            value.check_domain(self.element, self.style)?;
+        }
+        self.values.push(value);
         Ok(())
     }
 }
 
 pub(super) fn write_text(array: &Array, style: &Style, out: &mut Vec<u8>) {
+    if array.is_vector() {
+        return out.extend(array.values().iter().map(Value::to_string).collect::<Vec<_>>().join(" ").bytes());
+    }
     if array.dimensions().iter().any(|dimension| dimension.lower != 1) {
         for dimension in array.dimensions() {
             write_formatted(out, format_args!("[{}:{}]", dimension.lower, dimension.upper()));

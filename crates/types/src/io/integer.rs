@@ -45,7 +45,7 @@ fn parse_any_spelling(text: &str) -> Option<i128> {
 }
 
 /// A negative number stands for the OID with the same bits.
-pub(super) fn parse_oid(text: &str) -> SqlResult<Oid> {
+pub(crate) fn parse_oid(text: &str) -> SqlResult<Oid> {
     let value: i64 = parse(Type::Oid, text)?;
     let oid = Oid::try_from(value).or_else(|_| i32::try_from(value).map(i32::cast_unsigned));
     oid.map_err(|_| out_of_range(Type::Oid, text))

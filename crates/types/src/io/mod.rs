@@ -5,24 +5,27 @@ mod binary;
 mod bytes;
 mod float;
 mod integer;
+mod members;
+mod money;
 
 use std::fmt::Arguments;
 use std::io::Write;
 
 pub use binary::with_length_prefix;
 pub use bytes::{parse_hex, write_hex};
-pub(crate) use integer::{split_radix, split_sign, write_integer};
+pub(crate) use integer::{parse_oid, split_radix, split_sign, write_integer};
 
+use crate::sql_type::Form;
 use crate::{
-    Date, Interval, NO_TYPMOD, SqlError, SqlResult, Style, Time, TimeTz, Timestamp, TimestampTz, Type, Typmod, Value,
-    sql_error,
+    Array, Date, Enum, Interval, NO_TYPMOD, SqlError, SqlResult, Style, Time, TimeTz, Timestamp, TimestampTz, Type,
+    Typmod, Value, sql_error,
 };
 
 /// The longest identifier.
 pub const NAME_BYTES_MAX: usize = 63;
 
 impl Value {
-    /// Reads the text form of `ty`. A `regclass` is read only as a number, since names need the catalog.
+    /// Reads the text form of `ty`. It is checked against the constraints of any domain in it.
     pub fn parse(ty: Type, text: &str, style: &Style) -> SqlResult<Value> {
         Ok(match ty {
             Type::Bool => Value::Bool(parse_bool(trim(text)).ok_or_else(|| invalid_syntax(ty, text))?),
@@ -37,10 +40,7 @@ impl Value {
             Type::Bpchar => Value::Bpchar(text.into()),
             Type::Char => Value::Char(bytes::parse_char(text)),
             Type::Oid => Value::Oid(integer::parse_oid(text)?),
-            Type::RegClass => match text.parse() {
-                Ok(oid) => Value::Reg(oid, text.into()),
-                Err(_) => return Err(SqlError::unsupported("a relation's name as a regclass parameter")),
-            },
+            Type::Money => Value::Money(money::parse(text)?),
             Type::Bytea => bytes::parse_bytea(text)?.into(),
             Type::Uuid => Value::Uuid(bytes::parse_uuid(text).ok_or_else(|| invalid_syntax(ty, text))?),
             Type::Date => Date::parse(text, style)?.into(),
@@ -53,7 +53,28 @@ impl Value {
             Type::Jsonb => Value::Jsonb(text.parse()?),
             Type::Void => Value::Void,
             Type::Array(element) => array::parse(element.ty(), text, style)?.into(),
-            Type::Any | Type::AnyArray | Type::AnyElement => return Err(pseudo_type(ty)),
+            _ => return Value::parse_by_form(ty, text, style),
+        })
+    }
+
+    fn parse_by_form(ty: Type, text: &str, style: &Style) -> SqlResult<Value> {
+        Ok(match ty.form() {
+            Form::Like(_) if ty.is_domain() => {
+                let value = Value::parse_as(ty.base(), ty.base_typmod(NO_TYPMOD), false, text, style)?;
+                value.check_domain(ty, style).map(|()| value)?
+            }
+            Form::Like(other) => Value::parse(other, text, style)?,
+            Form::Reg(kind) => Value::Reg(kind, kind.parse(text, style)?),
+            Form::Encoded(encoding) => encoding.parse(text)?,
+            Form::Enum(user) => Enum::parse(user, text)?.into(),
+            Form::Record => members::parse_record(ty, text, style)?.into(),
+            Form::Vector(element) => {
+                let values = text.split_ascii_whitespace().map(|word| Value::parse(element, word, style));
+                Array::vector(element, values.collect::<SqlResult<_>>()?).into()
+            }
+            Form::Range => members::parse_range(ty, text, style)?.into(),
+            Form::Multirange => members::parse_multirange(ty, text, style)?.into(),
+            Form::Nothing => return Err(pseudo_type(ty)),
         })
     }
 
@@ -78,9 +99,7 @@ impl Value {
             Value::Float4(value) => float::write(*value, f32::DIGITS, style, out),
             Value::Float8(value) => float::write(*value, f64::DIGITS, style, out),
             Value::Numeric(value) => value.write_text(out),
-            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) | Value::Reg(_, text) => {
-                out.extend_from_slice(text.as_bytes())
-            }
+            Value::Text(text) | Value::Bpchar(text) | Value::Json(text) => out.extend_from_slice(text.as_bytes()),
             Value::Jsonb(document) => document.root().write_text(None, out),
             Value::Char(value) => bytes::write_char(*value, out),
             Value::Bytea(value) => bytes::write_bytea(value, style.bytea_output, out),
@@ -91,6 +110,12 @@ impl Value {
             Value::Timestamp(value) => value.write_text(style, out),
             Value::TimestampTz(value) => value.write_text(style, out),
             Value::Array(value) => array::write_text(value, style, out),
+            Value::Reg(kind, oid) => out.extend(kind.print(*oid, style).bytes()),
+            Value::Money(cents) => money::write_text(*cents, out),
+            Value::Enum(value) => out.extend(value.label().bytes()),
+            Value::Record(record) => members::write_record(record, style, out),
+            Value::Ranges(ranges) => members::write_ranges(ranges, style, out),
+            Value::Encoded(encoding, bytes) => encoding.write_text(bytes, style, out),
             Value::Interval(value) => value.write_text(style.interval_style, out),
         }
     }
