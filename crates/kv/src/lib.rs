@@ -4,6 +4,7 @@
 //! node files rows by storage first. So a parent and its interleaved children share a split, yet a scan of one
 //! storage never steps over the rows of another.
 
+mod commit_time;
 mod key;
 mod page;
 mod page_builder;
@@ -11,12 +12,13 @@ mod row;
 mod version_map;
 mod write_batch;
 
+pub use commit_time::{PENDING_COMMIT_CELL, Stamp};
 pub use key::{Key, Span, StorageId, key_after, prefix_end};
 pub use page::{Column, Page, PageSlice, Values};
 pub use page_builder::PageBuilder;
 pub use row::{Cell, Cells, Columns, Row, RowBuilder};
 pub use version_map::{Entry, VersionMap};
-pub use write_batch::{Write, WriteBatch};
+pub use write_batch::{Write, WriteBatch, WriteBatchBuilder};
 
 /// Nanoseconds of cluster time since the Unix epoch.
 pub type Timestamp = u64;

@@ -34,7 +34,7 @@ impl PageBuilder {
 
     /// Adds an encoded row, or with `None` the mark of its deletion.
     pub fn push(&mut self, key: &[u8], timestamp: Timestamp, row: Option<&[u8]>) {
-        self.push_cells(key, timestamp, row.map(Cells));
+        self.push_cells(key, timestamp, row.map(Cells::of));
     }
 
     /// Adds a row of another page, whose key the caller has read.

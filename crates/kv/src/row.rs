@@ -99,7 +99,14 @@ impl Row {
 
 /// The cells of a row in slot order; `None` is NULL.
 #[derive(Clone)]
-pub struct Cells<'a>(pub(crate) &'a [u8]);
+pub struct Cells<'a>(&'a [u8]);
+
+impl<'a> Cells<'a> {
+    #[inline]
+    pub fn of(encoded_row: &'a [u8]) -> Cells<'a> {
+        Cells(encoded_row)
+    }
+}
 
 impl<'a> Iterator for Cells<'a> {
     type Item = Option<&'a [u8]>;
@@ -139,6 +146,16 @@ impl RowBuilder {
         }
         self.0.push(header as u8);
         self.0.extend_from_slice(cell.unwrap_or_default());
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
     }
 
     /// Gives the row and leaves the builder empty, with its capacity, for the next.

@@ -54,6 +54,11 @@ impl WriteBatch {
             .any(|write| write.changed.intersects(columns))
     }
 
+    /// Whether there is a write inside `span`, even one that changes nothing.
+    pub fn touches(&self, storage: StorageId, span: &Span) -> bool {
+        self.position(storage, &span.start) < self.position(storage, &span.end)
+    }
+
     pub fn find(&self, storage: StorageId, key: &[u8]) -> Option<Write<'_>> {
         self.starting_at(storage, key).next().filter(|write| write.storage == storage && write.key == key)
     }
@@ -134,21 +139,42 @@ impl WriteBatch {
     }
 
     pub fn with_capacity<'a>(bytes: usize, writes: impl IntoIterator<Item = Write<'a>>) -> WriteBatch {
-        let (mut out, mut offsets) = (Vec::with_capacity(bytes + size_of::<u32>()), Vec::new());
-        for write in writes {
-            offsets.push(out.len() as u32);
-            out.put_u64_le(write.storage.0);
-            out.put_u64_le(write.changed.0);
-            out.put_u16_le(write.key.len() as u16 | if write.row.is_some() { 0 } else { DELETION });
-            out.put_slice(write.key);
-            out.put_slice(write.row.unwrap_or_default());
-        }
+        let mut builder = WriteBatchBuilder::with_capacity(bytes);
+        writes.into_iter().for_each(|write| builder.push(write));
+        builder.finish()
+    }
+}
+
+/// Takes writes in the order of a batch.
+#[derive(Default)]
+pub struct WriteBatchBuilder {
+    bytes: Vec<u8>,
+    offsets: Vec<u32>,
+}
+
+impl WriteBatchBuilder {
+    pub fn with_capacity(bytes: usize) -> WriteBatchBuilder {
+        WriteBatchBuilder { bytes: Vec::with_capacity(bytes + size_of::<u32>()), offsets: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, write: Write<'_>) {
+        let out = &mut self.bytes;
+        self.offsets.push(out.len() as u32);
+        out.put_u64_le(write.storage.0);
+        out.put_u64_le(write.changed.0);
+        out.put_u16_le(write.key.len() as u16 | if write.row.is_some() { 0 } else { DELETION });
+        out.put_slice(write.key);
+        out.put_slice(write.row.unwrap_or_default());
+    }
+
+    pub fn finish(self) -> WriteBatch {
+        let WriteBatchBuilder { mut bytes, offsets } = self;
         if offsets.is_empty() {
             return WriteBatch::default();
         }
-        offsets.push(offsets.len() as u32);
-        offsets.into_iter().for_each(|word| out.put_u32_le(word));
-        WriteBatch(out.into())
+        offsets.iter().chain([&(offsets.len() as u32)]).for_each(|word| bytes.put_u32_le(*word));
+        WriteBatch(bytes.into())
     }
 }
 

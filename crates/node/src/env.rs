@@ -1,8 +1,10 @@
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
+use rustix::fs::{StatVfs, statvfs};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +37,7 @@ pub(crate) struct RealEnv {
     pub runtimes: Runtimes,
     pub links: Arc<Links>,
     pub driver: OnceLock<Thread>,
+    pub data: PathBuf,
 }
 
 impl Env for RealEnv {
@@ -49,6 +52,13 @@ impl Env for RealEnv {
 
     fn random(&self) -> u64 {
         rand::random()
+    }
+
+    fn disk_use(&self) -> f64 {
+        let used = |disk: StatVfs| {
+            (disk.f_blocks - disk.f_bfree) as f64 / (disk.f_blocks - disk.f_bfree + disk.f_bavail).max(1) as f64
+        };
+        statvfs(&self.data).map_or(0.0, used)
     }
 
     fn sleep(&self, duration: Nanos) -> BoxFuture<'static, ()> {

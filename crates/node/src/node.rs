@@ -118,7 +118,8 @@ impl Node {
             Runtimes { main: Handle::current(), urgent: start_urgent_runtime(stop.clone())?, stop: stop.clone() };
         let greeting = Greeting { cluster: Some(identity.cluster.clone()), from: info.id, to: 0 };
         let links = Links::new(runtimes.clone(), tls.clone(), greeting.clone());
-        let env = Arc::new(RealEnv { runtimes: runtimes.clone(), links, driver: OnceLock::new() });
+        let env =
+            Arc::new(RealEnv { runtimes: runtimes.clone(), links, driver: OnceLock::new(), data: config.data.clone() });
         let driver = Driver::open(env.clone(), info, known, config.host, store, log).with_context(unreadable)?;
         let host = driver.host().clone();
         let gateway = Gateway::start(host.clone());
@@ -154,6 +155,12 @@ impl Node {
     pub async fn failure(&self) -> anyhow::Error {
         let reason = self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
         anyhow!("the node has stopped: {}", reason.unwrap_or_default())
+    }
+
+    pub async fn decommissioned(&self) {
+        while !self.host().is_retired() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
     }
 
     /// Gives up what the other nodes would otherwise have to wait out: the lease on definitions, and leadership.

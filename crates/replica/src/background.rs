@@ -1,17 +1,17 @@
 //! The tasks that every node runs for as long as it is up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use weft_kv::{NodeId, Span};
 
 use crate::driver::Event;
-use crate::placement::{self, Candidate};
 use crate::protocol::{Operation, Request, Response};
 use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SAMPLE_LIFETIME};
 use crate::{ClusterChange, Descriptor, FIRST_SPLIT, Host, Nanos, within};
 
-const UPKEEP_INTERVAL: Nanos = 200 * MILLISECOND;
+const UPKEEP_INTERVAL: Nanos = 500 * MILLISECOND;
 
 impl Host {
     pub fn start_tasks(self: &Arc<Host>) {
@@ -20,19 +20,10 @@ impl Host {
         self.env.spawn(Box::pin(self.clone().keep_up()));
     }
 
-    /// The nodes that may be given replicas.
-    pub fn candidates(&self) -> Vec<Candidate> {
-        let directory = self.directory();
-        let routes = directory.overlapping(&Span::all());
-        let live = directory.nodes.values().filter(|node| self.is_live(node.id));
-        let replicas = |node| routes.iter().filter(|route| route.descriptor.has_member(node)).count();
-        live.map(|node| Candidate { id: node.id, zone: node.zone.clone(), replicas: replicas(node.id) }).collect()
-    }
-
     /// How many splits, as far as this node knows, do not yet have all their voters.
     pub fn under_replicated(&self) -> usize {
-        let is_short =
-            |descriptor: &Descriptor| descriptor.voters.len() < placement::REPLICAS || !descriptor.outgoing.is_empty();
+        let replicas = self.directory().policy.replicas;
+        let is_short = |descriptor: &Descriptor| descriptor.voters.len() < replicas || !descriptor.outgoing.is_empty();
         self.directory().overlapping(&Span::all()).iter().filter(|route| is_short(&route.descriptor)).count()
     }
 
@@ -48,13 +39,16 @@ impl Host {
 
     /// Each heartbeat is its own task, so that a lost or slow one does not hold up the next.
     async fn send_heartbeats(self: Arc<Host>, peer: NodeId) {
-        loop {
+        while !self.directory().policy.retired.contains(&peer) {
             let host = self.clone();
             let heartbeat = async move {
                 let sent = host.env.now();
-                let reply = within(&*host.env, LEASE, host.call(peer, Request::Heartbeat(host.info.clone()))).await;
-                if let Some(Ok(Response::Support(epoch))) = reply {
-                    host.liveness.lock().receive(peer, epoch, sent);
+                let request =
+                    Request::Heartbeat { node: host.info.clone(), oldest_snapshot: host.pins.oldest_on(host.id()) };
+                match within(&*host.env, LEASE, host.call(peer, request)).await {
+                    Some(Ok(Response::Support(epoch))) => host.liveness.lock().receive(peer, epoch, sent),
+                    Some(Ok(Response::Retired)) => host.is_retired.store(true, Ordering::Relaxed),
+                    _ => {}
                 }
             };
             if !self.is_driver_stuck() {
@@ -101,50 +95,32 @@ impl Host {
     }
 
     async fn keep_up(self: Arc<Host>) {
-        let mut last_live = BTreeMap::new();
         loop {
             self.env.sleep(UPKEEP_INTERVAL).await;
-            let (now, mut lost) = (self.env.now(), self.peers());
-            lost.retain(|&node| {
-                let seen = last_live.entry(node).or_insert(now);
-                *seen = if self.is_live(node) { now } else { *seen };
-                now - *seen > self.options.replace_after
-            });
+            self.advance_pins();
             self.drop_abandoned_snapshots();
             self.drop_removed_replicas();
             if self.is_time_master() {
-                self.place_replicas(&lost).await;
                 self.publish().await;
             }
         }
     }
 
     fn drop_removed_replicas(&self) {
+        let directory = Arc::clone(&self.directory());
         for replica in self.all_replicas() {
-            let start = replica.shared.lock().state.descriptor.span.start.clone();
-            let directory = self.directory();
-            let newest = &directory.route(&start).descriptor;
-            if newest.id == replica.id && !newest.has_member(self.id()) {
-                self.notify(Event::Remove { split: replica.id, generation: newest.generation });
-            }
-        }
-    }
-
-    async fn place_replicas(self: &Arc<Host>, lost: &[NodeId]) {
-        let reports = self.gather_reports(false).await;
-        for (report, step) in placement::repair(reports, self.candidates(), lost) {
-            let (split, span, operation) = (report.descriptor.id, report.descriptor.span, Operation::Place(step));
-            // A step that fails is decided again from the next reports.
-            if report.leader == self.id() {
-                let _ = self.serve(split, &span, &operation).await;
-            } else {
-                let _ = self.call(report.leader, Request::Split { split, span, operation }).await;
+            let own = &replica.shared.lock().state.descriptor;
+            let newest = &directory.route(&own.span.start).descriptor;
+            // A split keeps its start for as long as it exists.
+            let is_merged = newest.id != replica.id && newest.generation > own.generation;
+            if is_merged || newest.id == replica.id && !newest.has_member(self.id()) {
+                self.notify(Event::Remove { split: replica.id, generation: newest.generation, is_merged });
             }
         }
     }
 
     /// Makes durable what this node's cache has learned from reports and heartbeats.
-    async fn publish(&self) {
+    pub async fn publish(&self) {
         let cached = Arc::clone(&self.directory());
         let news = self.with_cluster(|cluster| {
             let nodes = cached.nodes.values().filter(|node| cluster.directory.is_new_node(node));

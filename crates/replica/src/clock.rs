@@ -77,6 +77,15 @@ impl Clock {
         }
     }
 
+    /// A guess, which goes on after the master is lost.
+    pub fn estimate(&self, now: Nanos) -> Option<Timestamp> {
+        match self {
+            Clock::Unknown => None,
+            Clock::Sampled(sample) => Some(sample.at(now).earliest),
+            Clock::Master(master) => Some(master.at(now)),
+        }
+    }
+
     pub fn is_master(&self) -> bool {
         matches!(self, Clock::Master(_))
     }
@@ -123,10 +132,17 @@ impl Clock {
         time
     }
 
-    pub fn resign(&mut self) {
-        if self.is_master() {
-            *self = Clock::Unknown;
-        }
+    /// Gives the last time that this master could have told.
+    pub fn resign(&mut self, now: Nanos) -> Option<Timestamp> {
+        let Clock::Master(master) = self else { return None };
+        let time = master.at(now);
+        *self = Clock::Sampled(Sample {
+            term: 0,
+            taken: now,
+            bounds: Interval { earliest: time, latest: time },
+            expires: 0,
+        });
+        Some(time)
     }
 }
 

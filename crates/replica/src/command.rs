@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weft_kv::{Key, SplitId, StorageId, Timestamp, WriteBatch};
+use weft_kv::{Key, Stamp, StorageId, Timestamp, WriteBatch};
 
-use crate::protocol::{CommitId, Intent, Outcome, Settled, TxnId};
-use crate::{Descriptor, EntryKind, NodeInfo};
+use crate::protocol::{CommitId, Intent, Outcome, Reshape, Settled, TxnId};
+use crate::staged::Flush;
+use crate::{Descriptor, EntryKind, NodeInfo, PolicyChange};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
@@ -16,17 +17,26 @@ pub(crate) enum Command {
         txn: TxnId,
         timestamp: Timestamp,
         writes: WriteBatch,
+        stamps: Vec<Stamp>,
         settled: Settled,
     },
     Prepare(Arc<Intent>, Settled),
     /// Aborts the commit unless the split already has a record of it.
     Refuse(CommitId),
     Decide(CommitId, Outcome),
-    Destroy(StorageId),
-    Divide {
-        key: Key,
-        right: SplitId,
+    Stage(Flush),
+    Resolve {
+        id: CommitId,
+        shadow: StorageId,
+        end: Key,
     },
+    Unstage {
+        txn: TxnId,
+        has_ended: bool,
+    },
+    Destroy(StorageId),
+    /// With the leader's read mark.
+    Reshape(Reshape, Timestamp),
     Cluster(ClusterChange),
 }
 
@@ -44,6 +54,9 @@ pub enum ClusterChange {
         splits: Vec<Descriptor>,
     },
     RaiseHighWater(Timestamp),
+    /// From a master that has stopped telling the time, so that its successor need not jump ahead.
+    LowerHighWater(Timestamp),
+    Policy(PolicyChange),
 }
 
 impl Command {
@@ -68,6 +81,7 @@ impl Command {
         match self {
             Command::Commit { writes, .. } => Some(writes),
             Command::Prepare(intent, _) => Some(&mut Arc::make_mut(intent).writes),
+            Command::Stage(flush) => Some(&mut flush.writes),
             _ => None,
         }
     }
@@ -81,6 +95,7 @@ impl Command {
             }
             Command::Prepare(..) => EntryKind::Prepare,
             Command::Refuse(_) | Command::Decide(..) => EntryKind::Decision,
+            Command::Stage(_) | Command::Resolve { .. } | Command::Unstage { .. } => EntryKind::Staging,
             _ => EntryKind::Upkeep,
         }
     }

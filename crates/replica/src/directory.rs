@@ -1,4 +1,4 @@
-//! The node list and the split directory. The first split holds the durable copy and every node caches it. Entries
+//! The node list, the policy and the split directory. The first split holds the durable copy and every node caches it. Entries
 //! carry versions, so copies merge in any order.
 
 use std::collections::BTreeMap;
@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 use weft_kv::{NodeId, Span, SplitId};
+
+use crate::Policy;
 
 /// It starts at the least key. Its leader is the time master and runs placement.
 pub const FIRST_SPLIT: SplitId = 1;
@@ -31,13 +33,15 @@ pub struct Descriptor {
     /// The former voters during a joint change; otherwise empty.
     pub outgoing: Vec<NodeId>,
     pub learners: Vec<NodeId>,
+    /// A user has asked for a boundary at its start.
+    pub is_pinned: bool,
 }
 
 impl Descriptor {
     /// The only split of a new cluster.
     pub fn first(founder: NodeId) -> Descriptor {
-        let voters = vec![founder];
-        Descriptor { id: FIRST_SPLIT, span: Span::all(), generation: 1, voters, outgoing: vec![], learners: vec![] }
+        let (voters, outgoing, learners) = (vec![founder], vec![], vec![]);
+        Descriptor { id: FIRST_SPLIT, span: Span::all(), generation: 1, voters, outgoing, learners, is_pinned: false }
     }
 
     pub fn is_voter(&self, node: NodeId) -> bool {
@@ -82,6 +86,7 @@ impl Route {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Directory {
     pub nodes: BTreeMap<NodeId, NodeInfo>,
+    pub policy: Policy,
     /// In key order, with no gaps. What is left of an outdated entry stays until its successor is known.
     routes: Vec<Arc<Route>>,
 }
@@ -90,7 +95,8 @@ impl Directory {
     /// What a node knows that has heard of no split: every cluster starts as one, on node 1.
     pub fn new(nodes: impl IntoIterator<Item = NodeInfo>) -> Directory {
         let first = Route { descriptor: Descriptor::first(1), leader: AtomicU64::new(0) };
-        Directory { nodes: nodes.into_iter().map(|node| (node.id, node)).collect(), routes: vec![Arc::new(first)] }
+        let nodes = nodes.into_iter().map(|node| (node.id, node)).collect();
+        Directory { nodes, policy: Policy::default(), routes: vec![Arc::new(first)] }
     }
 
     #[inline]
@@ -108,7 +114,14 @@ impl Directory {
     }
 
     pub fn is_new_node(&self, node: &NodeInfo) -> bool {
-        self.nodes.get(&node.id).is_none_or(|known| known.boot < node.boot)
+        self.nodes.get(&node.id).is_none_or(|known| known.boot < node.boot) && !self.policy.retired.contains(&node.id)
+    }
+
+    pub fn learn_policy(&mut self, policy: &Policy) {
+        if policy.version > self.policy.version {
+            self.policy = policy.clone();
+            self.nodes.retain(|node, _| !policy.retired.contains(node));
+        }
     }
 
     pub fn learn_node(&mut self, node: &NodeInfo) {
@@ -136,6 +149,7 @@ impl Directory {
     }
 
     pub fn merge(&mut self, other: &Directory) {
+        self.learn_policy(&other.policy);
         other.nodes.values().for_each(|node| self.learn_node(node));
         other.routes.iter().for_each(|route| self.learn(&route.descriptor));
     }

@@ -17,6 +17,8 @@ pub trait Env: Send + Sync + 'static {
     /// Only a hint: cluster time slews toward it.
     fn wall_clock(&self) -> Timestamp;
     fn random(&self) -> u64;
+    /// The share of the data folder's disk that is in use. It may block.
+    fn disk_use(&self) -> f64;
     fn sleep(&self, duration: Nanos) -> BoxFuture<'static, ()>;
     fn spawn(&self, task: BoxFuture<'static, ()>);
     /// For heartbeats and clock samples, which must not queue behind statements.

@@ -1,20 +1,23 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
-use futures::future::{Either, join_all, select};
+use futures::future::{Either, select};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot;
 use weft_kv::{NodeId, Span, SplitId, Timestamp};
 use weft_store::Store;
 
 use crate::clock::Clock;
 use crate::driver::Event;
-use crate::env::blocking;
 use crate::leader::{Replica, Visit};
 use crate::liveness::Liveness;
-use crate::protocol::{Answer, GroupMessage, Incarnation, Operation, Rejection, Request, Response, SplitReport};
+use crate::protocol::{
+    Answer, GroupMessage, Incarnation, Intent, Operation, Rejection, Request, Response, Step, TxnId,
+};
+use crate::retention::Pins;
 use crate::snapshot::Snapshots;
 use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SECOND};
 use crate::{CallError, Counters, Descriptor, Directory, Env, FIRST_SPLIT, Interval, Nanos, NodeInfo};
@@ -23,22 +26,15 @@ use crate::{CallError, Counters, Descriptor, Directory, Env, FIRST_SPLIT, Interv
 pub struct HostOptions {
     /// A checkpoint starts when the write buffer reaches this size.
     pub buffer_bytes: usize,
-    /// How long superseded versions are kept.
-    pub retention: Nanos,
+    /// A transaction's writes are staged in the splits when they reach this size.
+    pub stage_bytes: usize,
     /// How long a request waits for a leader or for the time before it fails.
     pub patience: Nanos,
-    /// How long a node may be down before its replicas are rebuilt elsewhere.
-    pub replace_after: Nanos,
 }
 
 impl Default for HostOptions {
     fn default() -> HostOptions {
-        HostOptions {
-            buffer_bytes: 32 << 20,
-            retention: 3_600 * SECOND,
-            patience: 20 * SECOND,
-            replace_after: 300 * SECOND,
-        }
+        HostOptions { buffer_bytes: 32 << 20, stage_bytes: 4 << 20, patience: 20 * SECOND }
     }
 }
 
@@ -57,6 +53,11 @@ pub struct Host {
     pub(crate) started: Nanos,
     /// When the driver last ticked.
     pub(crate) last_tick: AtomicU64,
+    pub(crate) pins: Pins,
+    /// The least closed timestamp among the replicas that this node does not lead.
+    pub(crate) closed: AtomicU64,
+    /// Another node has said that this one was decommissioned.
+    pub(crate) is_retired: AtomicBool,
     directory: ArcSwap<Directory>,
 }
 
@@ -75,6 +76,9 @@ impl Host {
             replicas: RwLock::default(),
             inbox: Mutex::default(),
             snapshots: Snapshots::default(),
+            pins: Pins::default(),
+            closed: AtomicU64::new(0),
+            is_retired: AtomicBool::new(false),
             directory: ArcSwap::from_pointee(known),
         }
     }
@@ -117,6 +121,30 @@ impl Host {
     /// Whether the node has answered a heartbeat within the last lease.
     pub fn is_live(&self, node: NodeId) -> bool {
         node == self.id() || self.liveness.lock().received_epoch(node, self.env.now()).is_some()
+    }
+
+    /// False once the process is known to have ended, or while its node is silent.
+    pub fn is_running(&self, process: Incarnation) -> bool {
+        let boot = self.directory().nodes.get(&process.node).map(|node| node.boot);
+        boot.is_none_or(|boot| boot <= process.boot) && self.is_live(process.node)
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::Relaxed) || self.directory().policy.retired.contains(&self.id())
+    }
+
+    /// Up to here, this node's replicas can serve reads by themselves.
+    pub fn closed_timestamp(&self) -> Timestamp {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.store.buffered_bytes()
+    }
+
+    /// The time as far as this node can guess it, for choosing a snapshot in the past.
+    pub fn estimate_time(&self) -> Option<Timestamp> {
+        self.clock.lock().estimate(self.env.now())
     }
 
     pub fn is_time_master(&self) -> bool {
@@ -174,7 +202,13 @@ impl Host {
     /// Runs an operation on this node's replica of `split`, which the caller takes to be `span`.
     pub async fn serve(&self, split: SplitId, span: &Span, operation: &Operation) -> Result<Answer, Rejection> {
         let served = match self.replica(split) {
-            Some(replica) => Visit { host: self, replica: &replica, span }.serve(operation).await,
+            Some(replica) => {
+                let visit = Visit { host: self, replica: &replica, span };
+                match visit.serve(operation).await {
+                    Err(Rejection::Redirect(_)) => visit.serve_closed(operation),
+                    served => served,
+                }
+            }
             None => Err(Rejection::Redirect(Vec::new())),
         };
         served.map_err(|rejection| match rejection {
@@ -193,7 +227,9 @@ impl Host {
                 }
                 Response::Split(served)
             }
-            Request::Heartbeat(node) => {
+            Request::Heartbeat { node, .. } if self.directory().policy.retired.contains(&node.id) => Response::Retired,
+            Request::Heartbeat { node, oldest_snapshot } => {
+                self.pins.hear(node.id, oldest_snapshot);
                 if self.directory().is_new_node(&node) {
                     self.update_directory(|directory| directory.learn_node(&node));
                 }
@@ -210,7 +246,12 @@ impl Host {
                 }
             }
             Request::Directory => Response::Directory(Directory::clone(&self.directory())),
-            Request::Report { with_sizes } => Response::Report(self.report(with_sizes).await),
+            Request::Report { is_exact } => Response::Report(self.report(is_exact).await),
+            Request::Confirm(splits) => {
+                let (reply, saved) = oneshot::channel();
+                self.notify(Event::Confirm { splits, reply });
+                saved.await.map_or(Response::Refused, |()| Response::Accepted)
+            }
             Request::Snapshot { split, transfer, part } => self.receive_snapshot(from, split, transfer, part).await,
             Request::Gateway(..) => Response::Refused,
         }
@@ -220,22 +261,36 @@ impl Host {
         self.notify(Event::Messages(from, messages));
     }
 
-    /// What the leaders on all live nodes say of their splits, in key order.
-    pub async fn gather_reports(self: &Arc<Host>, with_sizes: bool) -> Vec<SplitReport> {
-        let others: Vec<_> = self.peers().into_iter().filter(|node| self.is_live(*node)).collect();
-        let replies = join_all(others.into_iter().map(|node| self.call(node, Request::Report { with_sizes }))).await;
-        let mut reports = self.report(with_sizes).await;
-        for reply in replies {
-            if let Ok(Response::Report(more)) = reply {
-                reports.extend(more);
-            }
+    /// The spans that this node could serve at this moment.
+    pub fn leases(&self) -> Vec<Span> {
+        let leased = |replica: Arc<Replica>| {
+            let mut shared = replica.shared.lock();
+            shared.leased(self, self.env.now()).is_some().then(|| shared.state.descriptor.span.clone())
+        };
+        self.all_replicas().into_iter().filter_map(leased).collect()
+    }
+
+    /// The transactions that have staged writes in the splits that this node leads, each with such a split's span
+    /// and whether it has been evicted there.
+    pub fn staging_transactions(&self) -> Vec<(TxnId, Span, bool)> {
+        let mut found = Vec::new();
+        for replica in self.all_replicas() {
+            let shared = replica.shared.lock();
+            let stages = shared.state.stages.iter().filter(|_| shared.tenure.is_some());
+            found.extend(stages.map(|(txn, stage)| (*txn, shared.state.descriptor.span.clone(), stage.is_evicted)));
         }
-        reports.iter().for_each(|report| self.learn(&report.descriptor, Some(report.leader)));
-        let directory = self.directory();
-        reports.retain(|report| directory.route(&report.descriptor.span.start).descriptor == report.descriptor);
-        reports.sort_by(|left, right| left.descriptor.span.start.cmp(&right.descriptor.span.start));
-        reports.dedup_by_key(|report| report.descriptor.id);
-        reports
+        found
+    }
+
+    /// The commits that are prepared in the splits that this node leads, and whose gateway is gone.
+    pub fn orphans(&self) -> Vec<Arc<Intent>> {
+        let mut found = Vec::new();
+        for replica in self.all_replicas() {
+            let shared = replica.shared.lock();
+            found.extend(shared.state.prepared.values().filter(|_| shared.tenure.is_some()).cloned());
+        }
+        found.retain(|intent| !self.is_running(intent.id.gateway));
+        found
     }
 
     /// Passes the leadership of every split to another voter, where one is alive. Gives how many are still to go.
@@ -247,14 +302,14 @@ impl Host {
             let heirs: Vec<_> = shared.state.descriptor.voters.iter().copied().filter(is_heir).collect();
             if shared.leader == Some(self.id()) && !heirs.is_empty() {
                 let heir = heirs[self.env.random() as usize % heirs.len()];
-                self.notify(Event::Place(replica.id, crate::placement::Step::Transfer(heir)));
+                self.notify(Event::Place(replica.id, Step::Transfer(heir)));
                 remaining += 1;
             }
         }
         remaining
     }
 
-    pub(crate) fn peers(&self) -> Vec<NodeId> {
+    pub fn peers(&self) -> Vec<NodeId> {
         self.directory().nodes.keys().copied().filter(|node| *node != self.id()).collect()
     }
 
@@ -294,37 +349,5 @@ impl Host {
             _ => route.leader().filter(|leader| *leader != self.id()),
         };
         directory.overlapping(span).iter().map(|route| (route.descriptor.clone(), leader(route))).collect()
-    }
-
-    async fn report(self: &Arc<Host>, with_sizes: bool) -> Vec<SplitReport> {
-        let led = self.all_replicas().into_iter().filter_map(|replica| {
-            let (mut shared, now) = (replica.shared.lock(), self.env.now());
-            shared.leased(self, now)?;
-            let (reads_per_second, writes_per_second) = shared.load.rates(now);
-            let descriptor = shared.state.descriptor.clone();
-            Some(SplitReport {
-                descriptor,
-                leader: self.id(),
-                storage_bytes: vec![],
-                reads_per_second,
-                writes_per_second,
-            })
-        });
-        let mut reports: Vec<_> = led.collect();
-        if !with_sizes {
-            return reports;
-        }
-        let host = self.clone();
-        let measure = move || {
-            for report in &mut reports {
-                report.storage_bytes =
-                    host.store.view().storage_bytes(&report.descriptor.span).unwrap_or_else(|error| {
-                        tracing::error!(split = report.descriptor.id, %error, "cannot measure a split");
-                        Vec::new()
-                    });
-            }
-            reports
-        };
-        blocking(&*self.env, measure).await.unwrap_or_default()
     }
 }

@@ -8,7 +8,7 @@
 //!
 //! # Invariants
 //! - Leases of one key never overlap. A lease needs pledges from a quorum, and a pledged replica votes for nobody else
-//!   while its node supports the leader's (`liveness`). Transfers and splits stop serving first.
+//!   while its node supports the leader's (`liveness`). Transfers, splits and merges stop serving first.
 //! - A leader serves only timestamps within [`timing::READ_AHEAD`] of the true time, and its successor commits above
 //!   that, or above the exact mark that was handed over.
 //! - A commit's timestamp is above every read served on its split, and no reply shows it before `earliest` has
@@ -23,18 +23,27 @@ mod directory;
 mod driver;
 mod env;
 mod host;
+mod intent;
 mod leader;
 mod liveness;
-pub mod placement;
+mod load;
+mod policy;
 pub mod protocol;
+mod report;
+mod retention;
 mod snapshot;
+pub mod staged;
 mod state;
 pub mod timing;
 
 pub use clock::Interval;
 pub use command::ClusterChange;
-pub use counters::{Counters, EntryKind};
+pub use counters::{Counters, EntryKind, count};
 pub use directory::{Descriptor, Directory, FIRST_SPLIT, NodeInfo, Route};
 pub use driver::Driver;
 pub use env::{CallError, Env, Nanos, within};
 pub use host::{Host, HostOptions};
+pub use load::{Load, Sample, SampleKind};
+pub use policy::{Balancing, Policy, PolicyChange};
+pub use report::{Reports, SplitReport};
+pub use retention::Pin;

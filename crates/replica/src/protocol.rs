@@ -11,9 +11,10 @@ use weft_kv::{Columns, Key, NodeId, Row, Span, SplitId, StorageId, Timestamp, Wr
 use weft_store::log::LogEntry;
 use weft_store::{ExportedPage, ScanChunk, ScanSpec, StoreError};
 
+pub use crate::intent::Intent;
 pub use crate::liveness::Epoch;
-use crate::placement::Step;
-use crate::{ClusterChange, Descriptor, Directory, Nanos, NodeInfo};
+use crate::staged::{Flush, Shadow, Visibility};
+use crate::{ClusterChange, Descriptor, Directory, Nanos, NodeInfo, Reports};
 
 pub const VERSION: u32 = 1;
 
@@ -127,17 +128,60 @@ pub struct LockRequest {
     pub evict: Vec<TxnId>,
 }
 
-/// A transaction's reads and writes on one split.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Intent {
-    pub id: CommitId,
-    pub txn: TxnId,
-    /// In a request, the least acceptable timestamp; afterwards, the one given.
-    pub timestamp: Timestamp,
-    pub writes: WriteBatch,
-    pub reads: Arc<[Read]>,
-    /// All the spans that must prepare. Empty when this split commits alone.
-    pub participants: Arc<[Span]>,
+pub enum StagedKeys {
+    /// In order.
+    These(Vec<Key>),
+    Front {
+        reverse: bool,
+        max_rows: usize,
+    },
+}
+
+/// One change of placement for a leader to make. It ignores one that is not safe yet, such as promoting a learner that lags.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    AddLearner(NodeId),
+    RemoveLearner(NodeId),
+    /// Through a joint configuration. The new voters must be learners now, and the leader must stay.
+    SetVoters(Vec<NodeId>),
+    Transfer(NodeId),
+}
+
+/// A split has stopped serving, to be merged into its left neighbour while that is at this generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frozen {
+    pub into: SplitId,
+    pub generation: u64,
+}
+
+/// A change to a split's bounds. Each `generation` is the one that the split must still have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reshape {
+    /// A boundary that is pinned is never merged away.
+    Divide {
+        key: Key,
+        right: SplitId,
+        is_pinned: bool,
+    },
+    /// Frees the split's start, if that is inside the span.
+    Unpin(Span),
+    Freeze {
+        generation: u64,
+        frozen: Frozen,
+    },
+    Absorb {
+        generation: u64,
+        right: SplitId,
+    },
+    /// Makes sure that `Absorb` can no longer succeed. It is `Invalid` if it has, or this is not the neighbour.
+    Release {
+        generation: u64,
+        right: SplitId,
+    },
+    Thaw {
+        generation: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,12 +234,22 @@ pub enum Operation {
     },
     /// Gives the commit's standing. A split with no record refuses it for good.
     Inquire(CommitId),
+    /// Has to be repeated for as long as it is `Unfinished`.
     Decide(CommitId, Outcome),
-    Destroy(StorageId),
-    Divide {
-        key: Key,
-        right: SplitId,
+    Stage(Flush),
+    ReadStaged {
+        txn: TxnId,
+        shadow: Shadow,
+        keys: StagedKeys,
+        visibility: Visibility,
     },
+    /// Drops a transaction's staged writes. Unless it is known to have ended, it is also kept from committing.
+    Unstage {
+        txn: TxnId,
+        has_ended: bool,
+    },
+    Destroy(StorageId),
+    Reshape(Reshape),
     Place(Step),
     /// Only for the first split.
     Cluster(ClusterChange),
@@ -216,11 +270,17 @@ pub enum Answer {
     /// Still waiting, for these transactions. Asking again keeps the place in the queue.
     Blocked(Vec<TxnId>),
     Standing(Standing),
-    /// A read no longer holds.
+    /// All the staged writes inside `covered` that were asked for.
+    Staged {
+        writes: WriteBatch,
+        covered: Span,
+    },
+    Unfinished,
+    /// What the request relied on no longer holds.
     Invalid,
     /// No timestamp below the deadline is left.
     Late,
-    /// The id of a new node or split.
+    /// The id of a new node or split, or the version of a new policy.
     Allocated(u64),
 }
 
@@ -269,6 +329,11 @@ pub enum GatewayRequest {
         token: u128,
         node: NodeInfo,
     },
+    /// Keeps the load monitor off the span for a moment, while its splits are being placed by hand.
+    Hold(Span),
+    /// For the layers above, which give the bytes their meaning.
+    Message(Bytes),
+    Decisions,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -279,14 +344,35 @@ pub enum GatewayResponse {
     /// The new version must commit above this timestamp.
     Announced(Timestamp),
     Joined(NodeId, Directory),
+    Message(Bytes),
+    Decisions(Vec<Decision>),
     Refused,
+}
+
+/// Something that the load monitor has set going, in words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub time: Timestamp,
+    pub split: SplitId,
+    pub action: String,
+    pub reason: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SnapshotPart {
-    Offer(Span),
-    Pages { horizon: Timestamp, pages: Vec<ExportedPage> },
-    Finish { term: u64, state: Bytes },
+    /// The log that the leader has starts after `base`.
+    Offer {
+        descriptor: Descriptor,
+        base: u64,
+    },
+    Pages {
+        horizon: Timestamp,
+        pages: Vec<ExportedPage>,
+    },
+    Finish {
+        term: u64,
+        state: Bytes,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -299,12 +385,17 @@ pub enum Request {
     },
     /// For one incarnation of the node only.
     Gateway(Option<u32>, GatewayRequest),
-    Heartbeat(NodeInfo),
+    Heartbeat {
+        node: NodeInfo,
+        oldest_snapshot: Timestamp,
+    },
     Time,
     Directory,
     Report {
-        with_sizes: bool,
+        is_exact: bool,
     },
+    /// Accepted once the node has saved its replicas of the splits at these generations.
+    Confirm([(SplitId, u64); 2]),
     Snapshot {
         split: SplitId,
         transfer: u64,
@@ -317,10 +408,18 @@ pub enum Response {
     Split(Result<Answer, Rejection>),
     Gateway(GatewayResponse),
     Support(Epoch),
-    Time { term: u64, time: Timestamp, directory_version: u64 },
+    Time {
+        term: u64,
+        time: Timestamp,
+        directory_version: u64,
+    },
     NotMaster(Option<NodeId>),
     Directory(Directory),
-    Report(Vec<SplitReport>),
+    Report(Reports),
+    /// The replica needs no snapshot: it has applied the log up to here.
+    Applied(u64),
+    /// The caller has been decommissioned.
+    Retired,
     Accepted,
     Refused,
 }
@@ -337,8 +436,8 @@ pub enum Lane {
 impl Request {
     pub fn lane(&self) -> Lane {
         match self {
-            Request::Heartbeat(_) | Request::Time => Lane::Urgent,
-            Request::Snapshot { .. } => Lane::Bulk,
+            Request::Heartbeat { .. } | Request::Time => Lane::Urgent,
+            Request::Snapshot { .. } | Request::Split { operation: Operation::Stage(_), .. } => Lane::Bulk,
             Request::Split { operation: Operation::Commit { intent, .. }, .. }
                 if intent.writes.as_bytes().len() > 1 << 20 =>
             {
@@ -347,16 +446,6 @@ impl Request {
             _ => Lane::Requests,
         }
     }
-}
-
-/// What a leader says of its split.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SplitReport {
-    pub descriptor: Descriptor,
-    pub leader: NodeId,
-    pub storage_bytes: Vec<(StorageId, u64)>,
-    pub reads_per_second: f64,
-    pub writes_per_second: f64,
 }
 
 /// From one replica of a split to another.
@@ -377,6 +466,11 @@ pub enum GroupBody {
     AskRelease,
     /// The sender no longer leads in this term.
     Release,
+    /// Every commit at or below the timestamp is in the log up to the index, or prepared there.
+    Closed {
+        timestamp: Timestamp,
+        index: u64,
+    },
     /// The leader has stopped serving for good, and leaves its read mark and locks to its successor.
     Handover {
         read_mark: Timestamp,

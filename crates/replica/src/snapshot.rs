@@ -8,12 +8,12 @@ use tokio::sync::{Semaphore, oneshot};
 use weft_kv::{NodeId, SplitId};
 use weft_store::Staged;
 
-use crate::driver::{Arrival, Event};
+use crate::driver::{Arrival, Event, Sent};
 use crate::env::blocking;
 use crate::protocol::{Request, Response, SnapshotPart};
 use crate::state::SplitState;
 use crate::timing::{SECOND, TICK};
-use crate::{Host, Nanos};
+use crate::{Descriptor, Host, Nanos};
 
 const PART_BYTES: usize = 2 << 20;
 const SENDS_AT_ONCE: usize = 2;
@@ -37,23 +37,41 @@ impl Default for Snapshots {
 }
 
 impl Host {
-    pub(crate) async fn send_snapshot(self: Arc<Host>, split: SplitId, to: NodeId) {
-        let is_installed = self.stream_snapshot(split, to).await.is_some();
-        if !is_installed {
+    pub(crate) async fn send_snapshot(self: Arc<Host>, split: SplitId, to: NodeId, base: u64) {
+        let outcome = self.stream_snapshot(split, to, base).await.unwrap_or(Sent::Failed);
+        if let Sent::Failed = outcome {
             self.env.sleep(2 * TICK).await;
         }
-        self.notify(Event::SnapshotSent { split, to, is_installed });
+        self.notify(Event::SnapshotSent { split, to, outcome });
     }
 
-    async fn stream_snapshot(&self, split: SplitId, to: NodeId) -> Option<()> {
+    /// The other replicas here that a snapshot would replace, because they were merged into its split.
+    /// `None` if some other replica has any of the keys.
+    pub(crate) fn absorbed_by(&self, arriving: &Descriptor) -> Option<Vec<SplitId>> {
+        let (split, span) = (arriving.id, &arriving.span);
+        let mut absorbed = Vec::new();
+        for replica in self.all_replicas().into_iter().filter(|replica| replica.id != split) {
+            let state = &replica.shared.lock().state;
+            if state.descriptor.span.overlaps(span) {
+                // An older snapshot has the keys too, from before they were cut off.
+                state.frozen.filter(|frozen| frozen.into == split && frozen.generation < arriving.generation)?;
+                absorbed.push(replica.id);
+            }
+        }
+        Some(absorbed)
+    }
+
+    async fn stream_snapshot(&self, split: SplitId, to: NodeId, base: u64) -> Option<Sent> {
         let _permit = self.snapshots.sending.acquire().await.ok()?;
         let transfer = self.env.random();
-        let send = async |part| {
-            matches!(self.call(to, Request::Snapshot { split, transfer, part }).await, Ok(Response::Accepted))
-                .then_some(())
-        };
-        let span = self.replica(split)?.shared.lock().state.descriptor.span.clone();
-        send(SnapshotPart::Offer(span)).await?;
+        let call = |part| self.call(to, Request::Snapshot { split, transfer, part });
+        let send = async |part| matches!(call(part).await, Ok(Response::Accepted)).then_some(());
+        let descriptor = self.replica(split)?.shared.lock().state.descriptor.clone();
+        match call(SnapshotPart::Offer { descriptor, base }).await.ok()? {
+            Response::Accepted => {}
+            Response::Applied(index) => return Some(Sent::Needless(index)),
+            _ => return None,
+        }
         let (reply, exported) = oneshot::channel();
         self.notify(Event::Export { split, to, reply });
         let (term, state, mut export) = exported.await.ok()?;
@@ -64,7 +82,7 @@ impl Host {
             let is_last = pages.is_empty();
             send(SnapshotPart::Pages { horizon: export.horizon(), pages }).await?;
             if is_last {
-                return send(SnapshotPart::Finish { term, state }).await;
+                return send(SnapshotPart::Finish { term, state }).await.map(|()| Sent::Installed);
             }
         }
     }
@@ -76,24 +94,22 @@ impl Host {
         transfer: u64,
         part: SnapshotPart,
     ) -> Response {
-        let taken = self.take_part(from, split, transfer, part).await;
+        // So it is when a follower was slow to apply the split that made this replica.
+        if let (SnapshotPart::Offer { base, .. }, Some(replica)) = (&part, self.replica(split)) {
+            let applied = replica.shared.lock().state.applied.index;
+            if applied >= *base {
+                return Response::Applied(applied);
+            }
+        }
+        let taken = self.take_part(from, transfer, part).await;
         taken.map_or(Response::Refused, |()| Response::Accepted)
     }
 
-    async fn take_part(
-        self: &Arc<Host>,
-        from: NodeId,
-        split: SplitId,
-        transfer: u64,
-        part: SnapshotPart,
-    ) -> Option<()> {
+    async fn take_part(self: &Arc<Host>, from: NodeId, transfer: u64, part: SnapshotPart) -> Option<()> {
         let earlier = self.snapshots.arriving.lock().remove(&transfer);
         let staged = match part {
             // Most often the other replica is about to divide, which makes the snapshot needless.
-            SnapshotPart::Offer(span) => {
-                let mut others = self.all_replicas().into_iter().filter(|replica| replica.id != split);
-                others.all(|replica| !replica.shared.lock().state.descriptor.span.overlaps(&span)).then_some(None)?
-            }
+            SnapshotPart::Offer { descriptor, .. } => self.absorbed_by(&descriptor).map(|_| None)?,
             SnapshotPart::Pages { horizon, pages } => {
                 let (host, mut staged) = (self.clone(), earlier?.staged.unwrap_or_else(|| Staged::new(horizon)));
                 let staged =

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weft_kv::{NodeId, Span, SplitId, Timestamp};
+use weft_kv::{NodeId, Span, SplitId, StorageId, Timestamp};
 use weft_store::{StoreError, StoreResult};
 
-use crate::protocol::{Answer, CommitId, Incarnation, Intent, Outcome, Read, Settled, Standing};
+use crate::protocol::{Answer, CommitId, Frozen, Incarnation, Intent, Outcome, Settled, Standing, TxnId};
+use crate::staged::{Shadow, Stage};
 use crate::{ClusterChange, Descriptor, Directory, FIRST_SPLIT, NodeInfo};
 
 const FORMAT_VERSION: u32 = 1;
@@ -32,7 +33,14 @@ pub(crate) struct SplitState {
     pub applied: Position,
     /// The highest timestamp of a commit that wrote or read here.
     pub last_commit: Timestamp,
+    /// One that has committed stays here for as long as it has staged writes to copy over.
     pub prepared: BTreeMap<CommitId, Arc<Intent>>,
+    pub stages: BTreeMap<TxnId, Stage>,
+    /// The split that starts where this one ends.
+    pub right_neighbour: Option<SplitId>,
+    pub frozen: Option<Frozen>,
+    /// The index of the last merge in this split's log.
+    pub merged_at: u64,
     ledgers: BTreeMap<Incarnation, Ledger>,
     /// Only in the first split.
     pub cluster: Option<Box<ClusterState>>,
@@ -69,6 +77,10 @@ impl SplitState {
             applied: Position::ORIGIN,
             last_commit: 0,
             prepared: BTreeMap::new(),
+            stages: BTreeMap::new(),
+            right_neighbour: None,
+            frozen: None,
+            merged_at: 0,
             ledgers: BTreeMap::new(),
             cluster: Some(Box::new(cluster)),
         }
@@ -89,12 +101,38 @@ impl SplitState {
     /// A forgotten commit counts as aborted. That refuses a stray copy of its request, and misleads nobody, since no
     /// participant is still waiting for its outcome.
     pub fn standing(&self, id: CommitId) -> Option<Standing> {
-        if let Some(intent) = self.prepared.get(&id) {
-            return Some(Standing::Prepared(intent.timestamp));
-        }
-        let ledger = self.ledgers.get(&id.gateway)?;
-        let forgotten = ledger.settled.covers(id.number).then_some(Outcome::Aborted);
-        ledger.outcomes.get(&id.number).copied().or(forgotten).map(Standing::Decided)
+        let ledger = self.ledgers.get(&id.gateway);
+        let recorded = ledger.and_then(|ledger| ledger.outcomes.get(&id.number)).copied().map(Standing::Decided);
+        let prepared = || Some(Standing::Prepared(self.prepared.get(&id)?.timestamp));
+        let forgotten = || ledger?.settled.covers(id.number).then_some(Standing::Decided(Outcome::Aborted));
+        recorded.or_else(prepared).or_else(forgotten)
+    }
+
+    /// The next shadow that a committed transaction has to copy over.
+    pub fn unresolved(&self, id: CommitId) -> Option<&Shadow> {
+        let shadow = self.prepared.get(&id)?.shadows().first()?;
+        matches!(self.standing(id), Some(Standing::Decided(_))).then_some(shadow)
+    }
+
+    pub fn has_prepared(&self, txn: TxnId) -> bool {
+        self.prepared.values().any(|intent| intent.txn == txn)
+    }
+
+    /// Once a transaction has prepared, its intent is waited for instead.
+    #[inline]
+    pub fn shadows_against(&self, txn: TxnId, storage: StorageId) -> Vec<(TxnId, Shadow)> {
+        let others = self.stages.iter().filter(|(other, _)| **other != txn && !self.has_prepared(**other));
+        let shadows = others.flat_map(|(other, stage)| stage.shadows.iter().map(|shadow| (*other, shadow)));
+        shadows.filter(|(_, shadow)| shadow.of == storage).map(|(other, shadow)| (other, shadow.clone())).collect()
+    }
+
+    pub fn is_evicted(&self, txn: TxnId) -> bool {
+        self.stages.get(&txn).is_some_and(|stage| stage.is_evicted)
+    }
+
+    /// Whether no transaction is halfway. One that was would be taken for prepared in all of a merged split.
+    pub fn is_at_rest(&self) -> bool {
+        self.prepared.is_empty() && self.stages.values().all(|stage| stage.is_evicted) && self.frozen.is_none()
     }
 
     pub fn record(&mut self, id: CommitId, outcome: Outcome) {
@@ -114,24 +152,43 @@ impl SplitState {
     }
 
     /// Keeps the keys below `key`, and gives the state of a new split for the rest. Both remember every commit.
-    pub fn divide(&mut self, key: &[u8], right_id: SplitId) -> SplitState {
+    pub fn divide(&mut self, key: &[u8], right_id: SplitId, is_pinned: bool) -> SplitState {
         self.descriptor.generation += 1;
         let cluster = self.cluster.take();
-        let mut right = SplitState { applied: Position::ORIGIN, ..self.clone() };
-        self.cluster = cluster;
-        right.descriptor.id = right_id;
+        let mut right = SplitState { applied: Position::ORIGIN, merged_at: 0, ..self.clone() };
+        (self.cluster, self.right_neighbour) = (cluster, Some(right_id));
+        (right.descriptor.id, right.descriptor.is_pinned) = (right_id, is_pinned);
         right.narrow(Span::new(key, &self.descriptor.span.end));
         self.narrow(Span::new(&self.descriptor.span.start, key));
         right
     }
 
     fn narrow(&mut self, span: Span) {
-        for intent in self.prepared.values_mut() {
-            let intent = Arc::make_mut(intent);
-            intent.writes = intent.writes.clip(&span);
-            intent.reads = Read::clip_all(&intent.reads, &span);
+        self.prepared.values_mut().for_each(|intent| *intent = Arc::new(intent.clip(&span)));
+        let is_resolved = |(id, intent): &(&CommitId, &Arc<Intent>)| {
+            intent.shadows().is_empty() && matches!(self.standing(**id), Some(Standing::Decided(_)))
+        };
+        for id in self.prepared.iter().filter(is_resolved).map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.prepared.remove(&id);
         }
+        self.stages.retain(|_, stage| {
+            stage.shadows = Shadow::clip_all(&stage.shadows, &span);
+            stage.is_evicted || !stage.shadows.is_empty()
+        });
         self.descriptor.span = span;
+    }
+
+    /// Takes over the keys of the right neighbour, by the entry at `index`.
+    pub fn absorb(&mut self, right: &SplitState, index: u64) {
+        self.descriptor.span.end.clone_from(&right.descriptor.span.end);
+        self.descriptor.generation = self.descriptor.generation.max(right.descriptor.generation) + 1;
+        (self.right_neighbour, self.merged_at) = (right.right_neighbour, index);
+        self.last_commit = self.last_commit.max(right.last_commit);
+        self.stages.extend(right.stages.clone());
+        for (gateway, theirs) in &right.ledgers {
+            self.ledgers.entry(*gateway).or_default().outcomes.extend(&theirs.outcomes);
+            self.forget(*gateway, theirs.settled.clone());
+        }
     }
 }
 
@@ -139,7 +196,7 @@ impl ClusterState {
     pub fn apply(&mut self, change: ClusterChange) -> Answer {
         match change {
             ClusterChange::Admit { token, node } => {
-                let next = self.directory.nodes.last_key_value().map_or(1, |(last, _)| last + 1);
+                let next = self.admitted.values().max().unwrap_or(&1) + 1;
                 let id = *self.admitted.entry(token).or_insert(next);
                 self.directory.learn_node(&NodeInfo { id, ..node });
                 self.directory_version += 1;
@@ -158,6 +215,15 @@ impl ClusterState {
             ClusterChange::RaiseHighWater(time) => {
                 self.high_water = self.high_water.max(time);
                 Answer::Done
+            }
+            ClusterChange::LowerHighWater(time) => {
+                self.high_water = self.high_water.min(time);
+                Answer::Done
+            }
+            ClusterChange::Policy(change) => {
+                self.directory.learn_policy(&self.directory.policy.changed(change));
+                self.directory_version += 1;
+                Answer::Allocated(self.directory.policy.version)
             }
         }
     }

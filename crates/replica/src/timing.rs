@@ -17,6 +17,8 @@ pub const READ_AHEAD: Nanos = 50 * MILLISECOND;
 /// Between heartbeats, and between clock samples.
 pub const HEARTBEAT: Nanos = 100 * MILLISECOND;
 pub const TICK: Nanos = 25 * MILLISECOND;
+/// Between closed timestamps, and so about how old a snapshot has to be for a follower to serve it.
+pub const CLOSE_INTERVAL: Nanos = 500 * MILLISECOND;
 /// How long a request waits at its server before the caller is told what blocks it.
 pub const POLL: Nanos = 250 * MILLISECOND;
 

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, oneshot};
 use weft_kv::NodeId;
 use weft_replica::protocol::{GatewayRequest, GatewayResponse, Request, Response};
 use weft_replica::timing::{MILLISECOND, SECOND};
-use weft_replica::{Directory, Driver, Env, HostOptions, Nanos, NodeInfo, within};
+use weft_replica::{Balancing, Directory, Driver, Env, HostOptions, Nanos, NodeInfo, PolicyChange, within};
 use weft_store::log::Log;
 use weft_store::{Store, StoreOptions};
 use weft_txn::Gateway;
@@ -35,6 +35,7 @@ struct Machine {
     /// How long the driver may take to get to its work.
     slowness: Nanos,
     running: Option<Running>,
+    is_retired: bool,
 }
 
 #[derive(Clone)]
@@ -49,15 +50,15 @@ fn info(id: NodeId, boot: u32) -> NodeInfo {
 
 impl Cluster {
     pub fn new(world: &Arc<World>) -> Arc<Cluster> {
-        let (buffer_bytes, retention) =
-            (world.pick(&[8 << 10, 64 << 10, 1 << 20]), world.pick(&[4 * SECOND, 3_600 * SECOND]));
-        let [patience, replace_after] = [[3, 20], [1, 300]].map(|seconds| world.pick(&seconds) * SECOND);
+        let (buffer_bytes, stage_bytes) =
+            (world.pick(&[8 << 10, 64 << 10, 1 << 20]), world.pick(&[1, 200, 1 << 20, 1 << 20]));
+        let patience = world.pick(&[3, 20]) * SECOND;
         let latency = world.pick(&[MILLISECOND / 5, 2 * MILLISECOND, 15 * MILLISECOND]);
         Arc::new(Cluster {
             world: world.clone(),
             network: Mutex::new(Network { latency, ..Network::default() }),
             machines: Mutex::default(),
-            host_options: HostOptions { buffer_bytes, retention, patience, replace_after },
+            host_options: HostOptions { buffer_bytes, stage_bytes, patience },
             store_options: StoreOptions {
                 cache_bytes: world.pick(&[0, 1 << 20]),
                 page_bytes: world.pick(&[100, 4_000]),
@@ -85,25 +86,41 @@ impl Cluster {
         result.await.ok()
     }
 
-    /// Founds the cluster, and has the others join. It does not wait for their replicas.
-    pub async fn grow(self: &Arc<Cluster>, size: u64) -> Result<()> {
-        for node in 1..=size {
+    /// It does not wait for the replicas.
+    pub async fn found(self: &Arc<Cluster>, size: u64) -> Result<()> {
+        self.add_machine(1)?;
+        let world = &self.world;
+        for change in [
+            PolicyChange::Retention(world.pick(&[2, 3_600]) * SECOND),
+            PolicyChange::ReplaceAfter(world.pick(&[1, 300]) * SECOND),
+            PolicyChange::Balancing(world.pick(&[Balancing::Off, Balancing::On, Balancing::Eager])),
+        ] {
+            self.on(1, async |gateway| gateway.change_policy(change).await).await.context("the founder is down")??;
+        }
+        for node in 2..=size {
             let join = Request::Gateway(None, GatewayRequest::Join { token: node.into(), node: info(0, 1) });
-            if node > 1 {
-                let response = self.on(1, async |gateway| gateway.handle(0, join).await).await;
-                let is_admitted =
-                    matches!(response, Some(Response::Gateway(GatewayResponse::Joined(id, _))) if id == node);
-                anyhow::ensure!(is_admitted, "node {node} was not admitted");
-            }
-            let machine = Machine { disk: Disk::new(&self.world), boot: 0, slowness: MILLISECOND, running: None };
-            self.machines.lock().insert(node, machine);
-            self.start(node)?;
+            let response = self.on(1, async |gateway| gateway.handle(0, join).await).await;
+            let is_admitted = matches!(response, Some(Response::Gateway(GatewayResponse::Joined(id, _))) if id == node);
+            anyhow::ensure!(is_admitted, "node {node} was not admitted");
+            self.add_machine(node)?;
         }
         Ok(())
     }
 
+    fn add_machine(self: &Arc<Cluster>, node: NodeId) -> Result<()> {
+        let machine =
+            Machine { disk: Disk::new(&self.world), boot: 0, slowness: MILLISECOND, running: None, is_retired: false };
+        self.machines.lock().insert(node, machine);
+        self.start(node)
+    }
+
+    /// False once it has been decommissioned, and has stopped for good.
+    pub fn is_member(&self, node: NodeId) -> bool {
+        !self.with_machine(node, |machine| machine.is_retired)
+    }
+
     pub fn start(self: &Arc<Cluster>, node: NodeId) -> Result<()> {
-        if self.running(node).is_some() {
+        if self.running(node).is_some() || !self.is_member(node) {
             return Ok(());
         }
         let (world, known) = (&self.world, Directory::new(self.nodes().into_iter().map(|id| info(id, 1))));
@@ -178,7 +195,15 @@ impl Cluster {
     }
 
     async fn drive(self: Arc<Cluster>, env: Arc<SimulatedEnv>, mut driver: Driver) {
+        let mut is_described = false;
         loop {
+            if self.world.now() + SECOND > crate::TIME_LIMIT && !std::mem::replace(&mut is_described, true) {
+                driver.describe().iter().for_each(|line| self.world.note(format_args!("node {}, {line}", env.node)));
+            }
+            if driver.host().is_retired() {
+                self.with_machine(env.node, |machine| machine.is_retired = true);
+                return self.crash(env.node);
+            }
             match driver.step() {
                 Ok(deadline) => drop(within(&*env, deadline.saturating_sub(env.now()), env.driver.notified()).await),
                 Err(error) => {

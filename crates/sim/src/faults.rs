@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use clap::ValueEnum;
 use weft_kv::{NodeId, Span};
-use weft_replica::Nanos;
 use weft_replica::timing::{MILLISECOND, SECOND};
+use weft_replica::{Nanos, PolicyChange};
 
 use crate::cluster::{Cluster, WALL_CLOCK};
-use crate::workload::{LISTS, key};
+use crate::lists::{LISTS, key};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Fault {
@@ -28,7 +28,13 @@ enum Fault {
     Straggle,
     JumpWallClock,
     Divide,
+    /// Of two neighbours, as soon as it can be had.
+    Merge,
+    Unsplit,
     Scatter,
+    ChangeReplicas,
+    /// Of the last node only, and only where three remain.
+    Decommission,
     HandOver,
     Heal,
 }
@@ -38,8 +44,12 @@ use Fault::*;
 /// Each seed uses only some kinds, so that it gets deep into those.
 pub async fn inflict(cluster: &Arc<Cluster>, duration: Nanos) -> Result<()> {
     let world = &cluster.world;
-    let kinds: Vec<_> =
-        Fault::value_variants().iter().copied().filter(|_| world.chance(50)).chain([Divide, Scatter, Heal]).collect();
+    let kinds: Vec<_> = Fault::value_variants()
+        .iter()
+        .copied()
+        .filter(|_| world.chance(50))
+        .chain([Divide, Merge, Scatter, Heal])
+        .collect();
     let (end, pace) = (world.now() + duration, world.pick(&[300 * MILLISECOND, SECOND, 2 * SECOND]));
     while world.now() < end {
         world.sleep(world.between(0..pace)).await;
@@ -88,6 +98,24 @@ fn strike(cluster: &Arc<Cluster>, fault: Fault, node: NodeId) -> Result<()> {
         Divide => {
             let key = key(world.between(0..LISTS));
             world.spawn(process, async move { drop(gateway.split_at(&key).await) });
+        }
+        Merge => {
+            let luck = world.between(0..LISTS) as usize;
+            world.spawn(process, async move {
+                let _ = gateway.unsplit(&Span::all()).await;
+                let splits = gateway.host().gather_reports(false).await.splits;
+                if let Some([left, right]) = splits.windows(2).cycle().nth(luck) {
+                    let _ = gateway.merge(&left.descriptor, &right.descriptor).await;
+                }
+            });
+        }
+        Unsplit => world.spawn(process, async move { drop(gateway.unsplit(&Span::all()).await) }),
+        ChangeReplicas | Decommission => {
+            let change = match fault {
+                Decommission if nodes.len() > 3 => PolicyChange::Leave(nodes.len() as NodeId),
+                _ => PolicyChange::Replicas(world.pick(&[3, 5])),
+            };
+            world.spawn(process, async move { drop(gateway.change_policy(change).await) });
         }
         Scatter => world.spawn(process, async move { drop(gateway.scatter(&Span::all()).await) }),
         HandOver => drop(gateway.host().hand_over_all()),

@@ -6,6 +6,9 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about)]
 struct Options {
@@ -17,10 +20,18 @@ struct Options {
     /// Prints each fault as it happens
     #[arg(long)]
     verbose: bool,
+    /// Instead, runs the placement code alone on 500 nodes and 200,000 splits
+    #[arg(long)]
+    placement: bool,
 }
 
 fn main() -> ExitCode {
-    let Options { first, seeds, verbose } = Options::parse();
+    let Options { first, seeds, verbose, placement } = Options::parse();
+    if placement {
+        let phases = weft_sim::placement::simulate(first, 500, 200_000).inspect_err(|error| println!("{error}"));
+        phases.iter().flatten().for_each(|phase| println!("{phase:.2?}"));
+        return if phases.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let (mut committed, mut failed) = (0, 0);
     for seed in first..first + seeds {
         match catch_unwind(|| weft_sim::simulate(seed, verbose)).unwrap_or_else(|_| Err(anyhow!("a node panicked"))) {

@@ -83,6 +83,10 @@ impl Env for SimulatedEnv {
         self.cluster.world.between(0..u64::MAX)
     }
 
+    fn disk_use(&self) -> f64 {
+        0.0
+    }
+
     fn sleep(&self, duration: Nanos) -> BoxFuture<'static, ()> {
         self.cluster.world.sleep(duration + duration / 1_000 + 1)
     }

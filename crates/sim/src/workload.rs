@@ -1,117 +1,166 @@
 //! Clients that read and append to lists, and now and then change the schema of the table that holds them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
+use weft_kv::{NodeId, Timestamp};
 use weft_replica::timing::{MILLISECOND, SECOND};
-use weft_txn::{Access, Gateway, Isolation, LockMode, LockWait, Recall, Statement, TxnError, TxnResult};
+use weft_txn::{Gateway, Isolation, Staleness, Transaction, TxnError, TxnResult};
 
 use crate::cluster::Cluster;
 use crate::history::{Action, Fate, History, Record};
+use crate::lists::{self, LISTS, Step};
 use crate::world::{OUTSIDE, World};
 
-pub const LISTS: u64 = 16;
-const CLIENTS: usize = 5;
-const TABLE: StorageId = StorageId(100);
-const TABLE_OID: u32 = 1;
+const CLIENTS: usize = 4;
 
-pub fn key(list: u64) -> Key {
-    Key::from_slice(&[0, 0, 0, 2, list as u8])
-}
-
-fn items(row: Option<Row>) -> Vec<u64> {
-    let bytes = row.as_ref().and_then(|row| row.cells().next()?).unwrap_or_default();
-    bytes.as_chunks().0.iter().map(|item| u32::from_le_bytes(*item).into()).collect()
-}
-
-#[derive(Clone, Copy)]
-enum Step {
-    Get(u64),
-    Scan(u64, u64),
-    Append(u64, u64),
-    ChangeSchema,
+/// What a seed's transactions do beyond reading and appending.
+#[derive(Clone, Copy, Default)]
+struct Habits {
+    lists: u64,
+    changes_schema: bool,
+    keeps_index: bool,
+    reads_the_past: bool,
+    rolls_back: bool,
 }
 
 #[derive(Default)]
 pub struct Workload {
+    habits: Habits,
     history: Mutex<History>,
     /// The catalog version that each committed writer used, and its commit timestamp.
     writes: Mutex<Vec<(Timestamp, Timestamp)>>,
     schema_changes: Mutex<Vec<Timestamp>>,
+    /// By list, the acknowledged items with their commit timestamps.
+    commits: Mutex<BTreeMap<u64, Vec<(u64, Timestamp)>>>,
+    past_reads: Mutex<Vec<(Timestamp, Action)>>,
     is_finishing: AtomicBool,
     clients: AtomicUsize,
 }
 
 impl Workload {
+    pub fn new(world: &World) -> Arc<Workload> {
+        let [changes_schema, keeps_index, reads_the_past, rolls_back] = [(); 4].map(|()| world.chance(40));
+        let habits = Habits { lists: world.pick(&[4, LISTS]), changes_schema, keeps_index, reads_the_past, rolls_back };
+        Arc::new(Workload { habits, ..Workload::default() })
+    }
+
     pub fn start(self: &Arc<Workload>, cluster: &Arc<Cluster>) {
-        let (lists, changes_schema) = (cluster.world.pick(&[4, LISTS]), cluster.world.chance(40));
         for _ in 0..CLIENTS {
             self.clients.fetch_add(1, Ordering::Relaxed);
-            cluster.world.spawn(OUTSIDE, self.clone().client(cluster.clone(), lists, changes_schema));
+            cluster.world.spawn(OUTSIDE, self.clone().client(cluster.clone()));
         }
     }
 
     /// Has every node write every list, then checks the history. Gives how many transactions committed.
     pub async fn finish(self: &Arc<Workload>, cluster: &Arc<Cluster>) -> Result<usize> {
+        let world = &cluster.world;
         self.is_finishing.store(true, Ordering::Relaxed);
         while self.clients.load(Ordering::Relaxed) > 0 {
-            cluster.world.sleep(100 * MILLISECOND).await;
+            world.sleep(100 * MILLISECOND).await;
         }
         for node in cluster.nodes() {
             let everything = || {
-                (0..LISTS)
-                    .map(|list| Step::Append(list, cluster.world.new_id()))
-                    .chain([Step::Scan(0, LISTS)])
-                    .collect()
+                let appends = (0..LISTS).map(|list| Step::Append(list, world.new_id()));
+                appends.chain([Step::Scan(0, LISTS), Step::CheckIndex]).collect()
             };
-            while !self.run(cluster, node, everything()).await {
-                cluster.world.sleep(SECOND).await;
+            while cluster.is_member(node) && !self.run(cluster, node, everything()).await {
+                world.sleep(SECOND).await;
             }
         }
+        // Each replica is then read in its own right.
+        world.sleep(SECOND).await;
+        for node in cluster.nodes() {
+            self.read_the_past(cluster, node, Staleness::AtMost(Duration::from_secs(1)), Step::Scan(0, LISTS)).await;
+        }
+        self.check_timestamps()?;
+        self.history.lock().check()
+    }
+
+    fn check_timestamps(&self) -> Result<()> {
         let changes = self.schema_changes.lock();
         for (version, commit) in self.writes.lock().iter() {
             let replaced = changes.iter().find(|change| version < change && *change <= commit);
             ensure!(replaced.is_none(), "a write at {commit} used definitions that were replaced at {replaced:?}");
         }
-        self.history.lock().check()
+        let commits = self.commits.lock();
+        for (at, read) in self.past_reads.lock().iter() {
+            let Action::Read(list, items) = read else { continue };
+            let wrong =
+                commits.get(list).into_iter().flatten().find(|(item, commit)| items.contains(item) != (commit <= at));
+            ensure!(wrong.is_none(), "a read of list {list} at {at} gave {items:?}, despite the append {wrong:?}");
+        }
+        Ok(())
     }
 
-    async fn client(self: Arc<Workload>, cluster: Arc<Cluster>, lists: u64, changes_schema: bool) {
+    fn steps(&self, world: &World) -> Vec<Step> {
+        let Habits { lists, changes_schema, rolls_back, .. } = self.habits;
+        let (list, is_reader) = (|| world.between(0..lists) * (LISTS / lists), world.chance(40));
+        let step = |_| match world.between(0..if is_reader { 4 } else { 10 }) {
+            0..3 => Step::Get(list()),
+            3 if world.chance(25) => Step::CheckIndex,
+            3 => Step::Scan(list(), world.between(1..6)),
+            _ if changes_schema && world.chance(3) => Step::ChangeSchema,
+            _ if world.chance(4) => Step::Lock(list()),
+            _ if rolls_back && world.chance(25) => Step::AppendAndUndo(list(), world.new_id()),
+            _ => Step::Append(list(), world.new_id()),
+        };
+        (0..world.between(1..if world.chance(10) { 10 } else { 5 })).map(step).collect()
+    }
+
+    async fn client(self: Arc<Workload>, cluster: Arc<Cluster>) {
         let world = &cluster.world;
         while !self.is_finishing.load(Ordering::Relaxed) {
-            let (list, is_reader) = (|| world.between(0..lists) * (LISTS / lists), world.chance(40));
-            let step = |_| match world.between(0..if is_reader { 4 } else { 10 }) {
-                0..3 => Step::Get(list()),
-                3 => Step::Scan(list(), world.between(1..6)),
-                _ if changes_schema && world.chance(3) => Step::ChangeSchema,
-                _ => Step::Append(list(), world.new_id()),
-            };
-            let steps = (0..world.between(1..5)).map(step).collect();
             // A client that is stuck on a cut-off node does not keep the others from being used.
             let (done, finished) = tokio::sync::oneshot::channel::<()>();
             let (workload, there, node) = (self.clone(), cluster.clone(), world.pick(&cluster.nodes()));
             self.clients.fetch_add(1, Ordering::Relaxed);
             world.spawn(OUTSIDE, async move {
-                workload.run(&there, node, steps).await;
+                let world = &there.world;
+                if workload.habits.reads_the_past && world.chance(25) {
+                    let age = Duration::from_nanos(world.between(0..2 * SECOND));
+                    let staleness = world.pick(&[Staleness::Exact(age), Staleness::AtMost(age)]);
+                    let step =
+                        world.pick(&[Step::Scan(0, LISTS), Step::Get(world.between(0..LISTS)), Step::CheckIndex]);
+                    workload.read_the_past(&there, node, staleness, step).await;
+                } else {
+                    workload.run(&there, node, workload.steps(world)).await;
+                }
                 workload.clients.fetch_sub(1, Ordering::Relaxed);
                 drop(done);
             });
             futures::future::select(finished, world.sleep(300 * MILLISECOND)).await;
-            world.sleep(world.between(0..world.pick(&[MILLISECOND, 100 * MILLISECOND]))).await;
+            world.sleep(world.between(0..world.pick(&[MILLISECOND, 200 * MILLISECOND]))).await;
         }
         self.clients.fetch_sub(1, Ordering::Relaxed);
     }
 
+    async fn read_the_past(&self, cluster: &Cluster, node: NodeId, staleness: Staleness, step: Step) {
+        let keeps_index = self.habits.keeps_index;
+        let read = async move |gateway: Gateway| {
+            let txn = gateway.begin(Isolation::Serializable);
+            txn.set_staleness(staleness);
+            let statement = txn.statement().await.ok()?;
+            Some((statement.snapshot(), lists::perform(&statement, step, keeps_index).await.ok()?))
+        };
+        if let Some((at, reads)) = cluster.on(node, read).await.flatten() {
+            self.past_reads.lock().extend(reads.into_iter().map(|read| (at, read)));
+        }
+    }
+
     /// Records one transaction, and says whether it is known to have committed.
-    async fn run(self: &Arc<Workload>, cluster: &Cluster, node: u64, steps: Vec<Step>) -> bool {
+    async fn run(self: &Arc<Workload>, cluster: &Cluster, node: NodeId, steps: Vec<Step>) -> bool {
         let (world, workload) = (cluster.world.clone(), self.clone());
         let record = Arc::new(Mutex::new(Record { began: world.steps(), fate: Fate::Aborted, actions: Vec::new() }));
         let shared = record.clone();
-        let result =
-            cluster.on(node, async move |gateway| workload.transact(&world, gateway, steps, &shared).await).await;
+        let transact = async move |gateway: Gateway| {
+            workload.transact(&world, gateway.begin(Isolation::Serializable), steps, &shared).await
+        };
+        let result = cluster.on(node, transact).await;
         if let Some(Err(error)) = &result {
             cluster.world.note(format_args!("a transaction at node {node} fails: {error}"));
         }
@@ -122,19 +171,25 @@ impl Workload {
     async fn transact(
         &self,
         world: &World,
-        gateway: Gateway,
+        txn: Transaction,
         steps: Vec<Step>,
         record: &Mutex<Record>,
     ) -> TxnResult<()> {
-        let (txn, mut version) = (gateway.begin(Isolation::Serializable), None);
+        let mut version = None;
         for &step in &steps {
+            let savepoint = matches!(step, Step::AppendAndUndo(..)).then(|| txn.savepoint());
+            txn.set_lock_timeout(savepoint.and(world.chance(50).then_some(Duration::from_millis(20))));
             let mut statement = txn.statement().await?;
             let actions = loop {
-                match perform(&statement, step).await {
+                match lists::perform(&statement, step, self.habits.keeps_index).await {
                     Err(TxnError::Restart) => statement = statement.restart().await?,
+                    Err(TxnError::LockTimeout) => break Vec::new(),
                     done => break done?,
                 }
             };
+            if let Some(savepoint) = savepoint {
+                txn.rollback_to(savepoint).await;
+            }
             if matches!(step, Step::Append(..)) {
                 version.get_or_insert(statement.catalog_version());
             }
@@ -152,36 +207,12 @@ impl Workload {
             let is_change = steps.iter().any(|step| matches!(step, Step::ChangeSchema));
             self.schema_changes.lock().extend(is_change.then_some(commit));
             self.writes.lock().extend(version.map(|version| (version, commit - u64::from(is_change))));
-        }
-        Ok(())
-    }
-}
-
-async fn perform(statement: &Statement, step: Step) -> TxnResult<Vec<Action>> {
-    match step {
-        Step::Get(list) => Ok(vec![Action::Read(list, items(statement.get(TABLE, &key(list), Columns::ALL).await?))]),
-        Step::Scan(first, count) => {
-            let mut lists = vec![Vec::new(); LISTS.min(first + count) as usize];
-            let mut scan =
-                statement.scan(TABLE, Span::new(&key(first), &key(first + count)), Columns::ALL, count % 2 == 1);
-            while let Some(slices) = scan.next(3).await? {
-                for (page, row) in slices.iter().flat_map(|slice| slice.rows.clone().map(|row| (&slice.page, row))) {
-                    lists[usize::from(page.key(row)[4])] = items(page.row(row, Columns::ALL));
+            for step in steps {
+                if let Step::Append(list, item) = step {
+                    self.commits.lock().entry(list).or_default().push((item, commit));
                 }
             }
-            Ok((0..).zip(lists).skip(first as usize).map(|(list, items)| Action::Read(list, items)).collect())
         }
-        Step::Append(list, item) => {
-            statement.use_objects(&[(TABLE_OID, Access::Write)]).await?;
-            let before = items(statement.lock(TABLE, &[key(list)], LockMode::Update, LockWait::Block).await?.remove(0));
-            let bytes: Vec<_> = before.iter().chain([&item]).flat_map(|item| (*item as u32).to_le_bytes()).collect();
-            statement.put(TABLE, key(list), Row::from_cells([Some(&bytes[..])]))?;
-            Ok(vec![Action::Append(list, item)])
-        }
-        Step::ChangeSchema => {
-            statement.recall_object(TABLE_OID, Recall::Writers).await?;
-            statement.change_catalog();
-            Ok(Vec::new())
-        }
+        Ok(())
     }
 }

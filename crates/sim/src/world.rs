@@ -116,10 +116,14 @@ impl World {
     pub fn run<T: Send + 'static>(&self, main: impl Future<Output = T> + Send + 'static, limit: Nanos) -> Option<T> {
         let (sender, mut result) = oneshot::channel();
         self.spawn(OUTSIDE, async { drop(sender.send(main.await)) });
+        let mut polls_at_this_time = 0;
         while result.is_empty() && self.now() < limit {
+            polls_at_this_time += 1;
+            assert!(polls_at_this_time < 100_000, "tasks keep each other busy, and no time passes");
             match self.next_task() {
                 Some(id) => self.poll(id),
                 None => {
+                    polls_at_this_time = 0;
                     let ((time, _), _wake) = self.state.lock().timers.pop_first()?;
                     self.state.lock().now = time;
                 }

@@ -24,6 +24,7 @@ mod merge;
 #[cfg(test)]
 mod model_test;
 mod scan;
+mod size;
 mod store;
 mod transfer;
 mod view;
@@ -33,6 +34,7 @@ pub use error::{StoreError, StoreResult};
 pub use redb::StorageBackend;
 pub use redb::backends::FileBackend;
 pub use scan::{ScanChunk, ScanSpec};
+pub use size::Size;
 pub use store::{Store, StoreOptions};
 pub use transfer::{Export, ExportedPage, Staged};
 pub use view::{Version, View};

@@ -122,25 +122,6 @@ impl View {
         Ok(false)
     }
 
-    /// About how many bytes of current rows each storage has in `span`.
-    pub fn storage_bytes(&self, span: &Span) -> StoreResult<Vec<(StorageId, u64)>> {
-        let mut sizes = Vec::new();
-        for storage in self.storages() {
-            let mut bytes = self.buffers().map(|buffer| buffer.row_bytes(storage, span)).sum();
-            let runs = self.settled.layouts.get(&storage).into_iter().flat_map(|layout| layout.current());
-            for stored in runs.flat_map(|run| run.overlapping(span)) {
-                bytes += if stored.summary.is_inside(span) {
-                    stored.summary.bytes
-                } else {
-                    let part = slice(self.settled.reader.page(stored)?, span);
-                    stored.summary.bytes * part.rows.len() as u64 / part.page.len() as u64
-                };
-            }
-            sizes.extend((bytes > 0).then_some((storage, bytes)));
-        }
-        Ok(sizes)
-    }
-
     pub(crate) fn storages(&self) -> BTreeSet<StorageId> {
         self.buffers().flat_map(Buffer::storages).chain(self.settled.layouts.keys().copied()).collect()
     }

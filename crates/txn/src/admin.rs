@@ -1,14 +1,12 @@
-//! Looking at the cluster and shaping it: nodes, splits, and the storage that is no longer used.
+//! Looking at the cluster, and changing its members and its policy.
 
-use weft_kv::{Key, NodeId, Span, SplitId, StorageId};
-use weft_replica::placement::{self, Candidate};
-use weft_replica::protocol::{Answer, Operation, SplitReport};
+use weft_kv::{NodeId, Span, SplitId, StorageId};
+use weft_replica::protocol::{Answer, Operation};
 use weft_replica::timing::{MILLISECOND, SECOND};
-use weft_replica::{ClusterChange, Directory, FIRST_SPLIT, Nanos, NodeInfo};
+use weft_replica::{ClusterChange, Directory, Load, Nanos, NodeInfo, Policy, PolicyChange, Reports};
 
-use crate::buffer::check_key;
-use crate::router::{Trail, unexpected};
-use crate::{Gateway, TxnError, TxnResult, system};
+use crate::router::unexpected;
+use crate::{Gateway, TxnResult};
 
 const PAUSE: Nanos = 10 * MILLISECOND;
 
@@ -21,6 +19,7 @@ pub struct NodeStatus {
     pub is_live: bool,
     pub replicas: u64,
     pub leaders: u64,
+    pub is_leaving: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -31,8 +30,10 @@ pub struct SplitStatus {
     pub voters: Vec<NodeId>,
     pub learners: Vec<NodeId>,
     pub storage_bytes: Vec<(StorageId, u64)>,
+    pub load: Load,
     pub reads_per_second: f64,
     pub writes_per_second: f64,
+    pub is_pinned: bool,
 }
 
 impl Gateway {
@@ -46,6 +47,7 @@ impl Gateway {
             sql_address,
             peer_address,
             is_live: self.host().is_live(id),
+            is_leaving: self.host().directory().policy.leaving.contains(&id),
             replicas: count(&|split| split.voters.contains(&id) || split.learners.contains(&id)),
             leaders: count(&|split| split.leader == Some(id)),
         };
@@ -57,47 +59,17 @@ impl Gateway {
         Ok(self.survey(true).await)
     }
 
-    /// Makes `key` the start of a split. It is not part of any transaction.
-    pub async fn split_at(&self, key: &[u8]) -> TxnResult<()> {
-        check_key(key)?;
-        if self.route(key).span().start[..] != *key {
-            let right = self.allocate(ClusterChange::AllocateSplit).await?;
-            self.call_at(key, &Operation::Divide { key: Key::from_slice(key), right }).await?;
-            // A read in each half has this node learn of both, and returns once they serve.
-            let at = self.time().await?.latest;
-            let probe = |_: &Span| Operation::Refresh { reads: [].into(), to: at };
-            self.call_each(&Span::point(key), &mut Trail::default(), probe).await?;
-        }
-        Ok(())
+    /// As this node knows it, which may be a moment behind.
+    pub fn policy(&self) -> Policy {
+        self.host().directory().policy.clone()
     }
 
-    /// Deals the splits that overlap `span` out to the live nodes in turn, and returns once they are there. The first
-    /// split stays, since moving the time master stops the cluster for a moment.
-    pub async fn scatter(&self, span: &Span) -> TxnResult<()> {
-        let host = self.host();
-        let mut candidates = host.candidates();
-        let mut reports = self.complete_reports(false).await;
-        reports.retain(|report| report.descriptor.span.overlaps(span));
-        let first = reports.first().and_then(|report| candidates.iter().position(|node| node.id == report.leader));
-        let mut goals = Vec::new();
-        for (turn, report) in
-            (first.unwrap_or(0)..).zip(&reports).filter(|(_, report)| report.descriptor.id != FIRST_SPLIT)
-        {
-            let leader = candidates[turn % candidates.len()].id;
-            goals.push((report.descriptor.id, leader, members_for(leader, report, &mut candidates)));
-        }
-        while !goals.is_empty() && candidates.len() >= placement::REPLICAS {
-            if goals.iter().any(|(.., members)| members.iter().any(|node| !host.is_live(*node))) {
-                return Err(TxnError::Unavailable);
-            }
-            for report in host.gather_reports(false).await {
-                let Some(goal) = goals.iter().position(|(split, ..)| *split == report.descriptor.id) else { continue };
-                match placement::next_step(&report, &goals[goal].2, goals[goal].1) {
-                    Some(step) => drop(self.call_at(&report.descriptor.span.start, &Operation::Place(step)).await?),
-                    None => drop(goals.swap_remove(goal)),
-                }
-            }
-            host.env.sleep(PAUSE).await;
+    /// Returns once this node knows the new policy.
+    pub async fn change_policy(&self, change: PolicyChange) -> TxnResult<()> {
+        let version = self.allocate(ClusterChange::Policy(change)).await?;
+        while self.policy().version < version && !self.host().is_retired() {
+            self.time().await?;
+            self.host().env.sleep(PAUSE).await;
         }
         Ok(())
     }
@@ -107,7 +79,7 @@ impl Gateway {
         Ok((id, Directory::clone(&self.host().directory())))
     }
 
-    async fn allocate(&self, change: ClusterChange) -> TxnResult<u64> {
+    pub(crate) async fn allocate(&self, change: ClusterChange) -> TxnResult<u64> {
         match self.call_at(&[], &Operation::Cluster(change)).await? {
             Answer::Allocated(id) => Ok(id),
             other => Err(unexpected(other)),
@@ -115,12 +87,12 @@ impl Gateway {
     }
 
     /// Waits a little for the splits that are between leaders.
-    async fn complete_reports(&self, with_sizes: bool) -> Vec<SplitReport> {
+    pub(crate) async fn complete_reports(&self, with_sizes: bool) -> Reports {
         let host = self.host();
         let deadline = host.env.now() + SECOND / 2;
         loop {
             let reports = host.gather_reports(with_sizes).await;
-            if reports.len() == host.directory().overlapping(&Span::all()).len() || host.env.now() >= deadline {
+            if reports.splits.len() == host.directory().overlapping(&Span::all()).len() || host.env.now() >= deadline {
                 return reports;
             }
             host.env.sleep(PAUSE).await;
@@ -128,7 +100,7 @@ impl Gateway {
     }
 
     async fn survey(&self, with_sizes: bool) -> Vec<SplitStatus> {
-        let mut reports = self.complete_reports(with_sizes).await.into_iter().peekable();
+        let mut reports = self.complete_reports(with_sizes).await.splits.into_iter().peekable();
         let directory = self.host().directory();
         let statuses = directory.overlapping(&Span::all()).iter().map(|route| {
             let descriptor = &route.descriptor;
@@ -140,47 +112,13 @@ impl Gateway {
                 voters: descriptor.voters.clone(),
                 learners: descriptor.learners.clone(),
                 leader: report.as_ref().map(|report| report.leader),
-                reads_per_second: report.as_ref().map_or(0.0, |report| report.reads_per_second),
-                writes_per_second: report.as_ref().map_or(0.0, |report| report.writes_per_second),
-                storage_bytes: report.map(|report| report.storage_bytes).unwrap_or_default(),
+                load: report.as_ref().and_then(|report| report.load.clone()).unwrap_or_default(),
+                reads_per_second: report.iter().flat_map(|report| &report.load).fold(0.0, |_, load| load.reads),
+                writes_per_second: report.iter().flat_map(|report| &report.load).fold(0.0, |_, load| load.writes),
+                is_pinned: descriptor.is_pinned,
+                storage_bytes: report.map(|report| report.size.storages).unwrap_or_default(),
             }
         });
         statuses.collect()
     }
-
-    /// On the time master, destroys the storages that were retired longer ago than the retention window.
-    pub(crate) async fn destroy_retired(self) {
-        let host = self.host();
-        loop {
-            host.env.sleep(host.options.retention.min(30 * SECOND)).await;
-            if host.is_time_master()
-                && let Err(error) = self.destroy_due().await
-            {
-                tracing::warn!(%error, "could not destroy retired storage; will try again");
-            }
-        }
-    }
-
-    async fn destroy_due(&self) -> TxnResult<()> {
-        let (txn, time) = (self.begin_own(), self.time().await?);
-        let statement = txn.statement().await?;
-        for (key, retired, row) in self.read_all(system::RETIRED, system::span(), time.latest).await? {
-            if retired + self.host().options.retention < time.earliest {
-                let storage = StorageId(system::number(&key, 0));
-                self.call_each(&system::retired_span(&row), &mut Trail::default(), |_| Operation::Destroy(storage))
-                    .await?;
-                statement.delete(system::RETIRED, key)?;
-            }
-        }
-        txn.commit().await.map(drop)
-    }
-}
-
-/// With more nodes than replicas, spreading matters more than keeping the present ones.
-fn members_for(leader: NodeId, report: &SplitReport, candidates: &mut [Candidate]) -> Vec<NodeId> {
-    for node in candidates.iter_mut() {
-        node.replicas =
-            node.replicas.saturating_sub(report.descriptor.has_member(node.id).into()) + usize::from(node.id == leader);
-    }
-    placement::complete(vec![leader], &[], candidates)
 }

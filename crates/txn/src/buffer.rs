@@ -3,15 +3,22 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
-use weft_kv::{Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch};
+use itertools::Itertools;
+use weft_kv::{
+    Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch, WriteBatchBuilder, key_after,
+};
 use weft_replica::protocol::{LockMode, Read};
+use weft_replica::staged::{Shadow, ShadowRow};
 
+use crate::staging::Staging;
 use crate::{TxnError, TxnResult};
 
 const KEY_BYTES_MAX: usize = 8 << 10;
 const ROW_BYTES_MAX: usize = 64 << 20;
-const TRANSACTION_BYTES_MAX: usize = 1 << 30;
+/// What a transaction can hold in memory: the writes of a single batch, and the locks on rows that it has not written.
+const UNSTAGED_BYTES_MAX: usize = 1 << 30;
+/// What a lock takes here and at its leader, beside its row.
+const LOCK_BYTES: usize = 256;
 
 pub(crate) type Sequence = u64;
 
@@ -29,13 +36,18 @@ pub(crate) struct StorageBuffer {
     pub locks: BTreeMap<Key, Held>,
     writes: VersionMap,
     last_write: Sequence,
+    bytes: usize,
+    /// Holds its earlier writes.
+    pub shadow: Option<Shadow>,
 }
 
 #[derive(Default)]
 pub(crate) struct Buffer {
     pub storages: BTreeMap<StorageId, StorageBuffer>,
-    /// The size of all the writes so far, replaced ones too, after each sequence number that has any.
-    sizes: SmallVec<[(Sequence, usize); 4]>,
+    first_write: Option<Sequence>,
+    /// Of the writes in memory, replaced and undone ones too.
+    bytes: usize,
+    pub staging: Option<Box<Staging>>,
 }
 
 pub(crate) fn check_key(key: &[u8]) -> TxnResult<()> {
@@ -75,29 +87,61 @@ impl StorageBuffer {
             false => self.writes.ascending(span).filter_map(visible).take(limit).collect(),
         }
     }
+
+    pub fn check_lock_count(&self) -> TxnResult<()> {
+        let limit = UNSTAGED_BYTES_MAX / LOCK_BYTES;
+        if self.locks.len() > limit {
+            return Err(TxnError::TooLarge(format!(
+                "a transaction can lock at most {limit} rows of a table without writing them"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Moves the writes into `batch` as rows of the shadow, where they stand for their locks. Gives what it covers.
+    fn flush_into(&mut self, of: StorageId, storage: StorageId, batch: &mut WriteBatchBuilder) -> Option<Shadow> {
+        let (writes, mut encoder) = (std::mem::take(&mut self.writes), ShadowRow::default());
+        let (first, last) = (writes.ascending(&Span::all()).next()?.key, writes.descending(&Span::all()).next()?.key);
+        let mut part = Shadow {
+            of,
+            storage,
+            span: Span { start: first.into(), end: key_after(last) },
+            locked_since: Timestamp::MAX,
+        };
+        let (mut locks, mut kept) = (std::mem::take(&mut self.locks).into_iter().peekable(), Vec::new());
+        for entry in writes.ascending(&Span::all()) {
+            kept.extend(locks.peeking_take_while(|(key, _)| &key[..] < entry.key));
+            let locked_at = locks.next_if(|(key, _)| &key[..] == entry.key).map(|(_, held)| held.at);
+            part.locked_since = part.locked_since.min(locked_at.unwrap_or(Timestamp::MAX));
+            let row = Some(encoder.encode(locked_at.unwrap_or(0), entry));
+            batch.push(Write { storage, key: entry.key, changed: Columns::ALL, row });
+        }
+        self.locks = kept.into_iter().chain(locks).collect();
+        self.shadow.get_or_insert_with(|| part.clone()).widen(&part);
+        Some(part)
+    }
 }
 
 impl Buffer {
     pub fn has_writes(&self) -> bool {
-        !self.sizes.is_empty()
+        self.first_write.is_some()
     }
 
     /// No less than the size of the commit's batch.
     pub fn bytes(&self) -> usize {
-        self.sizes.last().map_or(0, |(_, bytes)| *bytes)
+        self.bytes
     }
 
     pub fn write(&mut self, storage: StorageId, key: Key, row: Option<Row>, sequence: Sequence) -> TxnResult<()> {
         let row_bytes = row.as_ref().map_or(0, |row| row.as_bytes().len());
-        let total = self.bytes() + key.len() + row_bytes + WriteBatch::WRITE_OVERHEAD_BYTES;
+        let bytes = key.len() + row_bytes + WriteBatch::WRITE_OVERHEAD_BYTES;
         check_key(&key)?;
         check_size("row", row_bytes, ROW_BYTES_MAX)?;
-        check_size("transaction", total, TRANSACTION_BYTES_MAX)?;
-        match self.sizes.last_mut() {
-            Some((last, bytes)) if *last == sequence => *bytes = total,
-            _ => self.sizes.push((sequence, total)),
-        }
+        check_size("write batch", self.bytes + bytes, UNSTAGED_BYTES_MAX)?;
+        self.first_write.get_or_insert(sequence);
         let buffer = self.storages.entry(storage).or_default();
+        self.bytes += bytes;
+        buffer.bytes += bytes;
         buffer.writes.insert(key, sequence, row);
         buffer.writes.pack_if_appended();
         buffer.last_write = sequence;
@@ -106,11 +150,31 @@ impl Buffer {
 
     /// Undoes the writes from a sequence number on. Locks stay.
     pub fn undo(&mut self, from: Sequence) {
-        self.sizes.truncate(self.sizes.partition_point(|(sequence, _)| *sequence < from));
+        self.first_write.take_if(|first| *first >= from);
+        self.staging.iter_mut().for_each(|staging| staging.undo(from));
         for buffer in self.storages.values_mut().filter(|buffer| buffer.last_write >= from) {
             buffer.writes.truncate(from);
             buffer.last_write = from - 1;
         }
+    }
+
+    /// Takes the writes of the storages that have a shadow, and then of the largest until `kept_bytes` are left.
+    pub fn take_for_flush(&mut self, kept_bytes: usize, new_id: impl Fn() -> StorageId) -> (Vec<Shadow>, WriteBatch) {
+        let (mut batch, mut taken) = (WriteBatchBuilder::with_capacity(self.bytes + self.bytes / 4), Vec::new());
+        // The cluster's own rows are read back without a look at any shadow.
+        let candidates = self.storages.iter_mut().filter(|(storage, _)| **storage >= StorageId::FIRST_FREE);
+        for (&of, buffer) in
+            candidates.sorted_by_key(|(_, buffer)| (buffer.shadow.is_none(), usize::MAX - buffer.bytes))
+        {
+            if buffer.shadow.is_some() || self.bytes > kept_bytes {
+                self.bytes -= std::mem::take(&mut buffer.bytes);
+                taken.push((buffer.shadow.as_ref().map_or_else(&new_id, |shadow| shadow.storage), of, buffer));
+            }
+        }
+        taken.sort_by_key(|(storage, ..)| *storage);
+        let parts =
+            taken.into_iter().filter_map(|(storage, of, buffer)| buffer.flush_into(of, storage, &mut batch)).collect();
+        (parts, batch.finish())
     }
 
     /// The final writes to the storages that are `wanted`, in the order of a batch.

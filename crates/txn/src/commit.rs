@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, join_all, try_join_all};
 use weft_kv::{Span, StorageId, Timestamp, WriteBatch};
-use weft_replica::protocol::{Answer, CommitId, Intent, Operation, Outcome, Read, Settled, Standing, TxnId};
+use weft_replica::count;
+use weft_replica::protocol::{Answer, CommitId, Intent, Operation, Outcome, Settled, Standing, TxnId};
 use weft_replica::timing::POLL;
 
 use crate::buffer::Sequence;
@@ -74,12 +75,19 @@ impl Transaction {
             self.rollback();
             return Ok(None);
         }
-        Box::pin(self.commit_work()).await
+        let (result, counters) = (Box::pin(self.commit_work()).await, &self.gateway().host().counters);
+        count(&counters.commits, usize::from(matches!(result, Ok(Some(_)))));
+        count(&counters.conflicts, usize::from(result == Err(TxnError::Conflict)));
+        result
     }
 
     async fn commit_work(&self) -> TxnResult<Option<Timestamp>> {
         let gateway = self.gateway();
-        let versioned = Box::pin(self.write_catalog_version()).await;
+        let versioned = Box::pin(async {
+            self.finish_staging().await?;
+            self.write_catalog_version().await
+        })
+        .await;
         let mut state = self.end();
         let txn = state.id(gateway);
         let mut ending =
@@ -93,11 +101,11 @@ impl Transaction {
         if state.is_doomed {
             return Err(TxnError::Conflict);
         }
-        let (writes, reads) = take_work(&mut state);
+        let work = take_work(&mut state, txn);
         for _ in 0..ATTEMPTS_MAX {
             let deadline =
                 if state.uses_catalog { gateway.lease_deadline(state.catalog.epoch).await? } else { Timestamp::MAX };
-            let (mut floor, mut reads) = (state.snapshot, reads.clone());
+            let (mut floor, mut reads) = (state.snapshot, work.reads.clone());
             let mut holders = None;
             if state.changes_catalog {
                 let announced =
@@ -107,7 +115,7 @@ impl Transaction {
                 holders = Some(announced.holders);
             }
             let timestamp = gateway.time().await?.latest.max(floor) + 1;
-            match ending.attempt(txn, timestamp, deadline, &writes, reads).await? {
+            match ending.attempt(Intent { timestamp, reads, ..work.clone() }, deadline).await? {
                 Verdict::Committed(timestamp) => {
                     // It is committed whether or not the clock answers, so nothing else may be reported.
                     gateway.host().wait_until_past(timestamp).await.ok_or(TxnError::OutcomeUnknown)?;
@@ -126,50 +134,44 @@ impl Transaction {
     }
 }
 
-/// What to write and what to validate. The buffer is freed, since it may be large.
-fn take_work(state: &mut State) -> (WriteBatch, Arc<[Read]>) {
-    let buffer = std::mem::take(&mut state.buffer);
-    let retired = buffer.storages.get(&system::RETIRED);
-    let is_retired = |storage: StorageId| {
-        retired.is_some_and(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).is_some())
+/// What to write and what to validate, as yet with no attempt's id or timestamp. The buffer is freed.
+fn take_work(state: &mut State, txn: TxnId) -> Intent {
+    let retired = state.buffer.storages.get(&system::RETIRED);
+    let is_kept = |storage: StorageId| {
+        retired.is_none_or(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).is_none())
     };
-    let writes = WriteBatch::with_capacity(buffer.bytes(), buffer.writes(|storage| !is_retired(storage)));
+    let (writes, staged) =
+        (WriteBatch::with_capacity(state.buffer.bytes(), state.buffer.writes(is_kept)), state.staged_writes(is_kept));
+    let (buffer, stamps) = (std::mem::take(&mut state.buffer), std::mem::take(&mut state.stamps));
     if state.isolation != Isolation::Serializable {
         state.reads.clear();
     }
     let reads = state.reads.drain(..).chain(state.checks.drain(..)).map(|tracked| tracked.read);
-    (writes, reads.chain(buffer.locked_reads()).collect())
+    let (id, reads) = (CommitId { gateway: txn.gateway, number: 0 }, reads.chain(buffer.locked_reads()).collect());
+    Intent { id, txn, timestamp: 0, writes, stamps, staged, reads, participants: Arc::default() }
 }
 
 impl Ending {
-    async fn attempt(
-        &mut self,
-        txn: TxnId,
-        timestamp: Timestamp,
-        deadline: Timestamp,
-        writes: &WriteBatch,
-        reads: Arc<[Read]>,
-    ) -> TxnResult<Verdict> {
-        let gateway = &self.gateway;
-        let participants: Arc<[Span]> = gateway.spans_touched(writes.iter().map(|write| write.key), &reads).into();
+    async fn attempt(&mut self, mut intent: Intent, deadline: Timestamp) -> TxnResult<Verdict> {
+        let (gateway, is_staged) = (&self.gateway, intent.staged.is_some());
+        let shadows = intent.staged.iter().flat_map(|staged| &staged.shadows).map(|shadow| &shadow.span);
+        let ranges = intent.reads.iter().map(|read| &read.span).chain(shadows);
+        let participants: Arc<[Span]> =
+            gateway.spans_touched(intent.writes.iter().map(|write| write.key), ranges).into();
         let (number, settled) = gateway.0.commits.lock().open();
-        let id = CommitId { gateway: txn.gateway, number };
+        intent.id.number = number;
+        let (id, is_alone) = (intent.id, participants.len() == 1 && !is_staged);
         self.unsettled = Some(Attempt { id, participants: participants.clone(), outcome: None });
-        let intent = Intent { id, txn, timestamp, writes: writes.clone(), reads, participants: Arc::new([]) };
-        let (answers, is_certain) = match &participants[..] {
-            [span] => {
-                let (route, mut trail) = (gateway.route(&span.start), Trail::default());
-                let answer = match route.span() == span {
-                    true => gateway.call(&route, &Operation::Commit { intent, deadline, settled }, &mut trail).await,
-                    false => Ok(None),
-                };
-                let is_certain = !trail.is_uncertain || matches!(answer, Ok(Some(Answer::Standing(_))));
-                (answer.map(Vec::from_iter), is_certain)
-            }
-            _ => (
-                gateway.prepare(Intent { participants: participants.clone(), ..intent }, deadline, settled).await,
-                false,
-            ),
+        let (answers, is_certain) = if is_alone {
+            let (route, mut trail) = (gateway.route(&participants[0].start), Trail::default());
+            let answer = match *route.span() == participants[0] {
+                true => gateway.call(&route, &Operation::Commit { intent, deadline, settled }, &mut trail).await,
+                false => Ok(None),
+            };
+            let is_certain = !trail.is_uncertain || matches!(answer, Ok(Some(Answer::Standing(_))));
+            (answer.map(Vec::from_iter), is_certain)
+        } else {
+            (gateway.prepare(Intent { participants: participants.clone(), ..intent }, deadline, settled).await, false)
         };
         let is_invalid = answers.iter().flatten().any(|answer| matches!(answer, Answer::Invalid));
         let standings: Option<Vec<_>> = answers.iter().flatten().map(standing).collect();
@@ -180,15 +182,16 @@ impl Ending {
             None if matches!(answers, Err(TxnError::Unavailable)) => return Err(TxnError::OutcomeUnknown),
             None => gateway.inquire(id, &participants).await.map_err(|_| TxnError::OutcomeUnknown)?,
         };
+        let attempt = Attempt { id, participants: participants.clone(), outcome: Some(outcome) };
+        if is_staged {
+            // Waiting for the rows to be copied over keeps a client from piling up such work. The outcome stands anyway.
+            let _ = Box::pin(gateway.settle(&attempt)).await;
+        }
         self.unsettled = None;
-        if participants.len() == 1 {
+        if is_alone {
             gateway.0.commits.lock().open.remove(&number);
         } else {
-            gateway.spawn(gateway.clone().see_through(Attempt {
-                id,
-                participants: participants.clone(),
-                outcome: Some(outcome),
-            }));
+            gateway.spawn(gateway.clone().see_through(attempt));
         }
         match outcome {
             Outcome::Committed(timestamp) => {
@@ -235,22 +238,13 @@ fn outcome(standings: Vec<Standing>) -> Outcome {
 }
 
 impl Gateway {
-    /// A participant that has divided is asked in both halves, even one with no work, as recovery will ask both.
+    /// A participant that has divided is asked in both halves, even one with no work, as recovery will ask both. One that
+    /// has merged gets all that falls inside it, since it prepares only once.
     async fn prepare(&self, intent: Intent, deadline: Timestamp, settled: Settled) -> TxnResult<Vec<Answer>> {
-        let operation = |part: &Span| {
-            let (writes, reads) = (intent.writes.clip(part), Read::clip_all(&intent.reads, part));
-            Operation::Commit { intent: Intent { writes, reads, ..intent.clone() }, deadline, settled: settled.clone() }
-        };
+        let operation =
+            |whole: &Span| Operation::Commit { intent: intent.clip(whole), deadline, settled: settled.clone() };
         let answers = join_all(self.calls(&intent.participants, &operation)).await;
         Ok(answers.into_iter().collect::<TxnResult<Vec<_>>>()?.into_iter().flatten().collect())
-    }
-
-    fn calls<'a>(
-        &'a self,
-        spans: &'a [Span],
-        operation: &'a (impl Fn(&Span) -> Operation + Sync),
-    ) -> Vec<impl Future<Output = TxnResult<Vec<Answer>>> + Send + 'a> {
-        spans.iter().map(|span| async move { self.call_each(span, &mut Trail::default(), operation).await }).collect()
     }
 
     async fn inquire(&self, id: CommitId, participants: &[Span]) -> TxnResult<Outcome> {
@@ -264,8 +258,20 @@ impl Gateway {
             Some(outcome) => outcome,
             None => self.inquire(attempt.id, &attempt.participants).await?,
         };
-        try_join_all(self.calls(&attempt.participants, &|_| Operation::Decide(attempt.id, outcome))).await?;
-        Ok(outcome)
+        let decide = |_: &Span| Operation::Decide(attempt.id, outcome);
+        loop {
+            let answers = try_join_all(self.calls(&attempt.participants, &decide)).await?;
+            if !answers.iter().flatten().any(|answer| matches!(answer, Answer::Unfinished)) {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Ends the commits that a dead gateway left prepared here, and that nobody has run into.
+    pub(crate) async fn settle_orphans(&self) {
+        for intent in self.host().orphans() {
+            let _ = self.settle_boxed(intent.id, intent.participants.clone()).await;
+        }
     }
 
     /// Ends another gateway's commit that is in the way.

@@ -38,6 +38,7 @@ impl<'a> Wait<'a> {
         }
         // The edges were read at different times, so a cycle counts only when it is seen twice running.
         if std::mem::replace(&mut self.was_in_cycle, is_in_cycle) && is_in_cycle {
+            weft_replica::count(&self.gateway.host().counters.deadlocks, 1);
             return Err(TxnError::Deadlock);
         }
         Ok(gone)
@@ -56,13 +57,7 @@ impl Gateway {
         match self.ask(txn.gateway, GatewayRequest::Probe(txn)).await {
             Some(GatewayResponse::WaitsFor(others)) => Some(others),
             Some(_) => None,
-            None => self.may_be_running(txn).then(Vec::new),
+            None => self.host().is_running(txn.gateway).then(Vec::new),
         }
-    }
-
-    /// For a transaction whose gateway did not answer.
-    pub(crate) fn may_be_running(&self, txn: TxnId) -> bool {
-        let boot = self.host().directory().nodes.get(&txn.gateway.node).map(|node| node.boot);
-        boot.is_none_or(|boot| boot <= txn.gateway.boot) && self.host().is_live(txn.gateway.node)
     }
 }

@@ -1,6 +1,8 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use weft_kv::NodeId;
 use weft_replica::protocol::{GatewayRequest, GatewayResponse, Incarnation, Request, Response, TxnId};
@@ -8,8 +10,12 @@ use weft_replica::timing::POLL;
 use weft_replica::{Host, Interval};
 
 use crate::commit::OpenCommits;
+use crate::monitor::Monitor;
 use crate::schema::Registry;
 use crate::{Isolation, Transaction, TxnError, TxnResult};
+
+/// Answers what the layers above broadcast.
+pub type Messenger = Arc<dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
 
 /// A node's door to the cluster. Cloning it is cheap.
 #[derive(Clone)]
@@ -23,12 +29,16 @@ pub(crate) struct Shared {
     pub renewal: tokio::sync::Mutex<()>,
     /// Transaction numbers keep up with cluster time, so that they tell age across nodes. Row ids share the counter.
     last_number: AtomicU64,
+    pub monitor: Monitor,
+    messenger: OnceLock<Messenger>,
 }
 
 impl Gateway {
     pub fn start(host: Arc<Host>) -> Gateway {
-        let (registry, commits, renewal) = Default::default();
-        let gateway = Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number: AtomicU64::new(0) }));
+        let (registry, commits, renewal, last_number, monitor, messenger) = Default::default();
+        let gateway = Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number, monitor, messenger }));
+        gateway.spawn(gateway.clone().monitor());
+        gateway.spawn(gateway.clone().sweep_stages());
         gateway.spawn(gateway.clone().watch_schema());
         gateway.spawn(gateway.clone().destroy_retired());
         gateway
@@ -63,6 +73,37 @@ impl Gateway {
         }
     }
 
+    /// Only the first call counts.
+    pub fn set_messenger(&self, messenger: Messenger) {
+        self.0.messenger.get_or_init(|| messenger);
+    }
+
+    /// Gives the answer of each live node's messenger, this one's included.
+    pub async fn broadcast(&self, message: Bytes) -> Vec<(NodeId, Bytes)> {
+        let answers = self.ask_all(GatewayRequest::Message(message)).await.into_iter();
+        answers
+            .filter_map(
+                |(node, answer)| if let GatewayResponse::Message(bytes) = answer { Some((node, bytes)) } else { None },
+            )
+            .collect()
+    }
+
+    pub(crate) async fn ask_all(&self, request: GatewayRequest) -> Vec<(NodeId, GatewayResponse)> {
+        let nodes = self
+            .host()
+            .directory()
+            .nodes
+            .values()
+            .map(|node| Incarnation { node: node.id, boot: node.boot })
+            .collect::<Vec<_>>();
+        let mut asked = Vec::new();
+        for whom in nodes.into_iter().filter(|whom| self.host().is_live(whom.node)) {
+            let answer = self.ask(whom, request.clone());
+            asked.push(async move { Some((whom.node, answer.await?)) });
+        }
+        join_all(asked).await.into_iter().flatten().collect()
+    }
+
     /// `None` if that process cannot be reached, or has ended.
     pub(crate) async fn ask(&self, whom: Incarnation, request: GatewayRequest) -> Option<GatewayResponse> {
         if whom.node == self.node_id() {
@@ -95,6 +136,15 @@ impl Gateway {
                 Ok((id, directory)) => GatewayResponse::Joined(id, directory),
                 Err(_) => GatewayResponse::Refused,
             },
+            GatewayRequest::Hold(span) => {
+                self.0.monitor.balancer.lock().hold(span, self.host().env.now());
+                GatewayResponse::Ended
+            }
+            GatewayRequest::Message(message) => match self.0.messenger.get() {
+                Some(messenger) => GatewayResponse::Message(messenger(message).await),
+                None => GatewayResponse::Refused,
+            },
+            GatewayRequest::Decisions => GatewayResponse::Decisions(self.0.monitor.decisions.lock().clone().into()),
         }
     }
 

@@ -1,18 +1,22 @@
 //! Row locks, as a statement takes them.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use smallvec::SmallVec;
 use weft_kv::{Key, Row, StorageId, Timestamp};
-use weft_replica::Nanos;
 use weft_replica::protocol::{Answer, LockMode, LockRequest, Operation};
 use weft_replica::timing::POLL;
+use weft_replica::{Nanos, Route};
 
 use crate::buffer::{Held, Sequence, check_key};
 use crate::deadlock::Wait;
 use crate::router::{Trail, unexpected};
 use crate::statement::KEYS_PER_REQUEST;
 use crate::{Gateway, Statement, TxnError, TxnResult};
+
+const SPLITS_AT_ONCE: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockWait {
@@ -53,7 +57,50 @@ impl Statement {
         mode: LockMode,
         wait: LockWait,
     ) -> TxnResult<Vec<Option<Row>>> {
-        let wanted = self.unheld(storage, keys, mode)?;
+        match self.unheld(storage, keys, mode, false)? {
+            Some(wanted) => self.lock_unheld(storage, keys, wanted, mode, wait).await,
+            None => Box::pin(self.lock_with_staging(storage, keys, mode, wait)).await,
+        }
+    }
+
+    /// For a statement that has to restart and has more rows than memory could hold locks for. They stay locked, so that
+    /// it need not restart again for them.
+    pub async fn reserve(&self, storage: StorageId, keys: &[Key], mode: LockMode) -> TxnResult<()> {
+        let rows = match self.lock(storage, keys, mode, LockWait::Block).await {
+            Err(TxnError::Restart) => self.lock(storage, keys, mode, LockWait::Block).await?,
+            locked => locked?,
+        };
+        keys.iter().zip(rows).try_for_each(|(key, row)| row.map_or(Ok(()), |row| self.put(storage, key.clone(), row)))
+    }
+
+    /// A row that is staged is locked already.
+    async fn lock_with_staging(
+        &self,
+        storage: StorageId,
+        keys: &[Key],
+        mode: LockMode,
+        wait: LockWait,
+    ) -> TxnResult<Vec<Option<Row>>> {
+        self.spill().await?;
+        let own = self.own_rows(storage, keys, Sequence::MAX).await?;
+        let others: Cow<'_, [Key]> = match own.iter().any(Option::is_some) {
+            true => keys.iter().zip(&own).filter(|(_, own)| own.is_none()).map(|(key, _)| key.clone()).collect(),
+            false => keys.into(),
+        };
+        let wanted = self.unheld(storage, &others, mode, true)?.unwrap_or_default();
+        let mut locked = self.lock_unheld(storage, &others, wanted, mode, wait).await?.into_iter();
+        Ok(own.into_iter().map(|own| own.or_else(|| locked.next()).flatten()).collect())
+    }
+
+    #[inline]
+    async fn lock_unheld(
+        &self,
+        storage: StorageId,
+        keys: &[Key],
+        wanted: Wanted<'_>,
+        mode: LockMode,
+        wait: LockWait,
+    ) -> TxnResult<Vec<Option<Row>>> {
         if !wanted.is_empty() {
             let (acquired, newer_at) = self.acquire(storage, &wanted, mode, wait).await?;
             let moved = match newer_at {
@@ -63,10 +110,11 @@ impl Statement {
             // Locked rows are read from here on, so they must not be newer than the snapshot.
             if matches!(moved, Ok(()) | Err(TxnError::Restart)) {
                 let mut state = self.transaction().state();
-                let locks = &mut state.buffer.storages.entry(storage).or_default().locks;
+                let buffer = state.buffer.storages.entry(storage).or_default();
                 for (key, held) in wanted.into_iter().zip(acquired) {
-                    locks.insert(key.clone(), held);
+                    buffer.locks.insert(key.clone(), held);
                 }
+                buffer.check_lock_count()?;
             }
             moved?;
         }
@@ -77,10 +125,21 @@ impl Statement {
         Ok(keys.iter().map(current).collect())
     }
 
-    /// Sorted, so that statements on the same rows cannot deadlock.
-    fn unheld<'a>(&self, storage: StorageId, keys: &'a [Key], mode: LockMode) -> TxnResult<Wanted<'a>> {
+    /// Sorted, so that statements on the same rows cannot deadlock. `None` if staging has yet to be seen to.
+    fn unheld<'a>(
+        &self,
+        storage: StorageId,
+        keys: &'a [Key],
+        mode: LockMode,
+        is_staging_seen_to: bool,
+    ) -> TxnResult<Option<Wanted<'a>>> {
         keys.iter().try_for_each(|key| check_key(key))?;
         let mut state = self.transaction().state();
+        let is_large =
+            state.buffer.staging.is_some() || state.buffer.bytes() >= self.gateway().host().options.stage_bytes;
+        if is_large && !is_staging_seen_to {
+            return Ok(None);
+        }
         let mut wanted: Wanted<'a> = match state.buffer.storages.get(&storage) {
             Some(buffer) if buffer.is_private => Wanted::new(),
             Some(buffer) => {
@@ -91,7 +150,67 @@ impl Statement {
         wanted.sort_unstable();
         wanted.dedup();
         state.note_claims(storage, &wanted);
-        Ok(wanted)
+        Ok(Some(wanted))
+    }
+
+    /// For the first of the keys that are in the split, with no patience. Also gives the lock timeout.
+    #[inline]
+    fn lock_request(
+        &self,
+        route: &Route,
+        storage: StorageId,
+        keys: &[&Key],
+        mode: LockMode,
+    ) -> (LockRequest, Option<Duration>) {
+        let count = keys.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
+        let keys = keys[..count].iter().map(|key| Key::from_slice(key)).collect();
+        let mut state = self.transaction().state();
+        if !state.footprint.locked.contains(route.span()) {
+            state.footprint.locked.push(route.span().clone());
+        }
+        let (txn, snapshot) = (state.id(self.gateway()), state.snapshot);
+        (LockRequest { txn, storage, keys, mode, snapshot, patience: 0, evict: Vec::new() }, state.lock_timeout)
+    }
+
+    /// Asks all the splits in one round trip, if that saves any, and keeps the locks up to the first that is not free.
+    /// Those after it are given back, because waiting for locks out of order invites deadlocks.
+    async fn acquire_at_once(
+        &self,
+        storage: StorageId,
+        keys: &[&Key],
+        mode: LockMode,
+        acquired: &mut Acquired,
+    ) -> TxnResult<Option<Timestamp>> {
+        let gateway = self.gateway();
+        let (mut rest, mut routes) = (keys, Vec::new());
+        while let Some(first) = rest.first().filter(|_| routes.len() < SPLITS_AT_ONCE) {
+            let route = gateway.route(first);
+            let count = rest.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
+            routes.push((route, rest.split_off(..count).unwrap_or_default()));
+        }
+        if routes.iter().filter(|(route, _)| route.leader() != Some(gateway.node_id())).count() < 2 {
+            return Ok(None);
+        }
+        let mut calls = Vec::new();
+        for (route, keys) in &routes {
+            let operation = Operation::Lock(self.lock_request(route, storage, keys, mode).0);
+            calls.push(async move { gateway.call(route, &operation, &mut Trail::default()).await });
+        }
+        let (mut answers, mut newer_at) = (try_join_all(calls).await?.into_iter(), None);
+        while let Some(Some(Answer::Locked { rows, at, is_newer })) = answers.next() {
+            acquired.extend(rows.into_iter().map(|row| Held { mode, row, at }));
+            newer_at = newer_at.max(is_newer.then_some(at));
+        }
+        let given_back: Vec<_> = {
+            let state = self.transaction().state();
+            let before = |key: &Key| Some(state.buffer.storages.get(&storage)?.locks.get(key)?.mode);
+            keys[acquired.len()..keys.len() - rest.len()]
+                .iter()
+                .map(|&key| (storage, key.clone(), before(key)))
+                .collect()
+        };
+        self.transaction().weaken(given_back).await;
+        Ok(newer_at)
     }
 
     /// Also gives the timestamp that the snapshot has to move to, if any.
@@ -105,20 +224,16 @@ impl Statement {
         let gateway = self.gateway();
         let (mut acquired, mut newer_at, mut trail) = (Acquired::with_capacity(keys.len()), None, Trail::default());
         let (mut waiting, mut evict, mut timer) = (None, Vec::new(), LockTimer::UNSTARTED);
+        if keys.len() > 1 {
+            newer_at = Box::pin(self.acquire_at_once(storage, keys, mode, &mut acquired)).await?;
+            keys = &keys[acquired.len()..];
+        }
         while let Some(first) = keys.first() {
             let route = gateway.route(first);
-            let count = keys.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
-            let (txn, snapshot, limit) = {
-                let mut state = self.transaction().state();
-                if !state.footprint.locked.contains(route.span()) {
-                    state.footprint.locked.push(route.span().clone());
-                }
-                (state.id(gateway), state.snapshot, state.lock_timeout)
-            };
+            let (mut request, limit) = self.lock_request(&route, storage, keys, mode);
             let patience = if wait == LockWait::Block { timer.patience(gateway, limit) } else { 0 };
-            let evict_now = std::mem::take(&mut evict);
-            let batch = keys[..count].iter().map(|key| Key::from_slice(key)).collect();
-            let request = LockRequest { txn, storage, keys: batch, mode, snapshot, patience, evict: evict_now };
+            (request.patience, request.evict) = (patience, std::mem::take(&mut evict));
+            let (txn, count) = (request.txn, request.keys.len());
             match gateway.call(&route, &Operation::Lock(request), &mut trail).await? {
                 Some(Answer::Locked { rows, at, is_newer }) => {
                     acquired.extend(rows.into_iter().map(|row| Held { mode, row, at }));

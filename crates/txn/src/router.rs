@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use weft_kv::{NodeId, Span};
 use weft_replica::protocol::{Answer, Operation, Rejection, Request, Response};
-use weft_replica::timing::MILLISECOND;
+use weft_replica::timing::{CLOSE_INTERVAL, MILLISECOND};
 use weft_replica::{CallError, Nanos, Route, within};
+use weft_store::ScanSpec;
 
 use crate::{Gateway, TxnError, TxnResult};
 
@@ -24,6 +25,14 @@ impl Gateway {
     #[inline]
     pub(crate) fn route(&self, key: &[u8]) -> Arc<Route> {
         self.host().directory().route(key).clone()
+    }
+
+    /// The first split of a scan.
+    pub(crate) fn front_route(&self, span: &Span, reverse: bool) -> Arc<Route> {
+        match reverse {
+            true => self.host().directory().overlapping(span).last().expect("routes have no gaps").clone(),
+            false => self.route(&span.start),
+        }
     }
 
     /// `None` if the split turns out to have other bounds: the caller divides its work again.
@@ -46,7 +55,7 @@ impl Gateway {
         Box::pin(self.call_until_served(route, operation, trail, refused)).await
     }
 
-    /// Asks each split that overlaps `span` in turn, with the operation for its part.
+    /// Asks each split that overlaps `span` in turn, with the operation for that split's own span.
     pub(crate) async fn call_each(
         &self,
         span: &Span,
@@ -56,12 +65,21 @@ impl Gateway {
         let (mut rest, mut answers) = (span.clone(), Vec::new());
         while !rest.is_empty() {
             let route = self.route(&rest.start);
-            if let Some(answer) = self.call(&route, &operation(&route.span().intersect(span)), trail).await? {
+            if let Some(answer) = self.call(&route, &operation(route.span()), trail).await? {
                 answers.push(answer);
                 rest.start = route.span().end.clone();
             }
         }
         Ok(answers)
+    }
+
+    /// [`Gateway::call_each`] for each of the spans, to be awaited together.
+    pub(crate) fn calls<'a>(
+        &'a self,
+        spans: &'a [Span],
+        operation: &'a (impl Fn(&Span) -> Operation + Sync),
+    ) -> Vec<impl Future<Output = TxnResult<Vec<Answer>>> + Send + 'a> {
+        spans.iter().map(|span| async move { self.call_each(span, &mut Trail::default(), operation).await }).collect()
     }
 
     /// Asks whichever split holds `key`.
@@ -82,6 +100,11 @@ impl Gateway {
         mut refused: Option<Rejection>,
     ) -> TxnResult<Option<Answer>> {
         let host = self.host();
+        if let Some(replica) = self.nearer_than_leader(route, operation)
+            && let Ok(answer) = self.attempt(replica, route, operation).await
+        {
+            return Ok(Some(answer));
+        }
         loop {
             let current = self.route(&route.span().start);
             if (current.descriptor.id, current.span()) != (route.descriptor.id, route.span()) {
@@ -122,6 +145,22 @@ impl Gateway {
                 host.env.sleep(PAUSE_MAX.min(MILLISECOND << (trail.failures / 3).min(10))).await;
             }
         }
+    }
+
+    /// For a read of the past: this node if it has a replica, or else one in its zone.
+    fn nearer_than_leader(&self, route: &Route, operation: &Operation) -> Option<NodeId> {
+        let (Operation::Get { at, .. } | Operation::Scan(ScanSpec { at, .. })) = operation else { return None };
+        let host = self.host();
+        let age = host.estimate_time()?.saturating_sub(*at);
+        if route.descriptor.has_member(host.id()) {
+            return (*at <= host.closed_timestamp() || age > CLOSE_INTERVAL / 4).then(|| host.id());
+        }
+        let directory = host.directory();
+        let is_near = |node: &NodeId| {
+            directory.nodes.get(node).is_some_and(|info| info.zone == host.info.zone) && host.is_live(*node)
+        };
+        let is_worth_a_trip = age > CLOSE_INTERVAL && !route.leader().is_some_and(|leader| is_near(&leader));
+        route.descriptor.members().find(|node| is_worth_a_trip && is_near(node))
     }
 
     /// The leader if one is known and alive. Otherwise the replicas in turn and, in case they all moved, any node.

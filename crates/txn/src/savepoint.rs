@@ -32,17 +32,21 @@ impl Transaction {
 
     /// What was read since still has to hold as far as the isolation level says, because the client has seen it.
     pub async fn rollback_to(&self, savepoint: Savepoint) {
-        let (id, mut claims) = {
-            let mut state = self.state();
-            (state.footprint.id, state.undo(savepoint.0))
-        };
-        let (Some(txn), gateway, mut trail) = (id, self.gateway(), Trail::default()) else { return };
+        let mut claims = self.state().undo(savepoint.0);
         claims.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        let mut rest = &claims[..];
-        while let Some(first) = rest.first() {
-            let route = gateway.route(&first.key);
-            let count = rest.partition_point(|claim| route.span().contains(&claim.key)).min(KEYS_PER_REQUEST);
-            let locks = rest[..count].iter().map(|claim| (claim.storage, claim.key.clone(), claim.before)).collect();
+        self.weaken(claims.into_iter().map(|claim| (claim.storage, claim.key, claim.before)).collect()).await;
+    }
+
+    /// Keeps each lock in no more than the given mode. They are in key order.
+    pub(crate) async fn weaken(&self, locks: Vec<(StorageId, Key, Option<LockMode>)>) {
+        let (Some(txn), gateway, mut trail) = (self.state().footprint.id, self.gateway(), Trail::default()) else {
+            return;
+        };
+        let mut rest = &locks[..];
+        while let Some((_, first, _)) = rest.first() {
+            let route = gateway.route(first);
+            let count = rest.partition_point(|(_, key, _)| route.span().contains(key)).min(KEYS_PER_REQUEST);
+            let locks = rest[..count].to_vec();
             match gateway.call(&route, &Operation::Weaken { txn, locks }, &mut trail).await {
                 Ok(Some(_)) => rest = &rest[count..],
                 Ok(None) => {}
@@ -64,8 +68,17 @@ impl State {
         }));
     }
 
+    /// Staged rows stay locked to the end of the transaction.
+    pub(crate) fn forget_staged_claims(&mut self) {
+        let storages = &self.buffer.storages;
+        let is_held =
+            |claim: &Claim| storages.get(&claim.storage).is_some_and(|buffer| buffer.locks.contains_key(&claim.key));
+        self.claims.iter_mut().for_each(|claims| claims.retain(is_held));
+    }
+
     fn undo(&mut self, from: Sequence) -> Vec<Claim> {
         self.buffer.undo(from);
+        self.sequence += 1;
         // The writes that these checks were made for are gone.
         let unchecked = self.checks.extract_if(.., |tracked| tracked.statement >= from);
         self.reads

@@ -1,10 +1,12 @@
 //! Range reads across splits, with the transaction's own writes laid over them.
 
+use itertools::Itertools;
 use weft_kv::{Columns, Key, PageBuilder, PageSlice, Row, Span, StorageId, Timestamp, Write, WriteBatch, key_after};
 use weft_replica::protocol::{Answer, Operation, Read};
 use weft_store::{ScanChunk, ScanSpec};
 
 use crate::router::{Trail, unexpected};
+use crate::staging::ShadowReader;
 use crate::{Gateway, Statement, TxnResult};
 
 /// Resumes by key, so it follows splits that divide or move.
@@ -31,12 +33,22 @@ impl Scan {
         while !self.rest.is_empty() {
             let mut spec =
                 ScanSpec { storage, span: self.rest.clone(), at: 0, columns, reverse, max_rows: max_rows.max(1) };
-            let (own, is_private) = self.own_writes(&mut spec);
+            let (mut own, is_private, reader) = self.own_writes(&mut spec);
+            if let Some(reader) = reader {
+                let staged = Box::pin(reader.scan(statement.gateway(), &mut spec.span, reverse, spec.max_rows)).await?;
+                let both = own.iter().merge_join_by(staged.iter(), |new, old| new.key.cmp(old.key));
+                own = both.map(|writes| writes.reduce(|new, _| new)).collect();
+            }
             let mut chunk = match is_private {
                 true => ScanChunk { slices: Vec::new(), covered: spec.span.clone(), examined: 0 },
                 false => statement.gateway().scan_split(&spec).await?,
             };
             if own.iter().any(|write| chunk.covered.contains(write.key)) {
+                statement.transaction().state().check_stamps(
+                    storage,
+                    columns,
+                    own.iter().filter_map(|write| write.row),
+                )?;
                 overlay(&spec, &mut chunk, &own);
             }
             self.rest = spec.remainder(&self.rest, &chunk.covered);
@@ -52,10 +64,12 @@ impl Scan {
     }
 
     /// Sets the timestamp, and ends the span at the last of the writes given, which ascend.
-    fn own_writes(&self, spec: &mut ScanSpec) -> (WriteBatch, bool) {
+    fn own_writes(&self, spec: &mut ScanSpec) -> (WriteBatch, bool, Option<ShadowReader>) {
         let state = self.statement.transaction().state();
         spec.at = self.statement.read_timestamp(&state);
-        let Some(buffer) = state.buffer.storages.get(&self.storage) else { return (WriteBatch::default(), false) };
+        let Some(buffer) = state.buffer.storages.get(&self.storage) else {
+            return (WriteBatch::default(), false, None);
+        };
         let limit = spec.max_rows.min(1_024);
         let own = buffer.written_in(&spec.span, self.statement.sees, self.reverse, limit);
         match own.len() == limit {
@@ -63,7 +77,8 @@ impl Scan {
             true => spec.span.end = key_after(own.get(limit - 1).key),
             false => {}
         }
-        (own, buffer.is_private)
+        let reader = state.shadow_reader(self.storage, &spec.span, self.statement.sees);
+        (own, buffer.is_private, reader)
     }
 }
 
@@ -101,10 +116,7 @@ impl Gateway {
     async fn scan_split(&self, spec: &ScanSpec) -> TxnResult<ScanChunk> {
         let mut trail = Trail::default();
         loop {
-            let route = match spec.reverse {
-                true => self.host().directory().overlapping(&spec.span).last().expect("routes have no gaps").clone(),
-                false => self.route(&spec.span.start),
-            };
+            let route = self.front_route(&spec.span, spec.reverse);
             let operation = Operation::Scan(ScanSpec { span: spec.span.intersect(route.span()), ..*spec });
             match self.call(&route, &operation, &mut trail).await? {
                 Some(Answer::Chunk(chunk)) => return Ok(chunk),
@@ -112,6 +124,15 @@ impl Gateway {
                 None => {}
             }
         }
+    }
+
+    /// The span from the start of `span` that holds about `rows` of the storage's rows now, and lies in one split.
+    pub async fn front(&self, storage: StorageId, span: Span, rows: usize) -> TxnResult<Span> {
+        let at = self.time().await?.latest;
+        Ok(self
+            .scan_split(&ScanSpec { storage, span, at, columns: Columns::EXISTENCE, reverse: false, max_rows: rows })
+            .await?
+            .covered)
     }
 
     /// Every committed row with its timestamp, outside any transaction. For small storages.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use smallvec::smallvec;
-use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
+use weft_kv::{Cells, Columns, Key, PENDING_COMMIT_CELL, Row, Span, Stamp, StorageId, Timestamp};
 use weft_replica::protocol::{Answer, Keys, LockMode, Operation, Read, Rows, Sought};
 
 use crate::buffer::Sequence;
 use crate::router::{Trail, unexpected};
 use crate::transaction::{State, TrackedRead};
-use crate::{Gateway, Isolation, Transaction, TxnResult, system};
+use crate::{Gateway, Isolation, Transaction, TxnError, TxnResult};
 
 /// One request carries at most this many keys, so that it does not hold its leader for long.
 pub(crate) const KEYS_PER_REQUEST: usize = 2_048;
@@ -104,25 +104,60 @@ impl Statement {
     pub async fn get(&self, storage: StorageId, key: &[u8], columns: Columns) -> TxnResult<Option<Row>> {
         let at = {
             let mut state = self.txn.state();
-            if let Some(row) = self.known(&state, storage, key) {
+            if state.buffer.staging.is_some() || !state.stamps.is_empty() {
+                None
+            } else if let Some(row) = self.written(&state, storage, key).or_else(|| self.known(&state, storage, key)) {
                 return Ok(row);
+            } else {
+                Some(self.track(&mut state, storage, || Span::point(key), columns))
             }
-            self.track(&mut state, storage, || Span::point(key), columns)
         };
+        let Some(at) = at else { return Ok(Box::pin(self.get_all(storage, &[key.into()], columns)).await?.remove(0)) };
         let operation = Operation::Get { storage, keys: smallvec![Key::from_slice(key)], at, columns };
         Ok(rows(self.gateway().call_at(key, &operation).await?)?.pop().flatten())
     }
 
     /// The keys may come in any order. The splits are asked in parallel.
     pub async fn get_many(&self, storage: StorageId, keys: &[Key], columns: Columns) -> TxnResult<Vec<Option<Row>>> {
-        if let [key] = keys {
-            return Ok(vec![self.get(storage, key, columns).await?]);
+        match keys {
+            [key] => Ok(vec![self.get(storage, key, columns).await?]),
+            _ => self.get_all(storage, keys, columns).await,
         }
+    }
+
+    /// What the transaction wrote under each key before the sequence number, in memory or staged.
+    pub(crate) async fn own_rows(
+        &self,
+        storage: StorageId,
+        keys: &[Key],
+        before: Sequence,
+    ) -> TxnResult<Vec<Option<Option<Row>>>> {
+        let (mut own, reader): (Vec<_>, _) = {
+            let state = self.txn.state();
+            let Some(buffer) = state.buffer.storages.get(&storage) else { return Ok(vec![None; keys.len()]) };
+            let ends = buffer.shadow.as_ref().and_then(|_| keys.iter().min().zip(keys.iter().max()));
+            let reader = ends.and_then(|(first, last)| {
+                state.shadow_reader(storage, &Span::point(first).hull(&Span::point(last)), before)
+            });
+            (keys.iter().map(|key| buffer.written(key, before)).collect(), reader)
+        };
+        if let Some(reader) = reader {
+            let staged = Box::pin(reader.get(self.gateway(), keys)).await?;
+            for (own, key) in own.iter_mut().zip(keys).filter(|(own, _)| own.is_none()) {
+                *own = staged.find(storage, key).map(|write| staged.row(&write));
+            }
+        }
+        Ok(own)
+    }
+
+    async fn get_all(&self, storage: StorageId, keys: &[Key], columns: Columns) -> TxnResult<Vec<Option<Row>>> {
+        let own = self.own_rows(storage, keys, self.sees).await?;
         let (mut found, mut missing, mut at) = (Vec::with_capacity(keys.len()), Vec::new(), 0);
         {
             let mut state = self.txn.state();
-            for (position, key) in keys.iter().enumerate() {
-                found.push(self.known(&state, storage, key).unwrap_or_else(|| {
+            state.check_stamps(storage, columns, own.iter().flatten().flatten().map(Row::as_bytes))?;
+            for (position, (key, own)) in keys.iter().zip(own).enumerate() {
+                found.push(own.or_else(|| self.known(&state, storage, key)).unwrap_or_else(|| {
                     missing.push(position);
                     at = self.track(&mut state, storage, || Span::point(key), columns);
                     None
@@ -169,9 +204,15 @@ impl Statement {
         self.txn.state().buffer.storages.entry(storage).or_default().is_private = true;
     }
 
-    /// If the transaction commits, the storage's rows, all inside `span`, are destroyed after the retention window.
-    pub fn retire_storage(&self, storage: StorageId, span: Span) -> TxnResult<()> {
-        self.put(system::RETIRED, system::key(&[storage.0]), system::retired_row(&span))
+    /// The part of a table that a partitioned UPDATE or DELETE is to change in this transaction.
+    pub fn partition(&self) -> Option<(StorageId, Span)> {
+        self.txn.state().partition.as_deref().cloned()
+    }
+
+    /// Has the commit put its time wherever this slot holds [`PENDING_COMMIT_CELL`].
+    pub fn stamp_at_commit(&self, storage: StorageId, slot: usize) {
+        let (stamps, stamp) = (&mut self.txn.state().stamps, Stamp { storage, slot });
+        stamps.extend((!stamps.contains(&stamp)).then_some(stamp));
     }
 
     /// The committed rows, as of [`Statement::catalog_version`], of the keys written after `since`; with 0, all rows.
@@ -188,7 +229,7 @@ impl Statement {
             let rows = gateway.read_all(storage, span, at).await?;
             return Ok(rows.into_iter().map(|(key, _, row)| (key, Some(row))).collect());
         }
-        let operation = |part: &Span| Operation::Changes { storage, span: part.clone(), since, at };
+        let operation = |part: &Span| Operation::Changes { storage, span: part.intersect(&span), since, at };
         let mut changes = Vec::new();
         for answer in gateway.call_each(&span, &mut Trail::default(), operation).await? {
             let Answer::Changes(more) = answer else { return Err(unexpected(answer)) };
@@ -209,7 +250,12 @@ impl Statement {
         if self.start == state.statement && !self.is_check { state.snapshot } else { self.snapshot }
     }
 
-    /// The row, if the transaction can tell without asking.
+    #[inline]
+    fn written(&self, state: &State, storage: StorageId, key: &[u8]) -> Option<Option<Row>> {
+        state.buffer.storages.get(&storage)?.written(key, self.sees)
+    }
+
+    /// The committed row, if the transaction can tell without asking.
     #[inline]
     fn known(&self, state: &State, storage: StorageId, key: &[u8]) -> Option<Option<Row>> {
         let buffer = state.buffer.storages.get(&storage)?;
@@ -218,7 +264,7 @@ impl Statement {
                 buffer.locks.get(key).filter(|held| held.mode != LockMode::KeyShare && self.start == state.statement);
             held.map(|held| held.row.clone())
         };
-        buffer.written(key, self.sees).or_else(locked).or(buffer.is_private.then_some(None))
+        locked().or(buffer.is_private.then_some(None))
     }
 
     /// Notes a read for validation, and gives the timestamp to make it at.
@@ -251,6 +297,26 @@ impl Statement {
                 last.read.span = last.read.span.hull(&read.span);
             }
             _ => reads.push(TrackedRead { read, statement: self.start }),
+        }
+    }
+}
+
+impl State {
+    /// Fails if one of the transaction's own rows is waiting for the commit's time in one of the columns.
+    pub(crate) fn check_stamps<'a>(
+        &self,
+        storage: StorageId,
+        columns: Columns,
+        mut rows: impl Iterator<Item = &'a [u8]>,
+    ) -> TxnResult<()> {
+        let stamps = || self.stamps.iter().filter(|stamp| stamp.storage == storage && columns.contains(stamp.slot));
+        let is_pending = |row| stamps().any(|stamp| Cells::of(row).nth(stamp.slot) == Some(Some(&PENDING_COMMIT_CELL)));
+        if !self.stamps.is_empty() && rows.any(is_pending) {
+            Err(TxnError::TooLarge(
+                "a column that was set to the commit timestamp cannot be read before the commit".into(),
+            ))
+        } else {
+            Ok(())
         }
     }
 }

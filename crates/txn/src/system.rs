@@ -11,6 +11,8 @@ pub(crate) const CATALOG_VERSION: StorageId = StorageId(2);
 pub(crate) const RETIRED: StorageId = StorageId(3);
 /// No rows: schema changes lock its keys to keep each other off a table.
 pub(crate) const OBJECTS: StorageId = StorageId(4);
+/// No rows either: its keys are the names of advisory locks.
+pub(crate) const ADVISORY: StorageId = StorageId(5);
 
 const FAMILY: [u8; 4] = [0; 4];
 

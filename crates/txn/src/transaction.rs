@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
-use weft_kv::{Span, Timestamp};
+use weft_kv::{Span, Stamp, StorageId, Timestamp};
+use weft_replica::Pin;
 use weft_replica::protocol::{Answer, Incarnation, Operation, Read, Recall, TxnId};
 
 use crate::buffer::{Buffer, Sequence};
@@ -29,6 +30,8 @@ pub enum Staleness {
     #[default]
     None,
     Exact(Duration),
+    /// The latest time within this age that this node's replicas can serve by themselves.
+    AtMost(Duration),
     At(Timestamp),
 }
 
@@ -56,6 +59,7 @@ pub(crate) struct State {
     pub uses_catalog: bool,
     /// 0 before the first statement.
     pub snapshot: Timestamp,
+    pin: Option<Pin>,
     /// As of the snapshot. The epoch stays that of the first statement.
     pub catalog: CatalogView,
     /// Tags the writes made now.
@@ -77,6 +81,8 @@ pub(crate) struct State {
     pub changes_catalog: bool,
     /// It has used something that it can never be validated against, so it must not write.
     pub is_doomed: bool,
+    pub stamps: Vec<Stamp>,
+    pub partition: Option<Box<(StorageId, Span)>>,
     pub footprint: Footprint,
 }
 
@@ -87,6 +93,8 @@ pub(crate) struct Footprint {
     pub id: Option<TxnId>,
     /// The splits that were asked for locks, as they were then.
     pub locked: SmallVec<[Span; 1]>,
+    /// Cover its staged writes.
+    pub staged: Vec<Span>,
     /// The processes that were told of its schema change.
     pub notified: Vec<Incarnation>,
 }
@@ -128,15 +136,15 @@ impl Transaction {
             if state.snapshot != 0 && state.isolation != Isolation::ReadCommitted {
                 return Ok(Statement::begin(self, &mut state));
             }
+            if state.uses_catalog {
+                state.pin.get_or_insert_with(|| self.gateway().host().pin_present());
+            }
             (state.uses_catalog, state.staleness)
         };
-        let now = self.gateway().time().await?.latest;
-        let snapshot = match staleness {
-            Staleness::None => now,
-            Staleness::Exact(age) => now.saturating_sub(age.as_nanos() as u64).max(1),
-            Staleness::At(at) if at <= now => at.max(1),
-            Staleness::At(_) => return Err(TxnError::SnapshotInFuture),
-        };
+        if staleness != Staleness::None {
+            return Box::pin(self.statement_in_the_past(staleness)).await;
+        }
+        let snapshot = self.gateway().time().await?.latest;
         let catalog = if uses_catalog { self.gateway().catalog_at(snapshot).await? } else { CatalogView::default() };
         let mut state = self.state();
         if state.snapshot == 0 {
@@ -147,6 +155,36 @@ impl Transaction {
         }
         state.reads.clear();
         Ok(Statement::begin(self, &mut state))
+    }
+
+    async fn statement_in_the_past(&self, staleness: Staleness) -> TxnResult<Statement> {
+        let (gateway, host) = (self.gateway(), self.gateway().host());
+        let now = match host.try_time().map(|time| time.latest).or(host.estimate_time()) {
+            Some(now) => now,
+            None => gateway.time().await?.latest,
+        };
+        let ago = |age: Duration| now.saturating_sub(age.as_nanos() as u64);
+        let snapshot = match staleness {
+            Staleness::Exact(age) => ago(age),
+            Staleness::AtMost(age) => host.closed_timestamp().clamp(ago(age), now),
+            Staleness::At(at) if at > now => return Err(TxnError::SnapshotInFuture),
+            Staleness::At(at) => at,
+            Staleness::None => now,
+        };
+        let (snapshot, pin) = (snapshot.max(1), host.pin(snapshot));
+        let catalog = gateway.catalog_in_the_past(snapshot).await?;
+        let mut state = self.state();
+        (state.snapshot, state.catalog, state.pin) = (snapshot, catalog, Some(pin));
+        Ok(Statement::begin(self, &mut state))
+    }
+
+    /// Confines its UPDATE or DELETE of the storage to a span. See [`Statement::partition`].
+    pub fn set_partition(&self, storage: StorageId, span: Span) {
+        self.state().partition = Some(Box::new((storage, span)));
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.state().buffer.has_writes()
     }
 
     /// Limits each wait for a row or a table from now on.
@@ -173,7 +211,13 @@ impl Transaction {
     /// Leaves a state in which handles that are still about can read, but nothing can commit.
     pub(crate) fn end(&self) -> State {
         let mut state = self.state();
-        let ended = State { snapshot: state.snapshot, is_read_only: true, is_doomed: true, ..State::default() };
+        let ended = State {
+            snapshot: state.snapshot,
+            pin: state.pin.clone(),
+            is_read_only: true,
+            is_doomed: true,
+            ..State::default()
+        };
         std::mem::replace(&mut *state, ended)
     }
 
@@ -232,13 +276,17 @@ impl Gateway {
             let operation = |part: &Span| Operation::Refresh { reads: Read::clip_all(reads, part), to };
             self.call_each(&span, &mut Trail::default(), operation).await
         };
-        let spans = self.spans_touched(std::iter::empty(), reads);
+        let spans = self.spans_touched(std::iter::empty(), reads.iter().map(|read| &read.span));
         let answers = try_join_all(spans.into_iter().map(refresh)).await?;
         Ok(answers.iter().flatten().all(|answer| matches!(answer, Answer::Done)))
     }
 
-    /// The spans of the splits, as far as they are known, that hold any of the keys or reads. In key order.
-    pub(crate) fn spans_touched<'a>(&self, keys: impl Iterator<Item = &'a [u8]>, reads: &[Read]) -> Vec<Span> {
+    /// The spans of the splits, as far as they are known, that hold any of the keys or ranges. In key order.
+    pub(crate) fn spans_touched<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a [u8]>,
+        ranges: impl Iterator<Item = &'a Span>,
+    ) -> Vec<Span> {
         let directory = self.host().directory();
         let mut spans: Vec<&Span> = Vec::new();
         let mut add = |span| {
@@ -247,19 +295,23 @@ impl Gateway {
             }
         };
         keys.for_each(|key| add(directory.route(key).span()));
-        reads.iter().flat_map(|read| directory.overlapping(&read.span)).for_each(|route| add(route.span()));
+        ranges.flat_map(|range| directory.overlapping(range)).for_each(|route| add(route.span()));
         spans.into_iter().cloned().collect()
     }
 
     /// Gives back what an ended transaction held. What does not arrive is found out by those who wait for it.
     pub(crate) fn release(&self, footprint: Footprint) {
-        let Footprint { id: Some(id), locked, notified } = footprint else { return };
+        let Footprint { id: Some(id), locked, staged, notified } = footprint else { return };
         self.0.registry.lock().unregister(id);
         for span in locked {
             let gateway = self.clone();
             self.spawn(async move {
                 let _ = gateway.call_each(&span, &mut Trail::default(), |_| Operation::Unlock(id)).await;
             });
+        }
+        if !staged.is_empty() {
+            let gateway = self.clone();
+            self.spawn(async move { gateway.unstage(id, &staged, true).await });
         }
         self.finish_change(id, notified);
     }

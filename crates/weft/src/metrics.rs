@@ -10,6 +10,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
+use weft_kv::Span;
 use weft_replica::{EntryKind, Host};
 
 pub fn registry(host: Arc<Host>) -> Registry {
@@ -39,6 +40,7 @@ impl Collector for HostMetrics {
             ("commit", EntryKind::Commit),
             ("prepare", EntryKind::Prepare),
             ("decision", EntryKind::Decision),
+            ("staging", EntryKind::Staging),
             ("upkeep", EntryKind::Upkeep),
         ] {
             ConstCounter::new(counters.entries(kind).load(Ordering::Relaxed))
@@ -46,6 +48,11 @@ impl Collector for HostMetrics {
         }
         for (name, help, counter) in [
             ("rows_read", "Stored rows that reads have looked at", &counters.rows_read),
+            ("follower_reads", "Reads of the past served without a lease", &counters.follower_reads),
+            ("commits", "Transactions that committed writes through this node", &counters.commits),
+            ("conflicts", "Commits through this node that failed validation", &counters.conflicts),
+            ("deadlocks", "Transactions on this node that were ended to break a deadlock", &counters.deadlocks),
+            ("balancer_decisions", "Cuts, merges and moves that the load monitor began here", &counters.decisions),
             ("log_syncs", "Syncs of the Raft log", &counters.log_syncs),
             ("elections_won", "Times that this node became a split's leader", &counters.elections_won),
             ("checkpoints", "Write buffers saved to the row file", &counters.checkpoints),
@@ -58,12 +65,21 @@ impl Collector for HostMetrics {
                 MetricType::Counter,
             )?)?;
         }
-        let help = "Splits known to this node that have fewer than three voters";
-        ConstGauge::new(self.0.under_replicated() as i64).encode(encoder.encode_descriptor(
-            "splits_under_replicated",
-            help,
-            None,
-            MetricType::Gauge,
-        )?)
+        let (host, directory) = (&self.0, self.0.directory());
+        for (name, help, value) in [
+            ("nodes", "Nodes in the cluster", directory.nodes.len()),
+            (
+                "nodes_live",
+                "Nodes that answer this one",
+                directory.nodes.keys().filter(|node| host.is_live(**node)).count(),
+            ),
+            ("splits", "Splits known to this node", directory.overlapping(&Span::all()).len()),
+            ("splits_led", "Splits whose lease this node holds", host.leases().len()),
+            ("splits_under_replicated", "Splits known to this node that lack voters", host.under_replicated()),
+            ("write_buffer_bytes", "Applied writes that are not in the row file yet", host.buffered_bytes()),
+        ] {
+            ConstGauge::new(value as i64).encode(encoder.encode_descriptor(name, help, None, MetricType::Gauge)?)?;
+        }
+        Ok(())
     }
 }

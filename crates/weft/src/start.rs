@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use weft_node::{Node, NodeConfig, listen};
@@ -52,6 +52,7 @@ pub async fn run(config: Config) -> Result<()> {
     let engine = tokio::select! {
         engine = open_engine(&node, first_password, config.memory.as_u64()) => engine?,
         error = node.failure() => return Err(error),
+        () = node.decommissioned() => bail!("this node has been decommissioned: start with an empty data folder to join again"),
         () = &mut stop => return Ok(()),
     };
 
@@ -65,6 +66,7 @@ pub async fn run(config: Config) -> Result<()> {
     tokio::select! {
         served = &mut serving => return served.context("cannot serve SQL"),
         error = node.failure() => return Err(error),
+        () = node.decommissioned() => tracing::info!("this node has been decommissioned"),
         () = stop => {}
     }
     tracing::info!("stopping");

@@ -2,13 +2,16 @@
 
 mod replication;
 mod schema;
+mod staging;
 mod transactions;
 
 use std::time::Duration;
 
 use tempfile::TempDir;
 use weft_kv::{Columns, Key, Row, Span, StorageId};
-use weft_txn::{Gateway, Isolation, LockMode, LockWait, Statement, Transaction, TxnError, TxnResult};
+use weft_txn::{
+    Balancing, Gateway, Isolation, LockMode, LockWait, PolicyChange, Statement, Transaction, TxnError, TxnResult,
+};
 
 use crate::{Node, NodeConfig};
 
@@ -26,6 +29,8 @@ impl Cluster {
         for _ in 0..size {
             cluster.add().await;
         }
+        // Tests place their splits themselves.
+        cluster.gateway(0).change_policy(PolicyChange::Balancing(Balancing::Off)).await.unwrap();
         cluster.wait_for_voters(if size < 3 { 1 } else { 3 }).await;
         cluster
     }
@@ -35,6 +40,7 @@ impl Cluster {
         let mut config = NodeConfig::local(&self.folder.path().join(self.nodes.len().to_string()));
         config.cluster_key = Some("k".repeat(32));
         config.host.buffer_bytes = 64 << 10;
+        config.host.stage_bytes = 128 << 10;
         config.join.extend(self.nodes.iter().flatten().map(|node| node.host().info.peer_address.clone()));
         self.nodes.push(Some(Node::start(config.clone()).await.unwrap()));
         self.configs.push(config);

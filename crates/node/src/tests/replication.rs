@@ -88,7 +88,7 @@ async fn a_cluster_grows_divides_and_moves_under_load() {
     cluster.add().await;
     cluster.add().await;
     under_load(&mut cluster, &[1, 2, 3, 4], async |cluster| {
-        eventually(async || (cluster.gateway(3).host().candidates().len() == 5).then_some(())).await;
+        eventually(async || (1..=5).all(|node| cluster.gateway(3).host().is_live(node)).then_some(())).await;
         spread(&cluster.gateway(3)).await;
         wait_for_leaders(&cluster.gateway(0), 4).await;
         let nodes = cluster.gateway(4).nodes().await.unwrap();
@@ -134,6 +134,52 @@ async fn an_idle_cluster_scatters_the_splits_that_it_has_just_made() {
     }
     cluster.gateway(1).scatter(&Span::all()).await.unwrap();
     wait_for_leaders(&cluster.gateway(0), 3).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn splits_merge_under_load_once_they_are_unpinned() {
+    let mut cluster = Cluster::start(3).await;
+    let gateway = cluster.gateway(1);
+    spread(&gateway).await;
+    under_load(&mut cluster, &[0, 1], async |_| {
+        gateway.unsplit(&Span::new(&key(15), &key(45))).await.unwrap();
+        gateway.change_policy(PolicyChange::Balancing(Balancing::Eager)).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(4)).await;
+    })
+    .await;
+    let starts = async || gateway.splits().await.unwrap().into_iter().map(|split| split.span.start).collect::<Vec<_>>();
+    eventually(async || (starts().await == [Key::new(), key(45)]).then_some(())).await;
+    assert_eq!(all_values(&gateway).await.iter().sum::<i64>(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lone_follower_serves_the_past() {
+    let mut cluster = Cluster::start(3).await;
+    let follower = cluster.gateway(2);
+    add_all(&follower, [(1, 5)]).await.unwrap();
+    let committed = follower.host().time().await.unwrap().latest;
+    eventually(async || (committed..u64::MAX).contains(&follower.host().closed_timestamp()).then_some(())).await;
+    (0..2).for_each(|node| cluster.stop(node));
+    eventually(async || follower.host().try_time().is_none().then_some(())).await;
+    let txn = follower.begin(Isolation::Serializable);
+    txn.set_staleness(weft_txn::Staleness::AtMost(Duration::from_secs(600)));
+    assert_eq!(read(&txn, 1).await, Some(5));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_open_snapshot_outlasts_the_retention_window() {
+    let cluster = Cluster::start(3).await;
+    let (writer, reader) = (cluster.gateway(0), cluster.gateway(1).begin(Isolation::Serializable));
+    writer.change_policy(PolicyChange::Retention(1)).await.unwrap();
+    add_all(&writer, [(1, 5)]).await.unwrap();
+    let snapshot = reader.statement().await.unwrap().snapshot();
+    let checkpoints = || writer.host().counters.checkpoints.load(Ordering::Relaxed);
+    while checkpoints() < 4 {
+        add_all(&writer, (1..200).map(|id| (id, 1))).await.unwrap();
+    }
+    assert_eq!(read(&reader, 1).await, Some(5));
+    drop(reader);
+    eventually(async || (writer.host().horizon() > snapshot).then_some(())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,19 +1,23 @@
 //! A group that does not lead: its pledge, its votes, and when it stands for election.
 
 use raft::eraftpb::MessageType;
-use raft::{CAMPAIGN_TRANSFER, INVALID_ID};
+use raft::{CAMPAIGN_TRANSFER, INVALID_ID, StateRole};
 use weft_kv::NodeId;
 
 use super::Outbox;
 use super::group::Group;
 use super::raft_log::to_raft_message;
 use crate::protocol::{Epoch, GroupBody, RaftMessage};
-use crate::timing::{LEASE, MILLISECOND, at_most};
+use crate::timing::{LEASE, MILLISECOND, TICK, at_most};
 use crate::{Host, Nanos};
 
 /// An election gets between one and two times this long, and twice that each time it fails.
 const ELECTION: Nanos = 150 * MILLISECOND;
 const BACKOFFS_MAX: u32 = 3;
+/// Pledges to a dead leader lapse at different moments, so the first few polls come in quick succession.
+const QUICK_POLLS: u32 = 5;
+/// Voters stand one after another, this far apart, so that they do not split the vote.
+const TURN: Nanos = 2 * TICK;
 
 pub(super) struct Following {
     pledge: Option<Pledge>,
@@ -37,7 +41,7 @@ impl Following {
     }
 
     pub fn postpone_campaign(&mut self, host: &Host) {
-        let period = ELECTION << self.failed_campaigns.min(BACKOFFS_MAX);
+        let period = ELECTION << self.failed_campaigns.saturating_sub(QUICK_POLLS).min(BACKOFFS_MAX);
         self.campaign_at = host.env.now() + period + host.env.random() % period;
     }
 }
@@ -62,9 +66,18 @@ impl Group {
                 if !self.may_vote(host) {
                     return;
                 }
+                let raft = &self.node.raft;
+                let gives_way = raft.state != StateRole::PreCandidate || from < host.id();
+                if gives_way && raft.raft_log.is_up_to_date(message.index, message.log_term) {
+                    self.following.campaign_at = self.following.campaign_at.max(host.env.now() + 2 * TURN);
+                }
             }
             MessageType::MsgAppend | MessageType::MsgHeartbeat if term >= self.term() => self.hear_leader(host, term),
             MessageType::MsgTimeoutNow if !self.may_vote(host) => return,
+            // A pledge that outlived the handover would keep this replica from ever standing again.
+            MessageType::MsgTimeoutNow => {
+                self.following.pledge.take_if(|pledge| (pledge.leader, pledge.term) == (from, term));
+            }
             // Snapshots are streamed, and only a leader proposes.
             MessageType::MsgSnapshot | MessageType::MsgPropose => return,
             _ => {}
@@ -120,6 +133,9 @@ impl Group {
     pub(super) fn campaign(&mut self, host: &Host) {
         self.following.postpone_campaign(host);
         self.following.failed_campaigns += 1;
+        if self.following.failed_campaigns < QUICK_POLLS {
+            self.following.campaign_at = host.env.now() + TURN;
+        }
         // raft-rs panics if the winner is no voter, or its log is not durable.
         let raft = &self.node.raft;
         if raft.promotable() && raft.raft_log.persisted == raft.raft_log.last_index() {
@@ -148,9 +164,17 @@ impl Group {
     }
 
     fn end_pledge(&mut self, host: &Host) {
-        if self.following.pledge.take().is_some_and(|pledge| pledge.leader == self.node.raft.leader_id) {
+        let leader = self.following.pledge.take().map(|pledge| pledge.leader);
+        if leader == Some(self.node.raft.leader_id) {
             self.node.raft.leader_id = INVALID_ID;
         }
-        self.following.campaign_at = host.env.now() + host.env.random() % ELECTION;
+        let mut heirs = self.descriptor().map(|descriptor| descriptor.voters).unwrap_or_default();
+        heirs.retain(|node| Some(*node) != leader);
+        // The order differs from split to split, which spreads a dead node's leaderships.
+        let turn = heirs
+            .iter()
+            .position(|node| *node == host.id())
+            .map_or(0, |own| (own as u64 + self.id) % heirs.len() as u64);
+        self.following.campaign_at = host.env.now() + turn * TURN;
     }
 }

@@ -111,7 +111,7 @@ impl Group {
             GroupBody::AskPledge => self.pledge(host, from, term, outbox),
             GroupBody::Pledge(epoch) => self.take_pledge(from, term, epoch),
             GroupBody::AskRelease if !self.leads_in(term) => outbox.push(from, self.id, term, GroupBody::Release),
-            GroupBody::AskRelease => {}
+            GroupBody::AskRelease | GroupBody::Closed { .. } => {}
             GroupBody::Release => self.release(host, from, term),
             GroupBody::Handover { read_mark, locks } => {
                 if let Some(replica) = self.replica.as_ref().filter(|_| term == self.term()) {
@@ -149,7 +149,7 @@ impl Group {
             self.replies.clear();
             self.following.postpone_campaign(host);
             if self.id == crate::FIRST_SPLIT {
-                host.clock.lock().resign();
+                host.clock.lock().resign(host.env.now());
             }
         }
         if self.leading.is_none() && self.leads_in(term) {

@@ -1,17 +1,20 @@
 //! A group that leads: gathering pledges for its lease, changing its members, and handing over.
 
-use raft::eraftpb::{ConfChangeSingle, ConfChangeTransition, ConfChangeType, ConfChangeV2};
+use std::sync::Arc;
+
+use raft::eraftpb::{ConfChangeSingle, ConfChangeTransition, ConfChangeType, ConfChangeV2, Message, MessageType};
 use raft::{INVALID_ID, ProgressState};
 use weft_kv::NodeId;
 
 use super::Outbox;
 use super::group::Group;
-use crate::leader::Tenure;
+use crate::command::Command;
+use crate::leader::{Replica, Tenure};
 use crate::liveness::Pledges;
-use crate::placement::Step;
-use crate::protocol::{Epoch, GroupBody};
-use crate::timing::{LEASE, TICK};
-use crate::{Host, Nanos};
+use crate::load::Meter;
+use crate::protocol::{Epoch, GroupBody, Step};
+use crate::timing::{LEASE, SAMPLE_LIFETIME, TICK, at_most};
+use crate::{ClusterChange, FIRST_SPLIT, Host, Nanos};
 
 /// A replica this close to the commit index counts as caught up.
 const CAUGHT_UP_ENTRIES: u64 = 1_000;
@@ -37,7 +40,16 @@ impl Group {
         let read_mark = self.handover.take().filter(|(term, _)| term + 1 == leading.term).map(|(_, mark)| mark);
         let (term, pledges, since) = (leading.term, leading.pledges.clone(), host.env.now());
         replica.shared.lock().tenure = Some(Tenure { term, since, pledges, lease_end: 0, read_mark, is_paused: false });
+        *replica.meter.lock() = Meter::new(since);
         self.ask_pledges(host, outbox);
+    }
+
+    /// What a replica has applied is committed, and so matches this log.
+    pub(super) fn note_applied(&mut self, from: NodeId, index: u64) {
+        if self.leading.is_some() && index <= self.node.raft.raft_log.committed {
+            let (msg_type, term) = (MessageType::MsgAppendResponse, self.term());
+            let _ = self.node.step(Message { msg_type, from, term, index, ..Message::default() });
+        }
     }
 
     pub(super) fn take_pledge(&mut self, from: NodeId, term: u64, epoch: Epoch) {
@@ -58,8 +70,7 @@ impl Group {
     pub(super) fn tick_leader(&mut self, host: &Host, outbox: &mut Outbox) -> bool {
         let now = host.env.now();
         let transfer_deadline = self.leading.as_ref().and_then(|leading| leading.transfer_deadline);
-        // A voter on its way out can be elected during the joint change, and raft-rs would let it lead for ever.
-        if !self.node.raft.promotable() || transfer_deadline.is_some_and(|deadline| now >= deadline) {
+        if transfer_deadline.is_some_and(|deadline| now >= deadline) {
             self.step_down(host, outbox);
             return true;
         }
@@ -85,7 +96,7 @@ impl Group {
         is_busy
     }
 
-    fn step_down(&mut self, host: &Host, outbox: &mut Outbox) {
+    pub(super) fn step_down(&mut self, host: &Host, outbox: &mut Outbox) {
         let term = self.term();
         self.node.raft.become_follower(term, INVALID_ID);
         let others = self.node.raft.prs().iter().map(|(node, _)| *node).filter(|node| *node != host.id());
@@ -110,7 +121,8 @@ impl Group {
 
     pub(super) fn place(&mut self, host: &Host, step: Step, outbox: &mut Outbox) {
         let Some(descriptor) = self.descriptor().filter(|descriptor| descriptor.outgoing.is_empty()) else { return };
-        if self.leading.is_none() || self.is_handing_over() || self.node.raft.has_pending_conf() {
+        let is_serving = |replica: &Arc<Replica>| replica.shared.lock().leased(host, host.env.now()).is_some();
+        if !self.replica.as_ref().is_some_and(is_serving) || self.node.raft.has_pending_conf() {
             return;
         }
         let change = |change_type, node_id| ConfChangeSingle { change_type, node_id, ..ConfChangeSingle::default() };
@@ -125,7 +137,8 @@ impl Group {
             Step::SetVoters(voters) if voters.contains(&host.id()) && voters != descriptor.voters => {
                 let joining = voters.iter().filter(|node| !descriptor.voters.contains(node));
                 let leaving = descriptor.voters.iter().filter(|node| !voters.contains(node));
-                if !voters.iter().all(|node| self.is_caught_up(host, *node)) {
+                let ready = voters.iter().filter(|node| self.is_caught_up(host, **node)).count();
+                if ready <= voters.len() / 2 || !joining.clone().all(|node| self.is_caught_up(host, *node)) {
                     return;
                 }
                 let joining = joining.map(|node| change(ConfChangeType::AddNode, *node));
@@ -171,6 +184,13 @@ impl Group {
             outbox.push(heir, self.id, leading.term, GroupBody::Handover { read_mark, locks: shared.locks.held() });
         }
         leading.transfer_deadline = Some(now + LEASE / 2);
+        drop(shared);
+        // Once a transfer has begun, the pledges no longer keep another time master out.
+        let last_told = (self.id == FIRST_SPLIT).then(|| host.clock.lock().resign(host.env.now())).flatten();
+        if let Some(time) = last_told {
+            let mark = ClusterChange::LowerHighWater(time + at_most(at_most(SAMPLE_LIFETIME)));
+            self.propose(host, Command::Cluster(mark), None);
+        }
         self.node.transfer_leader(heir);
     }
 

@@ -1,11 +1,14 @@
 //! Steps all of a node's Raft groups together, so that one log sync and one packet per peer serve them all.
 
 mod apply;
+mod describe;
 mod follow;
 mod group;
 mod lead;
 mod raft_log;
+mod reshape;
 mod save;
+mod stage;
 mod time_master;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,10 +27,9 @@ use crate::command::Command;
 use crate::counters::count;
 use crate::leader::Replica;
 use crate::liveness::Epochs;
-use crate::placement::Step;
-use crate::protocol::{Answer, GroupBody, GroupMessage};
+use crate::protocol::{Answer, GroupBody, GroupMessage, Step};
 use crate::state::SplitState;
-use crate::timing::TICK;
+use crate::timing::{CLOSE_INTERVAL, TICK};
 use crate::{Directory, Env, FIRST_SPLIT, Host, HostOptions, Nanos, NodeInfo};
 use group::Group;
 use raft_log::{from_raft_entry, from_raft_hard_state, from_raft_message};
@@ -52,17 +54,30 @@ pub(crate) enum Event {
     SnapshotSent {
         split: SplitId,
         to: NodeId,
-        is_installed: bool,
+        outcome: Sent,
     },
     SnapshotArrived(Box<Arrival>),
     Discard(Staged),
     Remove {
         split: SplitId,
         generation: u64,
+        is_merged: bool,
+    },
+    /// The reply is dropped unless both splits are here at these generations, and sent once that is saved.
+    Confirm {
+        splits: [(SplitId, u64); 2],
+        reply: oneshot::Sender<()>,
     },
     Checkpointed,
     Merged,
     Failed(StoreError),
+}
+
+pub(crate) enum Sent {
+    Installed,
+    /// The replica has applied the log up to here.
+    Needless(u64),
+    Failed,
 }
 
 #[derive(Default)]
@@ -93,6 +108,7 @@ pub struct Driver {
     must_sync: bool,
     saving: Saving,
     next_tick: Nanos,
+    next_closing: Nanos,
     epochs: Epochs,
     /// With the term that proposed it.
     proposed_high_water: Option<(u64, Timestamp)>,
@@ -115,6 +131,7 @@ impl Driver {
         host.update_directory(|directory| directory.learn_node(&host.info));
         let mut driver = Driver {
             next_tick: host.env.now(),
+            next_closing: 0,
             host,
             log,
             recovered,
@@ -205,6 +222,12 @@ impl Driver {
             Event::Messages(from, messages) => {
                 for message in messages {
                     let split = message.split;
+                    if let GroupBody::Closed { timestamp, index } = message.body {
+                        let group = self.groups.get(&split).filter(|group| !group.is_installing);
+                        let replica = group.and_then(|group| group.replica.as_ref());
+                        replica.inspect(|replica| replica.shared.lock().hear_closed(timestamp, index));
+                        continue;
+                    }
                     self.group(split);
                     if let Some(group) = self.groups.get_mut(&split).filter(|group| !group.is_installing) {
                         group.receive(&self.host, from, message, &mut self.outbox);
@@ -222,7 +245,6 @@ impl Driver {
                 if let Some(group) = self.groups.get_mut(&split) {
                     group.place(&self.host, step, &mut self.outbox);
                     self.wake(split);
-                    self.keep_time();
                 }
             }
             Event::Export { split, to, reply } => {
@@ -233,14 +255,20 @@ impl Driver {
                     let _ = reply.send((term, SplitState::encode(Some(&state)), export));
                 }
             }
-            Event::SnapshotSent { split, to, is_installed } => {
-                let status = if is_installed { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
-                self.group(split).node.report_snapshot(to, status);
+            Event::SnapshotSent { split, to, outcome } => {
+                let status =
+                    if let Sent::Installed = outcome { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
+                let group = self.group(split);
+                group.node.report_snapshot(to, status);
+                if let Sent::Needless(index) = outcome {
+                    group.note_applied(to, index);
+                }
                 self.wake(split);
             }
             Event::SnapshotArrived(arrival) => self.accept_snapshot(*arrival),
             Event::Discard(staged) => self.saving.edits.push(Edit::Discard(staged)),
-            Event::Remove { split, generation } => self.remove(split, generation),
+            Event::Remove { split, generation, is_merged } => self.remove(split, generation, is_merged),
+            Event::Confirm { splits, reply } => self.confirm(splits, reply),
             Event::Checkpointed => self.end_checkpoint()?,
             Event::Merged => self.saving.is_running = false,
             Event::Failed(error) => return Err(error),
@@ -267,6 +295,32 @@ impl Driver {
             })
         });
         self.keep_time();
+        if now >= self.next_closing {
+            self.next_closing = now + CLOSE_INTERVAL;
+            self.close_timestamps();
+        }
+    }
+
+    /// It wakes no group, so idle ones stay almost free.
+    fn close_timestamps(&mut self) {
+        let (host, mut least) = (&*self.host, Timestamp::MAX);
+        let time = host.try_time();
+        for replica in self.groups.values().filter_map(|group| group.replica.as_ref()) {
+            let mut shared = replica.shared.lock();
+            let Some(timestamp) = time.and_then(|time| shared.close(host, host.env.now(), time)) else {
+                least = least.min(shared.closed.timestamp);
+                continue;
+            };
+            for node in shared.state.descriptor.members().filter(|node| *node != host.id()) {
+                self.outbox.push(
+                    node,
+                    replica.id,
+                    0,
+                    GroupBody::Closed { timestamp, index: shared.state.applied.index },
+                );
+            }
+        }
+        host.closed.store(least, Ordering::Relaxed);
     }
 
     /// Takes what each stirred group has ready: sends, applies and logs it, syncs once, and sends what had to wait.
@@ -320,7 +374,8 @@ impl Driver {
     fn queue(&mut self, split: SplitId, messages: Vec<Message>) {
         for message in messages {
             if message.msg_type == MessageType::MsgSnapshot {
-                self.host.env.spawn(Box::pin(self.host.clone().send_snapshot(split, message.to)));
+                let base = self.group(split).node.raft.raft_log.first_index() - 1;
+                self.host.env.spawn(Box::pin(self.host.clone().send_snapshot(split, message.to, base)));
             } else {
                 self.outbox.push(message.to, split, message.term, GroupBody::Raft(from_raft_message(message)));
             }

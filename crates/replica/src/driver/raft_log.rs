@@ -44,7 +44,10 @@ impl Tail {
         initial.hard_state.vote = if hard_state.term >= applied.term { hard_state.vote } else { 0 };
         initial.hard_state.commit = hard_state.commit.clamp(applied.index, base.index + entries.len() as u64);
         initial.conf_state = state.map(|state| conf_state(&state.descriptor)).unwrap_or_default();
-        Tail { base, bytes: entries.iter().map(size).sum(), entries, applied, initial }
+        let mut tail = Tail { base, bytes: entries.iter().map(size).sum(), entries, applied, initial };
+        // See `reshape`: the members may have changed since.
+        tail.trim(state.map_or(0, |state| state.merged_at), 0);
+        tail
     }
 
     pub fn append(&mut self, entry: LogEntry) {

@@ -43,6 +43,9 @@ pub(super) struct Saving {
     pub edits: Vec<Edit>,
     removed: Vec<SplitId>,
     installs: Vec<Install>,
+    /// Who waits for the next checkpoint, and who for the running one.
+    waiting: Vec<oneshot::Sender<()>>,
+    served: Vec<oneshot::Sender<()>>,
     /// The index up to which the running checkpoint covers each group's log.
     covered: Vec<(SplitId, u64)>,
     /// A checkpoint, or the merge after it, is under way.
@@ -54,6 +57,7 @@ impl Driver {
     pub(super) fn checkpoint_if_due(&mut self) {
         let (host, saving) = (self.host.clone(), &self.saving);
         let is_due = !saving.edits.is_empty()
+            || !saving.waiting.is_empty()
             || host.store.buffered_bytes() >= host.options.buffer_bytes
             || host.env.now() >= saving.last_started + CHECKPOINT_INTERVAL
             || self.log.needed_bytes() >= 2 * host.options.buffer_bytes as u64
@@ -87,23 +91,41 @@ impl Driver {
             splits.push((install.state.descriptor.id, SplitState::encode(Some(&install.state))));
             install.is_being_saved = true;
         }
+        saving.served = std::mem::take(&mut saving.waiting);
         self.host.store.freeze();
-        let horizon = self.host.try_time().map_or(0, |time| time.earliest.saturating_sub(self.host.options.retention));
-        Checkpoint { edits: std::mem::take(&mut saving.edits), splits, horizon }
+        Checkpoint { edits: std::mem::take(&mut saving.edits), splits, horizon: self.host.horizon() }
     }
 
     pub(super) fn end_checkpoint(&mut self) -> StoreResult<()> {
         count(&self.host.counters.checkpoints, 1);
-        self.saving.covered.drain(..).for_each(|(split, index)| self.log.release(split, index));
+        for (split, index) in self.saving.covered.drain(..) {
+            self.log.release(split, index);
+            self.host.replica(split).inspect(|replica| replica.shared.lock().is_size_stale = true);
+        }
+        self.saving.served.drain(..).for_each(|waiter| _ = waiter.send(()));
         let installed: Vec<_> = self.saving.installs.extract_if(.., |install| install.is_being_saved).collect();
         installed.into_iter().for_each(|install| self.finish_install(install));
         self.log.remove_surplus()
     }
 
+    pub(super) fn confirm(&mut self, splits: [(SplitId, u64); 2], reply: oneshot::Sender<()>) {
+        let is_here = |(split, generation): &(SplitId, u64)| {
+            let group = self.groups.get(split).filter(|group| !group.is_installing);
+            group.and_then(|group| group.descriptor()).is_some_and(|own| own.generation == *generation)
+        };
+        self.saving.waiting.extend(splits.iter().all(is_here).then_some(reply));
+    }
+
     pub(super) fn accept_snapshot(&mut self, arrival: Arrival) {
         let Arrival { from, term, state, staged, reply } = arrival;
         let (host, split, span) = (self.host.clone(), state.descriptor.id, state.descriptor.span.clone());
-        let is_free = !self.is_claimed(split, &span);
+        let installing =
+            |install: &Install| install.state.descriptor.id != split && install.state.descriptor.span.overlaps(&span);
+        let absorbed = host.absorbed_by(&state.descriptor).filter(|absorbed| {
+            !self.saving.installs.iter().any(installing)
+                && absorbed.iter().all(|other| !self.groups[other].is_installing)
+        });
+        let is_free = absorbed.is_some();
         let group = self.group(split);
         if !is_free || group.is_installing || term < group.term() || group.node.snap().is_some() {
             return self.saving.edits.push(Edit::Discard(staged));
@@ -117,7 +139,9 @@ impl Driver {
         group.is_installing = group.node.snap().is_some();
         if group.is_installing {
             let before = group.descriptor().map(|descriptor| descriptor.span);
-            let cleared = before.into_iter().chain([span]).map(|span| Edit::Clear { storage: None, span });
+            group.replica.iter().for_each(|replica| replica.shared.lock().closed = Default::default());
+            let gone: Vec<_> = absorbed.into_iter().flatten().filter_map(|other| self.forget_replica(other)).collect();
+            let cleared = before.into_iter().chain(gone).chain([span]).map(|span| Edit::Clear { storage: None, span });
             self.saving.edits.extend(cleared.chain([Edit::Attach(staged)]));
             self.saving.installs.push(Install { state, is_being_saved: false, reply });
         } else {
@@ -126,13 +150,6 @@ impl Driver {
             let _ = reply.send(());
         }
         self.wake(split);
-    }
-
-    /// Whether another replica on this node has some of the keys, or is about to.
-    fn is_claimed(&self, split: SplitId, span: &Span) -> bool {
-        let installing = self.saving.installs.iter().map(|install| install.state.descriptor.clone());
-        let mut claims = self.groups.values().filter_map(|group| group.descriptor()).chain(installing);
-        claims.any(|other| other.id != split && other.span.overlaps(span))
     }
 
     /// Raft has been waiting with the snapshot, and now goes on to acknowledge it.
@@ -156,21 +173,38 @@ impl Driver {
         let _ = reply.send(());
     }
 
-    /// `generation` is that of a descriptor that does not list this node.
-    pub(super) fn remove(&mut self, split: SplitId, generation: u64) {
-        let Some(group) = self.groups.get(&split) else { return };
-        let Some(descriptor) = group.descriptor().filter(|own| own.generation <= generation) else { return };
+    /// `generation` is that of a descriptor that does not list this node, or that has taken over the split's keys.
+    pub(super) fn remove(&mut self, split: SplitId, generation: u64, is_merged: bool) {
+        let Some(group) = self.groups.get(&split).filter(|group| !group.is_installing) else { return };
+        let Some(replica) = &group.replica else { return };
+        let (own, frozen) = {
+            let state = &replica.shared.lock().state;
+            (state.descriptor.generation, state.frozen)
+        };
+        let is_awaited = frozen.is_some_and(|frozen| {
+            let left = self.groups.get(&frozen.into).and_then(|left| left.descriptor());
+            left.is_some_and(|left| left.generation <= frozen.generation)
+        });
         let is_silent = self.host.env.now() >= group.following.last_heard + REMOVAL_SILENCE;
-        if !is_silent || group.leading.is_some() || group.is_installing || group.node.has_ready() {
-            return;
+        let is_unused = is_silent && group.leading.is_none() && !group.node.has_ready();
+        if own <= generation && if is_merged { !is_awaited } else { is_unused } {
+            tracing::debug!(split, "removing a replica that has moved or been merged away");
+            let cleared = self.forget_replica(split).map(|span| Edit::Clear { storage: None, span });
+            self.saving.edits.extend(cleared);
         }
-        tracing::info!(split, "removing a replica that has moved away");
+    }
+
+    /// Leaves its rows, and gives their span.
+    pub(super) fn forget_replica(&mut self, split: SplitId) -> Option<Span> {
+        let replica = self.host.replicas.write().remove(&split)?;
         let log = GroupLog { hard_state: self.log.hard_state(split), ..GroupLog::default() };
         let mut empty = Group::new(&self.host, split, None, log);
         empty.was_removed = true;
         self.groups.insert(split, Box::new(empty));
-        self.host.replicas.write().remove(&split);
-        self.saving.edits.push(Edit::Clear { storage: None, span: descriptor.span });
         self.saving.removed.push(split);
+        let mut shared = replica.shared.lock();
+        shared.resign();
+        shared.closed = Default::default();
+        Some(shared.state.descriptor.span.clone())
     }
 }

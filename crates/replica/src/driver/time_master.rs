@@ -12,7 +12,11 @@ const RAISE_WITHIN: Nanos = HIGH_WATER_LEAD - SECOND / 3;
 impl Driver {
     pub(super) fn keep_time(&mut self) {
         let host = &*self.host;
-        let Some(group) = self.groups.get_mut(&FIRST_SPLIT).filter(|group| group.leading.is_some()) else { return };
+        let Some(group) =
+            self.groups.get_mut(&FIRST_SPLIT).filter(|group| group.leading.is_some() && !group.is_handing_over())
+        else {
+            return;
+        };
         let Some(replica) = group.replica.clone() else { return };
         let shared = replica.shared.lock();
         let (Some(tenure), Some(cluster)) = (&shared.tenure, &shared.state.cluster) else { return };
@@ -25,10 +29,6 @@ impl Driver {
         }
         let lease_end = host.liveness.lock().lease_end(host.id(), &shared.state.descriptor, &tenure.pledges);
         let mut clock = host.clock.lock();
-        // Once a transfer has begun, the pledges no longer keep a successor out.
-        if group.is_handing_over() {
-            return clock.resign();
-        }
         let time = clock.lead(tenure.term, host.env.now(), host.env.wall_clock(), lease_end, cluster.high_water);
         let (term, high_water) = (tenure.term, cluster.high_water);
         drop((clock, shared));

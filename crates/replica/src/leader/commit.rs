@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use weft_kv::Timestamp;
-use weft_store::StoreResult;
+use weft_store::{StoreResult, View};
 
-use super::read::{changes_reads, reads_hold};
+use super::read::reads_hold;
 use super::{STALLED, Served, Visit};
 use crate::Nanos;
 use crate::command::Command;
@@ -16,20 +16,6 @@ use crate::timing::MILLISECOND;
 /// Two prepares can wait for each other on different splits. The older one soon settles the younger, which ends that.
 const OLDER_PREPARE_PATIENCE: Nanos = 30 * MILLISECOND;
 
-impl Intent {
-    fn is_prepare(&self) -> bool {
-        !self.participants.is_empty()
-    }
-
-    /// A one-split commit needs no guard on its reads: its timestamp is final, and later ones are above it.
-    fn must_wait_for(&self, earlier: &Intent) -> bool {
-        self.id == earlier.id
-            || self.writes.overlaps(&earlier.writes)
-            || changes_reads(&earlier.writes, &self.reads)
-            || earlier.is_prepare() && changes_reads(&self.writes, &earlier.reads)
-    }
-}
-
 impl Visit<'_> {
     pub(super) async fn commit(&self, request: &Intent, deadline: Timestamp, settled: &Settled) -> Served {
         self.admit_write().await;
@@ -38,6 +24,9 @@ impl Visit<'_> {
                 let (mut serving, time) = self.enter_timed()?;
                 if let Some(standing) = serving.shared.state.standing(request.id) {
                     return Ok(Answer::Standing(standing));
+                }
+                if request.staged.is_some() && serving.shared.state.is_evicted(request.txn) {
+                    return Ok(Answer::Invalid);
                 }
                 let blocker = serving.shared.intents().find(|earlier| request.must_wait_for(earlier)).cloned();
                 let Some(blocker) = blocker else {
@@ -50,7 +39,6 @@ impl Visit<'_> {
                     *mark = timestamp;
                     let intent = Arc::new(Intent { timestamp, ..request.clone() });
                     serving.shared.proposed.push(intent.clone());
-                    serving.shared.load.writes += u64::from(!intent.writes.is_empty());
                     break (serving.tenure().term, intent);
                 };
                 serving.shared.watch(blocker)
@@ -59,7 +47,8 @@ impl Visit<'_> {
             self.wait_for(watch, if is_older { OLDER_PREPARE_PATIENCE } else { STALLED }).await?;
         };
         // Validation can be long, so it runs unlocked. Nothing it looks at can change at or below the timestamp.
-        let holds = reads_hold(&self.host.store.view(), &intent.reads, intent.timestamp);
+        let holds = is_valid(&self.host.store.view(), &intent);
+        self.replica.meter.lock().commit(&intent, self.span);
         match self.propose_if_valid(term, intent, holds, settled)? {
             Some(applied) => self.applied(applied).await,
             None => Ok(Answer::Invalid),
@@ -98,10 +87,19 @@ impl Visit<'_> {
     }
 }
 
+fn is_valid(view: &View, intent: &Intent) -> StoreResult<bool> {
+    for shadow in intent.shadows() {
+        if !shadow.locks_held(view)? {
+            return Ok(false);
+        }
+    }
+    reads_hold(view, &intent.reads, intent.timestamp)
+}
+
 fn command(intent: Arc<Intent>, settled: Settled) -> Command {
     if intent.is_prepare() {
         return Command::Prepare(intent, settled);
     }
     let Intent { id, txn, timestamp, .. } = *intent;
-    Command::Commit { id, txn, timestamp, writes: intent.writes.clone(), settled }
+    Command::Commit { id, txn, timestamp, writes: intent.writes.clone(), stamps: intent.stamps.clone(), settled }
 }

@@ -102,6 +102,13 @@ impl LockTable {
         }
     }
 
+    /// Releases all the locks of those holders of one lock that are gone.
+    pub fn release_holders(&mut self, name: u64, is_gone: impl Fn(TxnId) -> bool) {
+        let holders = self.locks.get(&name).into_iter().flat_map(|lock| &lock.holders).map(|(holder, _)| *holder);
+        let gone: Vec<_> = holders.filter(|holder| is_gone(*holder)).collect();
+        gone.into_iter().for_each(|holder| self.release(holder));
+    }
+
     /// Takes `txn` out of the queue, and leaves it holding the lock in no more than `most`.
     pub fn weaken(&mut self, name: u64, txn: TxnId, most: Option<LockMode>) {
         let Entry::Occupied(mut entry) = self.locks.entry(name) else { return };
@@ -114,6 +121,14 @@ impl LockTable {
         }
         if lock.holders.is_empty() {
             entry.remove();
+        }
+    }
+
+    /// Forgets the locks that `txn` has given up one by one.
+    pub fn prune_claims(&mut self, txn: TxnId) {
+        if let Some(claims) = self.claims.get_mut(&txn) {
+            let is_claimed = |lock: &Lock| lock.is_held_by(txn) || lock.queue.iter().any(|waiter| waiter.txn == txn);
+            claims.retain(|name| self.locks.get(name).is_some_and(is_claimed));
         }
     }
 

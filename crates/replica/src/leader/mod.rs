@@ -1,24 +1,26 @@
 //! Serving a split: the state that requests share with the driver, and the checks that every request passes.
 
 mod commit;
-mod load;
 mod locks;
 mod read;
+mod stage;
+mod stale;
 
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use weft_kv::{NodeId, Span, SplitId, Timestamp};
+use weft_store::Size;
 
 use crate::command::Command;
 use crate::driver::Event;
 use crate::liveness::Pledges;
-use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection};
+use crate::load::Meter;
+use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection, Reshape};
 use crate::state::SplitState;
 use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND, at_least};
 use crate::{Host, Interval, Nanos, within};
-use load::Load;
 pub(crate) use locks::LockTable;
 
 /// After this long, whoever waits for a prepared commit goes and settles it.
@@ -30,6 +32,7 @@ pub(crate) type Served<T = Answer> = Result<T, Rejection>;
 pub(crate) struct Replica {
     pub id: SplitId,
     pub shared: Mutex<Shared>,
+    pub meter: Mutex<Meter>,
 }
 
 pub(crate) struct Shared {
@@ -38,7 +41,9 @@ pub(crate) struct Shared {
     /// Set once this replica leads and has applied all that earlier leaders committed.
     pub tenure: Option<Tenure>,
     pub locks: LockTable,
-    pub load: Load,
+    pub closed: stale::Closed,
+    pub size: Size,
+    pub is_size_stale: bool,
     /// The commits and prepares that have a timestamp but are not applied yet.
     proposed: Vec<Arc<Intent>>,
     /// Dropping a sender wakes a request that waits for that commit.
@@ -53,7 +58,7 @@ pub(crate) struct Tenure {
     pub lease_end: Nanos,
     /// No read was served above it. Unknown until the clock is first read, unless it was handed over.
     pub read_mark: Option<Timestamp>,
-    /// A split or a transfer is under way.
+    /// A split, a merge or a transfer is under way.
     pub is_paused: bool,
 }
 
@@ -72,9 +77,16 @@ impl Tenure {
 
 impl Replica {
     pub fn new(state: SplitState) -> Arc<Replica> {
-        let (id, locks, load) = (state.descriptor.id, LockTable::default(), Load::default());
-        let shared = Shared { state, leader: None, tenure: None, locks, load, proposed: vec![], watchers: vec![] };
-        Arc::new(Replica { id, shared: Mutex::new(shared) })
+        let (id, (locks, closed, size, proposed, watchers)) = (state.descriptor.id, Default::default());
+        let shared =
+            Shared { state, leader: None, tenure: None, locks, closed, size, is_size_stale: true, proposed, watchers };
+        Arc::new(Replica { id, shared: Mutex::new(shared), meter: Mutex::default() })
+    }
+
+    pub fn note_new_span(&self, host: &Host, shared: &mut Shared) {
+        *self.meter.lock() = Meter::new(host.env.now());
+        shared.is_size_stale = true;
+        shared.wake_all();
     }
 }
 
@@ -101,7 +113,7 @@ impl Shared {
 
     /// The tenure, while its lease holds and it is not paused.
     pub fn leased(&mut self, host: &Host, now: Nanos) -> Option<&mut Tenure> {
-        let tenure = self.tenure.as_mut().filter(|tenure| !tenure.is_paused)?;
+        let tenure = self.tenure.as_mut().filter(|tenure| !tenure.is_paused && self.state.frozen.is_none())?;
         if now >= tenure.lease_end {
             tenure.lease_end = host.liveness.lock().lease_end(host.id(), &self.state.descriptor, &tenure.pledges);
         }
@@ -176,12 +188,14 @@ impl<'a> Visit<'a> {
             }
             Operation::Commit { intent, deadline, settled } => self.commit(intent, *deadline, settled).await,
             Operation::Inquire(id) => self.inquire(*id).await,
-            Operation::Decide(id, outcome) => self.replicate(Command::Decide(*id, *outcome)).await,
+            Operation::Decide(id, outcome) => self.decide(*id, *outcome).await,
+            Operation::Stage(flush) => self.stage(flush).await,
+            Operation::ReadStaged { txn, shadow, keys, visibility } => self.read_staged(*txn, shadow, keys, visibility),
+            Operation::Unstage { txn, .. } if !self.enter()?.shared.state.stages.contains_key(txn) => Ok(Answer::Done),
+            &Operation::Unstage { txn, has_ended } => self.replicate(Command::Unstage { txn, has_ended }).await,
             Operation::Destroy(storage) => self.replicate(Command::Destroy(*storage)).await,
             Operation::Cluster(change) => self.replicate(Command::Cluster(change.clone())).await,
-            Operation::Divide { key, right } => {
-                self.replicate(Command::Divide { key: key.clone(), right: *right }).await
-            }
+            Operation::Reshape(change) => self.reshape(change).await,
             Operation::Place(step) => {
                 self.enter()?;
                 self.host.notify(Event::Place(self.replica.id, step.clone()));
@@ -208,8 +222,10 @@ impl<'a> Visit<'a> {
     }
 
     async fn wait_for(&self, watch: Watch, patience: Nanos) -> Served<()> {
-        match within(&*self.host.env, patience, watch.changed).await {
-            None if !watch.intent.participants.is_empty() => {
+        // Nobody will bring the outcome of a prepare whose gateway is gone.
+        let is_orphan = watch.intent.is_prepare() && !self.host.is_running(watch.intent.id.gateway);
+        match within(&*self.host.env, if is_orphan { MILLISECOND } else { patience }, watch.changed).await {
+            None if watch.intent.is_prepare() => {
                 Err(Rejection::Stalled { id: watch.intent.id, participants: watch.intent.participants.clone() })
             }
             _ => Ok(()),
@@ -217,11 +233,24 @@ impl<'a> Visit<'a> {
     }
 
     async fn replicate(&self, command: Command) -> Served {
-        let applied = {
-            let mut serving = self.enter()?;
-            // The followers may elect a leader for the right half before this replica has applied the split.
-            serving.tenure().is_paused = matches!(command, Command::Divide { .. });
-            self.propose(&mut serving, command)
+        let applied = self.propose(&mut self.enter()?, command);
+        self.applied(applied).await
+    }
+
+    async fn reshape(&self, change: &Reshape) -> Served {
+        let applied = match change {
+            Reshape::Thaw { .. } => {
+                let shared = Some(self.replica.shared.lock()).filter(|shared| shared.tenure.is_some());
+                let mut serving = Serving { shared: shared.ok_or(Rejection::Redirect(Vec::new()))?, now: 0 };
+                self.propose(&mut serving, Command::Reshape(change.clone(), 0))
+            }
+            _ => {
+                let (mut serving, time) = self.enter_timed()?;
+                // Others may serve the keys, or come to share them, before this replica has applied the change.
+                serving.tenure().is_paused = !matches!(change, Reshape::Unpin(_) | Reshape::Release { .. });
+                let read_mark = *serving.read_mark(time);
+                self.propose(&mut serving, Command::Reshape(change.clone(), read_mark))
+            }
         };
         self.applied(applied).await
     }

@@ -1,14 +1,22 @@
 //! Snapshot reads, and locking reads.
 
-use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp, WriteBatch};
-use weft_store::{ScanSpec, StoreResult, View};
+use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
+use weft_store::{ScanChunk, ScanSpec, StoreResult, View};
 
 use super::locks::lock_name;
-use super::{STALLED, Served, Visit, Watch};
+use super::{STALLED, Served, Shared, Visit, Watch};
+use crate::command::Command;
 use crate::counters::count;
-use crate::protocol::{Answer, LockRequest, Read, Rejection, Rows, TxnId};
-use crate::timing::READ_AHEAD;
-use crate::{Nanos, within};
+use crate::protocol::{Answer, Intent, LockRequest, Read, Rejection, Rows, TxnId};
+use crate::staged::Shadow;
+use crate::timing::{READ_AHEAD, TICK};
+use crate::{Host, Nanos, within};
+
+enum Acquired {
+    /// In memory. These shadows of other transactions may still be in the way.
+    All(Vec<(TxnId, Shadow)>),
+    Blocked(Vec<TxnId>),
+}
 
 /// Why a read cannot go ahead yet.
 enum Delay {
@@ -18,21 +26,24 @@ enum Delay {
 
 impl Visit<'_> {
     pub(super) async fn get(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> Served {
-        self.begin_read(at, |writes| changes_any(writes, storage, keys, columns)).await?;
-        self.count_rows(storage, keys.len());
-        let view = self.host.store.view();
-        Ok(Answer::Rows(keys.iter().map(|key| view.row(storage, key, at, columns)).collect::<StoreResult<_>>()?))
+        self.begin_read(at, |intent| intent.changes_any(storage, keys, columns)).await?;
+        self.replica.meter.lock().get(storage, keys);
+        Ok(read_rows(self.host, &self.host.store.view(), storage, keys, at, columns)?)
     }
 
     pub(super) async fn scan(&self, spec: &ScanSpec) -> Served {
-        self.begin_read(spec.at, |writes| writes.changes(spec.storage, &spec.span, spec.columns)).await?;
-        let chunk = self.host.store.view().scan(spec)?;
-        self.count_rows(spec.storage, chunk.examined);
+        self.begin_read(spec.at, |intent| intent.changes(spec.storage, &spec.span, spec.columns)).await?;
+        let chunk = read_chunk(self.host, &self.host.store.view(), spec)?;
+        self.replica.meter.lock().scan(spec.storage, chunk.examined, || {
+            let first = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.start)).min();
+            let last = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.end - 1)).max();
+            first.zip(last).unwrap_or_else(|| (spec.span.start.clone(), spec.span.start.clone()))
+        });
         Ok(Answer::Chunk(chunk))
     }
 
     pub(super) async fn changes(&self, storage: StorageId, span: &Span, since: Timestamp, at: Timestamp) -> Served {
-        self.begin_read(at, |writes| writes.changes(storage, span, Columns::ALL)).await?;
+        self.begin_read(at, |intent| intent.changes(storage, span, Columns::ALL)).await?;
         let view = self.host.store.view();
         let rows = view.keys_changed_after(storage, span, since)?.into_iter().map(|key| {
             let row = view.row(storage, &key, at, Columns::ALL)?;
@@ -42,18 +53,30 @@ impl Visit<'_> {
     }
 
     pub(super) async fn refresh(&self, reads: &[Read], to: Timestamp) -> Served {
-        self.begin_read(to, |writes| changes_reads(writes, reads)).await?;
+        self.begin_read(to, |intent| intent.changes_reads(reads)).await?;
         Ok(if reads_hold(&self.host.store.view(), reads, to)? { Answer::Done } else { Answer::Invalid })
     }
 
     pub(super) async fn lock(&self, request: &LockRequest) -> Served {
-        if let Some(blockers) = self.acquire(request).await? {
-            return Ok(Answer::Blocked(blockers));
+        let shadows = match self.acquire(request).await? {
+            Acquired::All(shadows) => shadows,
+            Acquired::Blocked(blockers) => return Ok(Answer::Blocked(blockers)),
+        };
+        if !shadows.is_empty()
+            && let Some(holder) = self.staged_blocker(request, shadows)?
+        {
+            if request.evict.contains(&holder) {
+                self.replicate(Command::Unstage { txn: holder, has_ended: false }).await?;
+                return Ok(Answer::Blocked(Vec::new()));
+            }
+            // Staged rows have no queue.
+            self.host.env.sleep(request.patience.min(2 * TICK)).await;
+            return Ok(Answer::Blocked(vec![holder]));
         }
         let &LockRequest { storage, ref keys, snapshot, .. } = request;
         let columns = request.mode.columns();
-        let at = self.begin_read_from(snapshot, true, |writes| changes_any(writes, storage, keys, columns)).await?;
-        self.count_rows(storage, keys.len());
+        let at = self.begin_read_from(snapshot, true, |intent| intent.changes_any(storage, keys, columns)).await?;
+        count_rows(self.host, storage, keys.len());
         let (view, mut rows, mut is_newer) = (self.host.store.view(), Rows::new(), false);
         for key in keys {
             let version = view.get(storage, key, at, columns)?;
@@ -68,33 +91,31 @@ impl Visit<'_> {
         Ok(Answer::Locked { rows, at, is_newer })
     }
 
-    fn count_rows(&self, storage: StorageId, rows: usize) {
-        if storage >= StorageId::FIRST_FREE {
-            count(&self.host.counters.rows_read, rows);
-        }
-    }
-
     /// Takes the locks in order. If one is not to be had in time, gives who is in the way.
-    async fn acquire(&self, request: &LockRequest) -> Served<Option<Vec<TxnId>>> {
+    async fn acquire(&self, request: &LockRequest) -> Served<Acquired> {
         let &LockRequest { txn, storage, mode, .. } = request;
         // Only once: two waiters that took each other for dead would otherwise wake each other for ever.
-        let mut evict = &request.evict[..];
+        let (mut evict, mut looks_for_dead) = (&request.evict[..], true);
         let (mut keys, mut is_patient) = (&request.keys[..], request.patience > 0);
         loop {
             let turn = {
-                let locks = &mut self.enter()?.shared.locks;
+                let Shared { locks, state, .. } = &mut *self.enter()?.shared;
                 std::mem::take(&mut evict).iter().for_each(|ended| locks.release(*ended));
                 keys = &keys
                     [keys.iter().take_while(|key| locks.try_acquire(lock_name(storage, key), txn, mode)).count()..];
                 match keys.first().map(|key| lock_name(storage, key)) {
-                    None => return Ok(None),
+                    None => return Ok(Acquired::All(state.shadows_against(txn, storage))),
+                    Some(name) if std::mem::take(&mut looks_for_dead) => {
+                        locks.release_holders(name, |holder| holder != txn && !self.host.is_running(holder.gateway));
+                        continue;
+                    }
                     Some(name) if is_patient => locks.enqueue(name, txn, mode),
                     Some(name) => {
                         let blockers = locks.blockers(name, txn, mode);
                         if request.patience == 0 {
                             locks.leave_queue(name, txn);
                         }
-                        return Ok(Some(blockers));
+                        return Ok(Acquired::Blocked(blockers));
                     }
                 }
             };
@@ -102,7 +123,7 @@ impl Visit<'_> {
         }
     }
 
-    async fn begin_read(&self, at: Timestamp, is_affected: impl Fn(&WriteBatch) -> bool) -> Served<Timestamp> {
+    async fn begin_read(&self, at: Timestamp, is_affected: impl Fn(&Intent) -> bool) -> Served<Timestamp> {
         self.begin_read_from(at, false, is_affected).await
     }
 
@@ -112,7 +133,7 @@ impl Visit<'_> {
         &self,
         from: Timestamp,
         wants_latest: bool,
-        is_affected: impl Fn(&WriteBatch) -> bool,
+        is_affected: impl Fn(&Intent) -> bool,
     ) -> Served<Timestamp> {
         let (at, newest) = loop {
             let delay = {
@@ -126,17 +147,11 @@ impl Visit<'_> {
                     let mark = serving.read_mark(time);
                     *mark = at.max(*mark);
                     let in_flight = serving.shared.intents();
-                    let blocker =
-                        { in_flight }.find(|intent| intent.timestamp <= horizon && is_affected(&intent.writes));
+                    let blocker = { in_flight }.find(|intent| intent.timestamp <= horizon && is_affected(intent));
                     match blocker.cloned() {
                         Some(intent) => Delay::Commit(serving.shared.watch(intent)),
-                        None => {
-                            serving.shared.load.reads += 1;
-                            match at.min(last_commit) {
-                                newest if newest <= time.earliest => return Ok(at),
-                                newest => break (at, newest),
-                            }
-                        }
+                        None if at.min(last_commit) <= time.earliest => return Ok(at),
+                        None => break (at, at.min(last_commit)),
                     }
                 }
             };
@@ -152,12 +167,27 @@ impl Visit<'_> {
     }
 }
 
-fn changes_any(writes: &WriteBatch, storage: StorageId, keys: &[Key], columns: Columns) -> bool {
-    keys.iter().any(|key| writes.find(storage, key).is_some_and(|write| write.changed.intersects(columns)))
+#[inline]
+pub(super) fn read_rows(
+    host: &Host,
+    view: &View,
+    storage: StorageId,
+    keys: &[Key],
+    at: Timestamp,
+    columns: Columns,
+) -> StoreResult<Answer> {
+    count_rows(host, storage, keys.len());
+    Ok(Answer::Rows(keys.iter().map(|key| view.row(storage, key, at, columns)).collect::<StoreResult<_>>()?))
 }
 
-pub(super) fn changes_reads(writes: &WriteBatch, reads: &[Read]) -> bool {
-    !writes.is_empty() && reads.iter().any(|read| writes.changes(read.storage, &read.span, read.columns))
+pub(super) fn read_chunk(host: &Host, view: &View, spec: &ScanSpec) -> StoreResult<ScanChunk> {
+    view.scan(spec).inspect(|chunk| count_rows(host, spec.storage, chunk.examined))
+}
+
+fn count_rows(host: &Host, storage: StorageId, rows: usize) {
+    if storage >= StorageId::FIRST_FREE {
+        count(&host.counters.rows_read, rows);
+    }
 }
 
 pub(super) fn reads_hold(view: &View, reads: &[Read], at: Timestamp) -> StoreResult<bool> {

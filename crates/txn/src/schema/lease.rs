@@ -32,6 +32,15 @@ impl Gateway {
         }
     }
 
+    /// It takes no lease, and so needs no leader if the past is old enough.
+    pub(crate) async fn catalog_in_the_past(&self, at: Timestamp) -> TxnResult<CatalogView> {
+        let cached = self.0.registry.lock().cached_without_renewal(at);
+        match cached {
+            Some(view) => Ok(view),
+            None => Ok(CatalogView { version: self.read_version(at).await?, epoch: 0 }),
+        }
+    }
+
     fn look_up_catalog(&self, at: Timestamp) -> BoxFuture<'_, TxnResult<CatalogView>> {
         Box::pin(async move {
             self.extend_lease(at).await?;
@@ -163,7 +172,9 @@ impl Gateway {
             for txn in std::mem::replace(&mut lingering, changes) {
                 match self.ask(txn.gateway, GatewayRequest::Probe(txn)).await {
                     Some(GatewayResponse::Ended) => self.0.registry.lock().end_change(txn),
-                    None if !self.may_be_running(txn) => self.0.registry.lock().abandon_change(txn, time.earliest),
+                    None if !self.host().is_running(txn.gateway) => {
+                        self.0.registry.lock().abandon_change(txn, time.earliest)
+                    }
                     _ => {}
                 }
             }

@@ -76,6 +76,11 @@ impl Registry {
     #[inline]
     pub(super) fn cached(&mut self, at: Timestamp) -> Option<CatalogView> {
         self.is_lease_used = true;
+        self.cached_without_renewal(at)
+    }
+
+    #[inline]
+    pub(super) fn cached_without_renewal(&mut self, at: Timestamp) -> Option<CatalogView> {
         let version = self.version.filter(|version| *version <= at && at < self.lease_end)?;
         self.vouched = self.vouched.max(at);
         Some(CatalogView { version, epoch: self.epoch })
