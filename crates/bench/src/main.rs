@@ -1,5 +1,7 @@
-//! Runs pgbench on Weft and on PostgreSQL in alternating rounds, and prints how they compare.
+//! Runs pgbench on Weft and on PostgreSQL in alternating rounds, and prints how they compare. Or runs one of the
+//! experiments on a cluster.
 
+mod cluster;
 mod pgbench;
 mod usage;
 
@@ -37,6 +39,9 @@ struct Options {
     /// Runs only the workloads whose names hold this
     #[arg(long, default_value = "")]
     only: String,
+    /// Instead of the comparison with PostgreSQL
+    #[arg(long, value_name = "EXPERIMENT")]
+    cluster: Option<cluster::Experiment>,
 }
 
 struct System {
@@ -44,9 +49,12 @@ struct System {
     process: u32,
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main(worker_threads = 1)]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(experiment) = options.cluster {
+        return cluster::run(experiment, &options.weft).await;
+    }
     let postgres = Postgres::start(&options.postgres, POSTGRES_SETTINGS).await?;
     let started = Instant::now();
     let weft = Cluster::start(&options.weft, 1).await?;

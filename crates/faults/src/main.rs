@@ -8,7 +8,6 @@ mod bank;
 mod client;
 mod lists;
 mod nemesis;
-mod network;
 mod pulse;
 
 use std::collections::BTreeMap;
@@ -54,6 +53,9 @@ struct Options {
     /// To pick from. One that is repeated comes more often
     #[arg(long, value_delimiter = ',', default_value = "kill,kill,kill,kill-all,pause,pause,isolate,mute,sever")]
     faults: Vec<Fault>,
+    /// Has the load monitor cut, merge and move splits all the time
+    #[arg(long)]
+    eager: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -65,7 +67,7 @@ async fn main() -> Result<ExitCode> {
     }
 }
 
-async fn test(Options { weft, nodes, seconds, seed, clients, faults }: Options) -> Result<ExitCode> {
+async fn test(Options { weft, nodes, seconds, seed, clients, faults, eager }: Options) -> Result<ExitCode> {
     let (weft, nodes) = (weft.unwrap_or(std::env::current_exe()?.with_file_name("weft")), usize::from(nodes));
     let mut nemesis = Nemesis::start(&weft, nodes).await?;
     let urls: Vec<_> = (0..nodes).map(|node| nemesis.cluster.url(node)).collect();
@@ -73,6 +75,16 @@ async fn test(Options { weft, nodes, seconds, seed, clients, faults }: Options) 
         .await
         .context("the tables could not be spread over the nodes")??;
     nemesis.cluster.wait_for_replicas().await?;
+    if eager {
+        let owner = weft_local::connect(&urls[0]).await?;
+        for statement in [
+            "ALTER SYSTEM SET weft.balancing = eager",
+            "ALTER TABLE lists UNSPLIT ALL",
+            "ALTER TABLE accounts UNSPLIT ALL",
+        ] {
+            rows(&owner, statement).await?;
+        }
+    }
 
     let (run, mut random) = (Run::new(), StdRng::seed_from_u64(seed));
     let (lists, bank, pulse) = (Lists::default(), Bank::default(), Pulse::default());

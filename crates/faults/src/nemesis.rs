@@ -7,14 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::Rng;
 use rustix::process::Signal;
 use tokio::time::sleep;
-use weft_local::Cluster;
+use weft_local::{Cluster, Link, Network};
 
 use crate::client::Run;
-use crate::network::{Link, Network};
 
 pub struct Nemesis {
     pub cluster: Cluster,
@@ -43,16 +42,8 @@ pub enum Fault {
 
 impl Nemesis {
     pub async fn start(binary: &Path, nodes: usize) -> Result<Nemesis> {
-        let mut nemesis = Nemesis { cluster: Cluster::empty(binary)?, network: Arc::default() };
-        for _ in 0..nodes {
-            let node = nemesis.cluster.declare_node();
-            let address = nemesis.network.proxy(node, nemesis.cluster.peer_address(node)).await?;
-            nemesis.cluster.advertise(node, address);
-            nemesis.spawn(node)?;
-            nemesis.cluster.wait_until_healthy(node).await?;
-        }
-        nemesis.cluster.wait_for_replicas().await?;
-        Ok(nemesis)
+        let network = Arc::default();
+        Ok(Nemesis { cluster: Cluster::start_behind(binary, nodes, &network).await?, network })
     }
 
     /// Leaves the cluster healthy.
@@ -99,7 +90,7 @@ impl Nemesis {
         for node in 0..self.cluster.size() {
             if let Some(status) = self.cluster.exit_status(node)? {
                 run.report(format!("node {} exited by itself with {status}:\n{}", node + 1, self.cluster.log(node)?));
-                self.spawn(node)?;
+                self.cluster.spawn(node)?;
             }
         }
         Ok(())
@@ -112,18 +103,12 @@ impl Nemesis {
             ensure!(status.signal() == Some(Signal::KILL.as_raw()), "node {} exited by itself with {status}", node + 1);
         }
         sleep(length).await;
-        nodes.into_iter().try_for_each(|node| self.spawn(node))
+        nodes.into_iter().try_for_each(|node| self.cluster.spawn(node))
     }
 
     async fn cut(&self, links: BTreeSet<Link>, length: Duration) {
         self.network.cut(links);
         sleep(length).await;
         self.network.cut(BTreeSet::new());
-    }
-
-    fn spawn(&mut self, node: usize) -> Result<()> {
-        self.cluster.spawn(node)?;
-        self.network.set_process(node, self.cluster.process_id(node).context("the node did not start")?);
-        Ok(())
     }
 }

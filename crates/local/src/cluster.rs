@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
@@ -10,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio_postgres::Client;
 
-use crate::{connect, free_port, secret, url, wait_for};
+use crate::{Network, connect, free_port, secret, url, wait_for};
 
 /// Nodes are numbered from 0 here, one below their ids.
 pub struct Cluster {
@@ -18,6 +19,8 @@ pub struct Cluster {
     binary: PathBuf,
     password: String,
     key: String,
+    flags: Vec<String>,
+    network: Option<Arc<Network>>,
     folder: TempDir,
 }
 
@@ -32,23 +35,39 @@ struct Node {
 impl Cluster {
     /// Returns once every node serves SQL and, with three or more, the data has three replicas.
     pub async fn start(binary: &Path, nodes: usize) -> Result<Cluster> {
-        let mut cluster = Cluster::empty(binary)?;
+        Cluster::empty(binary)?.grow(nodes).await
+    }
+
+    /// The nodes reach each other only through the network's proxies.
+    pub async fn start_behind(binary: &Path, nodes: usize, network: &Arc<Network>) -> Result<Cluster> {
+        Cluster { network: Some(network.clone()), ..Cluster::empty(binary)? }.grow(nodes).await
+    }
+
+    async fn grow(mut self, nodes: usize) -> Result<Cluster> {
         for _ in 0..nodes {
-            cluster.add_node().await?;
+            self.add_node().await?;
         }
         if nodes >= 3 {
-            cluster.wait_for_replicas().await?;
+            self.wait_for_replicas().await?;
         }
-        Ok(cluster)
+        Ok(self)
     }
 
     pub fn empty(binary: &Path) -> Result<Cluster> {
-        let folder = tempfile::Builder::new().prefix("weft-").tempdir()?;
-        Ok(Cluster { nodes: vec![], binary: binary.to_owned(), password: secret(), key: secret(), folder })
+        let (folder, binary) = (tempfile::Builder::new().prefix("weft-").tempdir()?, binary.to_owned());
+        Ok(Cluster { nodes: vec![], binary, password: secret(), key: secret(), flags: vec![], network: None, folder })
+    }
+
+    /// For every node that starts from now on.
+    pub fn add_flags<'a>(&mut self, flags: impl IntoIterator<Item = &'a str>) {
+        self.flags.extend(flags.into_iter().map(String::from));
     }
 
     pub async fn add_node(&mut self) -> Result<()> {
         let node = self.declare_node();
+        if let Some(network) = &self.network {
+            self.nodes[node].advertise = Some(network.proxy(node, self.peer_address(node)).await?);
+        }
         self.spawn(node)?;
         self.wait_until_healthy(node).await
     }
@@ -58,11 +77,6 @@ impl Cluster {
         let [sql_port, peer_port, http_port] = [(); 3].map(|()| free_port());
         self.nodes.push(Node { sql_port, peer_port, http_port, advertise: None, process: None });
         self.nodes.len() - 1
-    }
-
-    /// From its next start, the others reach the node at this address.
-    pub fn advertise(&mut self, node: usize, address: String) {
-        self.nodes[node].advertise = Some(address);
     }
 
     pub fn size(&self) -> usize {
@@ -95,6 +109,7 @@ impl Cluster {
             &address(http_port),
         ]);
         command.args(self.nodes[node].advertise.iter().flat_map(|address| ["--advertise", address]));
+        command.args(&self.flags);
         if node > 0 {
             command.args(["--join", &self.peer_address(0)]);
         }
@@ -111,6 +126,10 @@ impl Cluster {
         let log = File::options().create(true).append(true).open(self.log_path(node))?;
         let process = self.command(node).stdout(log.try_clone()?).stderr(log).spawn();
         self.nodes[node].process = Some(process.with_context(|| format!("cannot run {}", self.binary.display()))?);
+        self.network
+            .iter()
+            .zip(self.process_id(node))
+            .for_each(|(network, process)| network.set_process(node, process));
         Ok(())
     }
 

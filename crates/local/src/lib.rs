@@ -2,6 +2,7 @@
 //! Dropping one kills its processes and deletes its data.
 
 mod cluster;
+mod network;
 mod postgres;
 
 use std::net::TcpListener;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 pub use cluster::Cluster;
+pub use network::{Link, Network};
 pub use postgres::Postgres;
 
 /// Four sums that pgbench's transfers keep equal, as long as no run has cleared the history.

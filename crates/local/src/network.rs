@@ -4,26 +4,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
 
 /// From one node to another.
 pub type Link = (usize, usize);
 
 #[derive(Default)]
 pub struct Network {
+    /// In each direction.
+    delay: Duration,
     cut: watch::Sender<BTreeSet<Link>>,
     processes: Mutex<BTreeMap<usize, u32>>,
 }
 
 impl Network {
+    pub fn with_delay(delay: Duration) -> Arc<Network> {
+        Arc::new(Network { delay, ..Network::default() })
+    }
+
     /// Gives the address for the node to advertise.
-    pub async fn proxy(self: &Arc<Network>, node: usize, peer_address: String) -> Result<String> {
+    pub(crate) async fn proxy(self: &Arc<Network>, node: usize, peer_address: String) -> Result<String> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, network) = (listener.local_addr()?.to_string(), self.clone());
         tokio::spawn(async move {
@@ -35,7 +43,7 @@ impl Network {
         Ok(address)
     }
 
-    pub fn set_process(&self, node: usize, process: u32) {
+    pub(crate) fn set_process(&self, node: usize, process: u32) {
         self.processes.lock().insert(node, process);
     }
 
@@ -57,15 +65,27 @@ impl Network {
     }
 
     async fn pump(&self, mut source: ReadHalf<'_>, mut sink: WriteHalf<'_>, link: Link) -> Result<()> {
-        let (mut cut, mut buffer) = (self.cut.subscribe(), vec![0; 64 << 10]);
-        loop {
-            let count = source.read(&mut buffer).await?;
-            cut.wait_for(|cut| !cut.contains(&link)).await?;
-            if count == 0 {
-                return Ok(());
+        let ((sender, mut in_flight), mut cut) = (mpsc::channel::<(Instant, Vec<u8>)>(256), self.cut.subscribe());
+        let read = async move {
+            let mut buffer = vec![0; 64 << 10];
+            // A reset is passed on as the end of the stream.
+            while let Ok(count @ 1..) = source.read(&mut buffer).await {
+                sender.send((Instant::now() + self.delay, buffer[..count].to_vec())).await?;
             }
-            sink.write_all(&buffer[..count]).await?;
-        }
+            anyhow::Ok(())
+        };
+        let write = async {
+            loop {
+                let piece = in_flight.recv().await;
+                cut.wait_for(|cut| !cut.contains(&link)).await?;
+                let Some((due, bytes)) = piece else { return Ok(()) };
+                if !self.delay.is_zero() {
+                    sleep_until(due).await;
+                }
+                sink.write_all(&bytes).await?;
+            }
+        };
+        tokio::try_join!(read, write).map(drop)
     }
 
     /// The node that opened a connection. It names itself only inside TLS, so its socket is looked up in `/proc`.
