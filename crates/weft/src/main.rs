@@ -1,11 +1,14 @@
 //! The `weft` command.
 
+mod client;
 mod config;
+mod decommission;
 mod demo;
 mod http;
 mod metrics;
 mod secrets;
 mod start;
+mod status;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -39,6 +42,14 @@ enum Command {
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=16))]
         nodes: u8,
     },
+    /// Show a cluster's nodes and splits, and anything unhealthy; exits with 1 if there is any
+    Status(client::Target),
+    /// Move all replicas off a node, and remove it from the cluster for good
+    Decommission {
+        #[command(flatten)]
+        cluster: client::Target,
+        node_id: u32,
+    },
 }
 
 fn main() -> ExitCode {
@@ -60,6 +71,8 @@ fn run(command: Command) -> Result<()> {
             runtime.block_on(start::run(config))
         }
         Command::Demo { nodes } => runtime.block_on(demo::run(nodes.into())),
+        Command::Status(cluster) => runtime.block_on(status::run(cluster)),
+        Command::Decommission { cluster, node_id } => runtime.block_on(decommission::run(cluster, node_id)),
     };
     // A merge that is still running can be abandoned: the log holds all that it would have saved.
     runtime.shutdown_background();
