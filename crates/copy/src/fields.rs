@@ -12,11 +12,20 @@ use crate::options::Options;
 pub(crate) struct Fields {
     pub text: String,
     /// `None` is NULL.
+    pub defaulted: Vec<usize>,
     pub ranges: Vec<Option<Range<usize>>>,
 }
 
 impl Fields {
+    /// Notes whether the next field asks for its default.
+    #[inline]
+    fn note_default(&mut self, is_default: bool) -> bool {
+        self.defaulted.extend(is_default.then_some(self.ranges.len()));
+        is_default
+    }
+
     fn clear(&mut self) {
+        self.defaulted.clear();
         self.text.clear();
         self.ranges.clear();
     }
@@ -31,7 +40,7 @@ impl Fields {
                 end += if bytes[end] == b'\\' { 2 } else { 1 };
             }
             let (raw, value_start) = (&line[start..end.min(bytes.len())], self.text.len());
-            let is_null = raw == options.null;
+            let is_null = raw == options.null || self.note_default(options.default.as_deref() == Some(raw));
             if !has_escapes {
                 self.text += raw;
             } else if !is_null {
@@ -64,7 +73,8 @@ impl Fields {
             } else {
                 column.is_none_or(|c| !c.force_not_null)
             };
-            let is_null = may_be_null && self.text[value_start..] == options.null;
+            let is_default = !was_quoted && options.default.as_deref() == Some(&self.text[value_start..]);
+            let is_null = (may_be_null && self.text[value_start..] == options.null) || self.note_default(is_default);
             self.ranges.push((!is_null).then_some(value_start..self.text.len()));
         }
         Ok(())

@@ -7,7 +7,6 @@
 //!
 //! This crate does no I/O and knows no types: a field is text or bytes.
 
-mod charset;
 mod encoder;
 mod fields;
 mod lines;
@@ -15,7 +14,7 @@ mod options;
 mod reader;
 
 pub use encoder::Encoder;
-pub use options::{Direction, Options};
+pub use options::{Direction, OnError, Options};
 pub use reader::Reader;
 
 const BINARY_SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";

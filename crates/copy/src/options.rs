@@ -1,7 +1,5 @@
 use weft_parser::{NodeEnum, OptionList, OptionValue, ast, name_parts};
-use weft_types::{SqlError, SqlResult, sql_error};
-
-use crate::charset::Charset;
+use weft_types::{Charset, SqlError, SqlResult, sql_error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -32,6 +30,15 @@ pub(crate) struct Column {
     pub force_not_null: bool,
 }
 
+/// What to do with a row that has a field which is no value of its column's type.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OnError {
+    pub skips: bool,
+    pub skipped_max: Option<u64>,
+    pub tells_each: bool,
+    pub tells_nothing: bool,
+}
+
 /// The checked options of one `COPY`.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -40,6 +47,9 @@ pub struct Options {
     pub(crate) quote: u8,
     pub(crate) escape: u8,
     pub(crate) null: String,
+    /// What stands for a column's default.
+    pub(crate) default: Option<String>,
+    pub on_error: OnError,
     pub(crate) header: Header,
     pub(crate) charset: Charset,
     pub(crate) columns: Vec<Column>,
@@ -60,7 +70,9 @@ impl Options {
             escape: b'"',
             null: null.into(),
             header: Header::Absent,
-            charset: Charset::Utf8,
+            charset: Charset::UTF8,
+            default: None,
+            on_error: OnError::default(),
             columns: columns.iter().map(column).collect(),
         };
         for option in &given {
@@ -70,6 +82,10 @@ impl Options {
             options.escape = options.quote;
         }
         options.check().map(|()| options)
+    }
+
+    pub fn charset(&self) -> Charset {
+        if self.is_binary() { Charset::UTF8 } else { self.charset }
     }
 
     pub fn is_binary(&self) -> bool {
@@ -95,26 +111,34 @@ impl Options {
             ("escape", _) => self.escape = one_byte(option)?,
             ("null", _) => self.null = option.text()?.into(),
             ("header", _) => self.header = header(option, direction)?,
-            ("encoding", _) => match Charset::named(&option.text()?)? {
-                Charset::Utf8 => {}
-                _ if direction == Direction::To => {
-                    return Err(SqlError::unsupported("COPY TO in an encoding but UTF8"));
-                }
-                charset => self.charset = charset,
-            },
+            ("encoding", _) => {
+                let unknown =
+                    || invalid("argument to option \"encoding\" must be a valid encoding name").at(option.location);
+                self.charset = Charset::named(&option.text()?).ok_or_else(unknown)?;
+            }
             ("force_quote", Direction::To) => self.mark(option, |column| column.force_quote = true)?,
             ("force_null", Direction::From) => self.mark(option, |column| column.force_null = true)?,
             ("force_not_null", Direction::From) => self.mark(option, |column| column.force_not_null = true)?,
-            ("on_error", Direction::From) if option.text()?.eq_ignore_ascii_case("stop") => {}
-            ("default" | "on_error" | "reject_limit" | "log_verbosity", Direction::From) => {
-                return Err(
-                    SqlError::unsupported(format_args!("COPY {keyword} {}", option.text()?)).at(option.location)
-                );
+            ("default", Direction::From) => self.default = Some(option.text()?.into()),
+            ("on_error", Direction::From) => self.on_error.skips = choice(option, &["stop", "ignore"])? == "ignore",
+            ("log_verbosity", _) => {
+                let verbosity = choice(option, &["default", "verbose", "silent"])?;
+                (self.on_error.tells_each, self.on_error.tells_nothing) =
+                    (verbosity == "verbose", verbosity == "silent");
+            }
+            ("reject_limit", Direction::From) => {
+                let text = option.text()?;
+                let limit = text.parse().ok().filter(|&limit| limit > 0);
+                self.on_error.skipped_max =
+                    Some(limit.ok_or_else(|| invalid(format!("REJECT_LIMIT ({text}) must be greater than zero")))?);
             }
             ("force_quote", Direction::From) => {
                 return Err(sql_error!(FEATURE_NOT_SUPPORTED, "COPY {keyword} cannot be used with COPY FROM"));
             }
-            ("freeze" | "force_null" | "force_not_null" | "default" | "on_error" | "reject_limit", _) => {
+            ("default", Direction::To) => {
+                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "COPY {keyword} cannot be used with COPY TO"));
+            }
+            ("freeze" | "force_null" | "force_not_null" | "on_error" | "reject_limit", _) => {
                 return Err(sql_error!(INVALID_PARAMETER_VALUE, "COPY {keyword} cannot be used with COPY TO"));
             }
             _ => return Err(sql_error!(SYNTAX_ERROR, "option \"{name}\" not recognized").at(option.location)),
@@ -144,6 +168,7 @@ impl Options {
 
     fn check(&self) -> SqlResult<()> {
         let (is_csv, delimiter) = (self.format == Format::Csv, char::from(self.delimiter));
+        let default = self.default.as_deref().unwrap_or_default();
         let is_in_escapes = matches!(delimiter, '\\' | '.' | 'a'..='z' | '0'..='9');
         Err(if self.is_binary() && self.header != Header::Absent {
             sql_error!(FEATURE_NOT_SUPPORTED, "cannot specify HEADER in BINARY mode")
@@ -159,6 +184,19 @@ impl Options {
             invalid("COPY delimiter character must not appear in the NULL specification")
         } else if is_csv && self.null.contains(char::from(self.quote)) {
             invalid("CSV quote character must not appear in the NULL specification")
+        } else if self.is_binary() && self.on_error.skips {
+            sql_error!(SYNTAX_ERROR, "only ON_ERROR STOP is allowed in BINARY mode")
+        } else if self.on_error.skipped_max.is_some() && !self.on_error.skips {
+            invalid("COPY REJECT_LIMIT requires ON_ERROR to be set to IGNORE")
+        } else if default.contains(['\r', '\n']) {
+            invalid("COPY default representation cannot use newline or carriage return")
+        } else if default.contains(delimiter) || (is_csv && default.contains(char::from(self.quote))) {
+            sql_error!(
+                FEATURE_NOT_SUPPORTED,
+                "COPY delimiter and quote characters must not appear in the DEFAULT specification"
+            )
+        } else if self.default.as_ref() == Some(&self.null) {
+            sql_error!(FEATURE_NOT_SUPPORTED, "NULL specification and DEFAULT specification cannot be the same")
         } else {
             return Ok(());
         })
@@ -176,6 +214,12 @@ fn format(option: &ast::DefElem) -> SqlResult<Format> {
         "binary" => Ok(Format::Binary),
         other => Err(invalid(format!("COPY format \"{other}\" not recognized")).at(option.location)),
     }
+}
+
+fn choice(option: &ast::DefElem, choices: &[&'static str]) -> SqlResult<&'static str> {
+    let (text, keyword) = (option.text()?, option.defname.to_ascii_uppercase());
+    let chosen = choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(&text));
+    chosen.ok_or_else(|| invalid(format!("COPY {keyword} \"{text}\" not recognized")).at(option.location))
 }
 
 fn one_byte(option: &ast::DefElem) -> SqlResult<u8> {

@@ -1,9 +1,8 @@
 use std::ops::Range;
 
-use weft_types::{SqlError, SqlResult, SqlState, sql_error, utf8};
+use weft_types::{SqlError, SqlResult, SqlState, sql_error};
 
 use crate::BINARY_SIGNATURE;
-use crate::charset::Charset;
 use crate::fields::Fields;
 use crate::lines::LineFinder;
 use crate::options::{Format, Header, Options};
@@ -92,6 +91,12 @@ impl Reader {
         self.fields.text.get(self.fields.ranges[column].clone()?)
     }
 
+    /// The fields of the current row that ask for their columns' defaults.
+    #[inline]
+    pub fn defaulted(&self) -> &[usize] {
+        &self.fields.defaulted
+    }
+
     /// The line that the current row ends on, from 1.
     #[inline]
     pub fn line(&self) -> u64 {
@@ -144,14 +149,8 @@ impl Reader {
     }
 
     fn split(&mut self, range: Range<usize>, is_header: bool) -> SqlResult<()> {
-        let (bytes, decoded);
-        bytes = if self.options.charset == Charset::Utf8 {
-            &self.input[range]
-        } else {
-            decoded = self.options.charset.decode(&self.input[range]).map_err(|e| self.line_error(self.line, e))?;
-            decoded.as_bytes()
-        };
-        let line = utf8(bytes).map_err(|error| self.line_error(self.line, error))?;
+        let line =
+            &*self.options.charset.decode(&self.input[range]).map_err(|error| self.line_error(self.line, error))?;
         let split = if self.options.format == Format::Csv { Fields::split_csv } else { Fields::split_text };
         split(&mut self.fields, line, &self.options)
             .and_then(|()| if is_header { self.check_header() } else { self.check_count(line) })

@@ -3,6 +3,7 @@ use weft_types::{Array, Dimension, KeyOrder, SqlResult, Type, Value, sql_error};
 
 use crate::Context;
 use crate::declare::{Compatible, CompatibleArray, Element, Integers, List};
+use crate::math::generator;
 use crate::registry::Declarations;
 
 /// Arguments that are converted to one element type.
@@ -48,9 +49,9 @@ pub(crate) fn declare(all: &mut Declarations) {
             fill(this.returns.scalar(), value, &bounds(lengths)?, None)?;
         generic ["array_fill"] (value: Option<Element>, lengths: Option<Integers<&Array>>, lowers: Option<Integers<&Array>>) -> Array,
             Immutable (_, this) = fill(this.returns.scalar(), value, &bounds(lengths)?, Some(&bounds(lowers)?))?;
-        scalar ["array_shuffle"] (a: &Array) -> Array, Volatile _ =
-            rearrange(a, |slices| slices.shuffle(&mut rand::rng()))?;
-        scalar ["array_sample"] (a: &Array, count: i32) -> Array, Volatile _ = sample(a, count)?;
+        scalar ["array_shuffle"] (a: &Array) -> Array, Volatile cx =
+            rearrange(a, |slices| slices.shuffle(&mut generator(cx)))?;
+        scalar ["array_sample"] (a: &Array, count: i32) -> Array, Volatile cx = sample(a, count, cx)?;
         scalar ["array_reverse"] (a: &Array) -> Array = rearrange(a, |slices| slices.reverse())?;
         scalar ["array_sort"] (a: &Array) -> Array = sort(a, KeyOrder::ASC)?;
         scalar ["array_sort"] (a: &Array, descending: bool) -> Array =
@@ -126,13 +127,13 @@ fn fill(element: Type, value: Option<Element>, lengths: &[i32], lowers: Option<&
     Array::with_dimensions(element, dimensions, vec![value.map_or(Value::Null, |value| value.0.clone()); count])
 }
 
-fn sample(array: &Array, count: i32) -> SqlResult<Array> {
+fn sample(array: &Array, count: i32, context: &Context) -> SqlResult<Array> {
     let length = dimension(array, 1).map_or(0, |first| first.length);
     if !(0..=length).contains(&count) {
         return Err(sql_error!(INVALID_PARAMETER_VALUE, "sample size must be between 0 and {length}"));
     }
     let chosen = rearrange(array, |slices| {
-        slices.shuffle(&mut rand::rng());
+        slices.shuffle(&mut generator(context));
         slices.truncate(count as usize);
     })?;
     let mut dimensions = chosen.dimensions().to_vec();

@@ -26,6 +26,11 @@ pub trait Session: Send + Sync {
     fn note_sequence_value(&self, sequence: Oid, value: i64);
     /// The value last noted for a sequence, or with `None` for any.
     fn sequence_value(&self, sequence: Option<Oid>) -> Option<i64>;
+    fn set_seed(&self, _seed: u64) {}
+    /// The next of a repeatable series, once a seed has been set.
+    fn next_seed(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl Default for Context {

@@ -1,7 +1,8 @@
 //! The table syntax, and the Rust types that stand for SQL types in it.
 
 use weft_types::{
-    Array, Date, Interval, Numeric, SqlError, SqlResult, Text, Time, TimeTz, Timestamp, TimestampTz, Type, Value,
+    Array, Date, Encoding, Interval, Network, Numeric, Point, Ranges, SqlError, SqlResult, Text, Time, TimeTz,
+    Timestamp, TimestampTz, Type, Value,
 };
 
 /// Declares functions, one to a line:
@@ -94,6 +95,31 @@ macro_rules! function {
     };
 }
 
+/// Defines a struct that a function returns as a record, with a column for each field.
+macro_rules! columns {
+    ($name:ident { $($field:ident: $ty:ty),* $(,)? }) => {
+        struct $name {
+            $($field: $ty,)*
+        }
+
+        impl $crate::declare::Typed for $name {
+            fn ty() -> weft_types::Type {
+                static SHAPE: std::sync::LazyLock<weft_types::Type> = std::sync::LazyLock::new(|| {
+                    weft_types::Type::record([$((stringify!($field), <$ty as $crate::declare::Typed>::ty())),*])
+                });
+                *SHAPE
+            }
+        }
+
+        impl $crate::declare::Output for $name {
+            fn into_value(self) -> weft_types::Value {
+                let values = vec![$($crate::declare::Output::into_value(self.$field)),*];
+                weft_types::Record::new(<$name as $crate::declare::Typed>::ty(), values).into()
+            }
+        }
+    };
+}
+
 /// Tells a NULL argument from one of the wrong type.
 pub(crate) fn expect_null(args: &[Value]) -> SqlResult<()> {
     if args.iter().any(Value::is_null) { Ok(()) } else { Err(wrong_arguments()) }
@@ -126,6 +152,8 @@ pub(crate) struct Padded<'a>(pub &'a Text);
 pub(crate) struct Uuid(pub [u8; 16]);
 /// An argument of the type of an array argument's elements.
 pub(crate) struct Element<'a>(pub &'a Value);
+#[derive(Clone, Copy)]
+pub(crate) struct Money(pub i64);
 /// The bytes of a [`Value::Encoded`].
 pub(crate) struct Encoded<'a>(pub &'a [u8]);
 /// All remaining arguments, which may be NULL.
@@ -156,6 +184,7 @@ typed! {
     u8 => Char, u32 => Oid, Uuid => Uuid, &str => Text, String => Text, Padded<'_> => Bpchar,
     &[u8] => Bytea, Vec<u8> => Bytea, Date => Date, Time => Time, TimeTz => TimeTz, Timestamp => Timestamp,
     TimestampTz => TimestampTz, Interval => Interval, &Value => Any, Rest<'_> => Any,
+    Money => Money, Network => Inet, Point => Point, () => Void,
     &Array => AnyArray, Array => AnyArray, Element<'_> => AnyElement, Value => AnyElement,
 }
 
@@ -196,7 +225,8 @@ macro_rules! tags {
 
 tags! {
     Name => Name, NonArray => AnyNonArray, Compatible => AnyCompatible, CompatibleArray => AnyCompatibleArray,
-    Bit => Bit, VarBit => VarBit, Integers => Int4.array(),
+    Bit => Bit, VarBit => VarBit, Integers => Int4.array(), Bigints => Int8.array(), Floats => Float8.array(), Texts => Text.array(), Citext => Citext, MacAddr => MacAddr, MacAddr8 => MacAddr8,
+    Lsn => PgLsn, AnyEnum => AnyEnum, AnyRange => AnyRange, AnyMultirange => AnyMultirange, Row => Record, Cidr => Cidr,
 }
 
 /// A last argument whose elements are written in its place.
@@ -264,6 +294,10 @@ arguments! { 'a;
     TimestampTz: Value::TimestampTz(value) => *value,
     Interval: Value::Interval(value) => *value,
     Encoded<'a>: Value::Encoded(_, bytes) => Encoded(bytes),
+    Money: Value::Money(cents) => Money(*cents),
+    Network: Value::Encoded(_, bytes) => Network::from_bytes(bytes),
+    Point: Value::Encoded(_, bytes) => Point::from_bytes(bytes),
+    &'a Ranges: Value::Ranges(ranges) => &**ranges,
     &'a Array: Value::Array(value) => &**value,
     &'a Value: value => value,
     Element<'a>: value => Element(value),
@@ -304,7 +338,10 @@ macro_rules! outputs {
 
 outputs! {
     bool, i16, i32, i64, f32, f64, Numeric, &str, String, &[u8], Vec<u8>, Date, Time, TimeTz, Timestamp, TimestampTz,
-    Interval, Array, Value;
+    Interval, Array, Point, Ranges, Value;
+    () => |()| Value::Void,
+    Money => |money| Value::Money(money.0),
+    Network => |network| network.to_value(Encoding::Inet),
     u8 => Value::Char,
     u32 => Value::Oid,
     Uuid => |uuid| Value::Uuid(uuid.0),

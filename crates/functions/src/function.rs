@@ -121,7 +121,7 @@ impl Function {
 
     /// Like [`Function::new`], with a body that is made for each instance.
     pub(crate) fn generic(args: &[Type], returns: Type, specialize: fn(Instance) -> Body) -> Function {
-        let body = specialize(Instance::new(returns));
+        let body = specialize(Instance::new(args, returns));
         Function { specialize: Some(specialize), ..Function::new(args, returns, body) }
     }
 

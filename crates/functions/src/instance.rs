@@ -12,13 +12,15 @@ use crate::{Body, Context, Function, UserKind, Volatility, registry};
 /// What a generic body may know of its call.
 #[derive(Clone, Copy)]
 pub(crate) struct Instance {
+    /// The type of the first argument, if there is one.
+    pub first: Type,
     pub returns: Type,
     pub collation: Collation,
 }
 
 impl Instance {
-    pub(crate) fn new(returns: Type) -> Instance {
-        Instance { returns, collation: Collation::DEFAULT }
+    pub(crate) fn new(args: &[Type], returns: Type) -> Instance {
+        Instance { first: args.first().copied().unwrap_or(Type::Unknown), returns, collation: Collation::DEFAULT }
     }
 }
 
@@ -31,6 +33,7 @@ pub(crate) enum Recipe {
     SortKey { collation: (Oid, &'static str, &'static str, bool) },
     Cast { is_explicit: bool },
     Typmod,
+    Constructor,
     User(Box<UserFunction>),
 }
 
@@ -95,7 +98,7 @@ impl Function {
 
     /// A copy for arguments and a result of these types.
     pub(crate) fn at_types(&self, args: &[Type], returns: Type) -> Function {
-        let body = self.specialize.map_or(self.body, |specialize| specialize(Instance::new(returns)));
+        let body = self.specialize.map_or(self.body, |specialize| specialize(Instance::new(args, returns)));
         Function { body, args: args.into(), returns, ..self.clone() }
     }
 
@@ -138,7 +141,7 @@ impl Function {
             return self;
         };
         intern(Recipe::Collated { id: self.id, collation: collation.identity() }, &self.args, self.returns, || {
-            let body = specialize(Instance { returns: self.returns, collation });
+            let body = specialize(Instance { collation, ..Instance::new(&self.args, self.returns) });
             Function { body, comparison: None, kernel: None, specialize: None, ..self.clone() }
         })
     }

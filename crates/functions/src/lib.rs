@@ -15,6 +15,7 @@
 mod declare;
 
 mod aggregate;
+mod aliases;
 mod array;
 mod batch;
 mod bits;
@@ -23,12 +24,18 @@ mod collate;
 mod compare;
 mod context;
 mod datetime;
+mod enumeration;
 mod function;
 mod instance;
 mod json;
 mod math;
+mod money;
+mod network;
 mod parameters;
+mod place;
 mod polymorphic;
+mod range;
+mod regex;
 mod registry;
 mod resolve;
 mod system;
@@ -36,6 +43,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod uuid;
 
 pub use aggregate::Accumulator;
 pub use batch::Operand;
@@ -46,6 +54,7 @@ pub use context::{Context, Session};
 pub use function::{Body, Function, Host, Items, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility};
 pub use instance::UserFunction;
 pub use polymorphic::common_type;
+pub use range::range_constructors;
 pub use registry::{all_functions, declared_casts, function, functions, operators};
 pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};

@@ -80,8 +80,16 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::system::declare(&mut all);
     crate::template::declare(&mut all);
     crate::text::declare(&mut all);
+    crate::enumeration::declare(&mut all);
+    crate::money::declare(&mut all);
+    crate::network::declare(&mut all);
+    crate::place::declare(&mut all);
+    crate::range::declare(&mut all);
+    crate::uuid::declare(&mut all);
     crate::cast::declare(&mut all);
     crate::collate::declare(&mut all);
+    // These two go by what the others have declared.
+    crate::aliases::declare(&mut all);
     crate::parameters::name(&mut all);
     all
 });

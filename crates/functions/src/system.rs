@@ -1,19 +1,16 @@
-//! Functions about the server and the session, and those that make identifiers.
+//! Functions about the server and the session.
 
 use std::env::consts::{ARCH, OS};
 
-use weft_types::datetime::{DAY, UNIX_EPOCH_DAY};
-use weft_types::{NO_TYPMOD, Numeric, Rounding, SqlResult, SqlState, TimestampTz, Type, sql_error};
+use weft_types::{NO_TYPMOD, Numeric, Rounding, SqlError, SqlResult, SqlState, TimestampTz, Type, Value, sql_error};
 
-use crate::declare::{List, Name, Uuid};
+use crate::declare::{List, Name};
 use crate::registry::Declarations;
 use crate::{Body, Context, Function, Host, Volatility};
 
 /// The version of PostgreSQL whose behaviour Weft has. Clients choose their SQL by it.
 pub const SERVER_VERSION: &str = concat!("18.0 (Weft ", env!("CARGO_PKG_VERSION"), ")");
 pub const SERVER_VERSION_NUMBER: &str = "180000";
-
-const UTF8: i32 = 6;
 
 pub(crate) fn declare(all: &mut Declarations) {
     let hosts: [(&str, &[Type], Type, Host); 7] = [
@@ -39,7 +36,7 @@ pub(crate) fn declare(all: &mut Declarations) {
         scalar ["pg_backend_pid"] () -> i32, Stable cx = cx.session.backend_pid();
         scalar ["pg_is_in_recovery"] () -> bool = false;
         scalar ["pg_client_encoding", "getdatabaseencoding"] () -> Name<&str> = Name("UTF8");
-        scalar ["pg_encoding_to_char"] (encoding: i32) -> Name<&str> = Name(if encoding == UTF8 { "UTF8" } else { "" });
+
         scalar ["current_setting"] (name: &str) -> String, Stable cx = cx.session.setting(name)?;
         scalar ["current_setting"] (name: &str, missing_ok: bool) -> Option<String>, Stable cx =
             match cx.session.setting(name) {
@@ -58,10 +55,23 @@ pub(crate) fn declare(all: &mut Declarations) {
         };
         scalar ["pg_size_pretty"] (bytes: i64) -> String = size_pretty(bytes.into())?;
         scalar ["pg_size_pretty"] (bytes: Numeric) -> String = size_pretty(bytes)?;
-        scalar ["gen_random_uuid", "uuidv4"] () -> Uuid, Volatile _ = Uuid(uuid::Uuid::new_v4().into_bytes());
-        scalar ["uuidv7"] () -> Uuid, Volatile _ = Uuid(uuid::Uuid::now_v7().into_bytes());
-        scalar ["uuid_extract_version"] (id: Uuid) -> Option<i16> = uuid_version(id).map(i16::from);
-        scalar ["uuid_extract_timestamp"] (id: Uuid) -> Option<TimestampTz> = uuid_timestamp(id);
+        scalar ["pg_size_bytes"] (text: &str) -> i64 = size_bytes(text)?;
+        scalar ["pg_column_size"] (value: &Value) -> i32 = match value.natural_type().length() {
+            length @ 1.. => length.into(),
+            _ => value.with_cell(|cell| cell.map_or(0, <[u8]>::len)) as i32 + 4,
+        };
+        scalar ["pg_input_is_valid"] (text: &str, ty: &str) -> bool, Stable cx = input_error(text, ty, cx)?.is_none();
+        scalar ["pg_input_error_info"] (text: &str, ty: &str) -> ErrorInfo, Stable cx = {
+            let error = input_error(text, ty, cx)?;
+            let field = |read: fn(&SqlError) -> Option<String>| error.as_ref().and_then(read);
+            ErrorInfo {
+                message: field(|error| Some(error.message.clone())),
+                detail: field(|error| error.detail.clone()),
+                hint: field(|error| error.hint.clone()),
+                sql_error_code: field(|error| Some(error.state.to_string())),
+            }
+        };
+        scalar ["pending_commit_timestamp"] () -> TimestampTz, Volatile _ = TimestampTz::PENDING;
     }
 }
 
@@ -84,20 +94,26 @@ fn size_pretty(bytes: Numeric) -> SqlResult<String> {
     Ok(format!("{size} {unit}"))
 }
 
-fn uuid_version(Uuid(bytes): Uuid) -> Option<u8> {
-    (bytes[8] >> 6 == 0b10).then_some(bytes[6] >> 4)
+fn size_bytes(text: &str) -> SqlResult<i64> {
+    let invalid = || sql_error!(INVALID_PARAMETER_VALUE, "invalid size: \"{text}\"");
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c.is_whitespace());
+    let unit = text[number.len()..].trim().to_ascii_lowercase();
+    let power = ["kb", "mb", "gb", "tb", "pb"].iter().position(|name| *name == unit).map(|power| power + 1);
+    let power = power.or(["", "b", "bytes"].contains(&&*unit).then_some(0)).ok_or_else(invalid)?;
+    let number = number.parse::<Numeric>().map_err(|error| match error.state {
+        SqlState::INVALID_TEXT_REPRESENTATION => invalid(),
+        _ => error,
+    })?;
+    number.mul(&(1i64 << (10 * power)).into())?.to_integer(Type::Int8)
 }
 
-fn uuid_timestamp(id: Uuid) -> Option<TimestampTz> {
-    /// From 1582-10-15, where version 1 counts from, to 2000-01-01.
-    const GREGORIAN_DAYS: i64 = 152_384;
-    let high = (u128::from_be_bytes(id.0) >> 64) as u64;
-    match uuid_version(id)? {
-        1 => {
-            let ticks = (high & 0xfff) << 48 | (high >> 16 & 0xffff) << 32 | high >> 32;
-            Some(TimestampTz((ticks / 10) as i64 - GREGORIAN_DAYS * DAY))
-        }
-        7 => Some(TimestampTz((high >> 16) as i64 * 1000 + UNIX_EPOCH_DAY * DAY)),
-        _ => None,
+/// Why `text` is no value of the named type, if it is not.
+fn input_error(text: &str, type_name: &str, context: &Context) -> SqlResult<Option<SqlError>> {
+    let (ty, typmod) = context.style.catalog()?.type_named(type_name)?;
+    match Value::parse_as(ty, typmod, false, text, &context.style) {
+        Err(error) if error.state == SqlState::STATEMENT_TOO_COMPLEX => Err(error),
+        parsed => Ok(parsed.err()),
     }
 }
+
+columns!(ErrorInfo { message: Option<String>, detail: Option<String>, hint: Option<String>, sql_error_code: Option<String> });

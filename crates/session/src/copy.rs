@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use weft_catalog::{Catalog, Relation, Table, txn_error};
-use weft_copy::{Direction, Encoder, Options, Reader};
+use weft_copy::{Direction, Encoder, OnError, Options, Reader};
 use weft_exec::{Expression, ExpressionKind};
 use weft_functions::Context;
 use weft_parser::{ast, name_parts};
 use weft_table::{Write, WriteKind, Writer};
 use weft_txn::Statement;
-use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, Value, quote_identifier, sql_error};
+use weft_types::{NO_TYPMOD, Notice, SqlError, SqlResult, SqlState, Type, Value, quote_identifier, sql_error, utf8};
 
 use crate::query::Query;
 use crate::results::{BATCH_ROWS, Outcome};
@@ -21,6 +21,10 @@ const BATCH_BYTES: usize = 4 << 20;
 
 fn format_of(options: &Options) -> Format {
     if options.is_binary() { Format::Binary } else { Format::Text }
+}
+
+fn notify(message: String, context: &Context) {
+    context.session.notice(Notice::new(SqlState::SUCCESSFUL_COMPLETION, message));
 }
 
 impl Session {
@@ -92,19 +96,23 @@ impl Session {
         let no_rows = || sql_error!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
         let names: Vec<_> = results.columns().ok_or_else(no_rows)?.iter().map(|column| column.name.clone()).collect();
         let options = Options::new(&copy.options, Direction::To, &names)?;
-        let (format, mut encoder) = (format_of(&options), Encoder::new(options));
+        let (format, charset, mut encoder) = (format_of(&options), options.charset(), Encoder::new(options));
         let (mut line, mut field, mut rows) = (Vec::new(), Vec::new(), 0);
         let send = |line: &mut Vec<u8>, client: &mut dyn Client| {
             if !line.is_empty() {
-                client.copy_data(line);
+                match charset.is_utf8() {
+                    true => client.copy_data(line),
+                    false => client.copy_data(&charset.encode(utf8(line)?)?),
+                }
                 line.clear();
             }
+            SqlResult::Ok(())
         };
         client.begin_copy(Direction::To, format, names.len());
         encoder.header(&mut line);
         // Clients expect a header line in a message of its own, but the binary header with the first row.
         if format == Format::Text {
-            send(&mut line, client);
+            send(&mut line, client)?;
         }
         while results.has_row(&self.context, u64::MAX).await? {
             for value in results.take_row() {
@@ -115,14 +123,14 @@ impl Session {
             if names.is_empty() {
                 encoder.empty_row(&mut line);
             }
-            send(&mut line, client);
+            send(&mut line, client)?;
             rows += 1;
             if client.is_full() {
                 client.flush().await?;
             }
         }
         encoder.trailer(&mut line);
-        send(&mut line, client);
+        send(&mut line, client)?;
         client.end_copy();
         Ok(rows)
     }
@@ -157,11 +165,15 @@ impl Session {
         let condition = |node: &ast::Node| {
             weft_exec::expression(node, ExpressionKind::Check, Some(&table), Some((Type::Bool, NO_TYPMOD)), &request)
         };
-        let omitted =
-            table.visible_columns().filter(|(slot, column)| column.default.is_some() && !slots.contains(slot));
-        let defaults = omitted.map(|(slot, _)| Ok((slot, weft_exec::column_default(&table, slot, &request)?)));
+        let omitted = table.visible_columns().filter(|(_, column)| column.default.is_some() || column.ty.is_domain());
+        let defaults = omitted.map(|(slot, _)| {
+            let field = slots.iter().position(|&own| own == slot);
+            Ok((slot, field, weft_exec::column_default(&table, slot, &request)?))
+        });
         Ok(Load {
             format: format_of(&options),
+            on_error: options.on_error,
+            skipped: 0,
             reader: Reader::new(options, &table.name),
             defaults: defaults.collect::<SqlResult<_>>()?,
 
@@ -180,8 +192,10 @@ struct Load {
     slots: Vec<usize>,
     format: Format,
     reader: Reader,
-    defaults: Vec<(usize, Expression)>,
-
+    /// Each with its slot, and its field if the column is copied.
+    defaults: Vec<(usize, Option<usize>, Expression)>,
+    on_error: OnError,
+    skipped: u64,
     filter: Option<Expression>,
     /// The batch is the first `lines.len()` rows; the others are kept for their memory.
     rows: Vec<Vec<Value>>,
@@ -216,6 +230,10 @@ impl Load {
             }
         }
         count += self.write_batch(&mut write, context).await?;
+        if self.skipped > 0 && !self.on_error.tells_nothing {
+            let (rows, verb) = (self.skipped, if self.skipped == 1 { "row was" } else { "rows were" });
+            notify(format!("{rows} {verb} skipped due to data type incompatibility"), context);
+        }
         write.finish().await.map(|()| count)
     }
 
@@ -231,15 +249,26 @@ impl Load {
             let (ty, typmod) = (self.table.columns[slot].ty, self.table.columns[slot].typmod);
             let value = match self.format {
                 Format::Text => reader.text(field).map(|text| Value::parse_as(ty, typmod, false, text, &context.style)),
-                Format::Binary => {
-                    reader.field(field).map(|bytes| Value::from_binary(ty, bytes)?.coerce(ty, typmod, false))
-                }
+                Format::Binary => reader.field(field).map(|bytes| {
+                    let value = Value::from_binary(ty, bytes)?.coerce(ty, typmod, false)?;
+                    value.check_all_domains(ty, &context.style).map(|()| value)
+                }),
             };
-            row[slot] = value.transpose().map_err(|error| reader.column_error(field, error))?.unwrap_or_default();
+            row[slot] = match value {
+                Some(Ok(value)) => value,
+                Some(Err(error)) => return self.reject(field, error, context),
+                None if reader.defaulted().contains(&field) => Value::Null,
+                None => match Value::Null.check_domain(ty, &context.style) {
+                    Ok(()) => Value::Null,
+                    Err(error) => return self.reject(field, error, context),
+                },
+            };
         }
         let on_line = |error| reader.line_error(reader.line(), error);
-        for (slot, default) in &self.defaults {
-            row[*slot] = default.evaluate(&[], statement, context).await.map_err(on_line)?;
+        for (slot, field, default) in &self.defaults {
+            if field.is_none_or(|field| reader.defaulted().contains(&field)) {
+                row[*slot] = default.evaluate(&[], statement, context).await.map_err(on_line)?;
+            }
         }
         let verdict =
             self.filter.as_ref().map(|filter| filter.evaluate_now(row, context)).transpose().map_err(on_line)?;
@@ -247,6 +276,29 @@ impl Load {
             self.lines.push(reader.line());
         }
         Ok(())
+    }
+
+    /// Fails with the error of a field, or skips its row.
+    #[cold]
+    fn reject(&mut self, field: usize, error: SqlError, context: &Context) -> SqlResult<()> {
+        self.skipped += 1;
+        let error = match self.on_error.skipped_max {
+            _ if !self.on_error.skips => error,
+            Some(most) if self.skipped > most => sql_error!(
+                INVALID_TEXT_REPRESENTATION,
+                "skipped more than REJECT_LIMIT ({most}) rows due to data type incompatibility"
+            ),
+            _ => {
+                if self.on_error.tells_each {
+                    let (line, name) = (self.reader.line(), &self.table.columns[self.slots[field]].name);
+                    let text = self.reader.text(field).map_or("null input".into(), |text| format!("\"{text}\""));
+                    let place = format!("line {line} for column \"{name}\": {text}");
+                    notify(format!("skipping row due to data type incompatibility at {place}"), context);
+                }
+                return Ok(());
+            }
+        };
+        Err(self.reader.column_error(field, error))
     }
 
     async fn write_batch(&mut self, write: &mut Write<'_>, context: &Context) -> SqlResult<u64> {

@@ -22,6 +22,10 @@ impl CatalogLookup for Lookup {
         }
     }
 
+    fn type_named(&self, name: &str) -> SqlResult<(Type, weft_types::Typmod)> {
+        Err(SqlError::unsupported(format_args!("the type name {name}")))
+    }
+
     fn check_domain(&self, _: Type, _: &Value, _: &Style) -> SqlResult<()> {
         Err(SqlError::unsupported("a domain"))
     }

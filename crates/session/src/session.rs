@@ -106,6 +106,7 @@ impl Session {
             process_id: registration.key.process_id,
             interrupt: registration.interrupt.clone(),
             has_news: false.into(),
+            seed: 0.into(),
             state: Mutex::new(State { settings, notices: Vec::new(), catalog, sequence_values: HashMap::default() }),
         });
         Ok(Session {

@@ -1,8 +1,8 @@
 //! The part of a session that its running statement can reach, from any thread.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,6 +20,8 @@ pub(crate) struct Shared {
     pub interrupt: Arc<Interrupt>,
     /// Set when `state` has something for the session to act on, so that most statements never lock it.
     pub has_news: AtomicBool,
+    /// Where the random numbers go on from, or 0 until `setseed` is called.
+    pub seed: AtomicU64,
     pub state: Mutex<State>,
 }
 
@@ -85,6 +87,15 @@ impl weft_functions::Session for Shared {
 
     fn check_interrupt(&self) -> SqlResult<()> {
         self.interrupt.check()
+    }
+
+    fn set_seed(&self, seed: u64) {
+        self.seed.store(seed | 1, Release);
+    }
+
+    fn next_seed(&self) -> Option<u64> {
+        // An even step keeps it odd, and so never 0.
+        (self.seed.load(Acquire) != 0).then(|| self.seed.fetch_add(2, Release))
     }
 
     fn note_sequence_value(&self, sequence: Oid, value: i64) {

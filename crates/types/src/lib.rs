@@ -14,6 +14,7 @@ mod array;
 pub mod arrow;
 mod blob;
 mod cell;
+mod charset;
 mod coerce;
 mod collation;
 pub mod datetime;
@@ -39,6 +40,7 @@ mod value;
 
 pub use array::{Array, Dimension};
 pub use blob::{Blob, Text};
+pub use charset::Charset;
 pub use collation::Collation;
 pub use datetime::{Date, Interval, Time, TimeTz, TimeZone, Timestamp, TimestampTz};
 pub use encoded::{Encoding, Network, Point};

@@ -61,10 +61,12 @@ impl RegKind {
 }
 
 /// The catalog as one statement sees it.
-pub trait CatalogLookup: Send + Sync {
+pub trait CatalogLookup: std::any::Any + Send + Sync {
     /// Quoted and qualified as far as the search path needs.
     fn object_name(&self, kind: RegKind, oid: Oid) -> Option<String>;
     fn object_oid(&self, kind: RegKind, name: &str) -> SqlResult<Oid>;
+    /// Reads a type as SQL writes it.
+    fn type_named(&self, name: &str) -> SqlResult<(Type, crate::Typmod)>;
     /// Checks the constraints of this one domain, not those of a domain under it.
     fn check_domain(&self, domain: Type, value: &Value, style: &Style) -> SqlResult<()>;
 }

@@ -11,7 +11,7 @@ use crate::{Body, Context, Operand};
 
 /// Declares aggregates, one to a line: `[names] (argument types) -> result type, State = |state| result;`.
 macro_rules! aggregates {
-    ($all:ident; $([$($name:literal),+] ($($arg:expr),*) -> $result:expr, $state:ty = $finish:expr;)*) => {$({
+    ($all:ident; $([$($name:expr),+] ($($arg:expr),*) -> $result:expr, $state:ty = $finish:expr;)*) => {$({
         let specialize = |instance| $crate::aggregate::Running::<$state>::body(instance, $finish);
         let function = $crate::Function::generic(&[$($arg),*], $result, specialize);
         $all.add(&[$($name.into()),+], $crate::Function { is_strict: false, ..function });
@@ -20,6 +20,7 @@ macro_rules! aggregates {
 
 mod general;
 mod json;
+mod range;
 mod statistics;
 mod sum;
 
@@ -106,6 +107,7 @@ impl<S: State> Accumulator for Running<S> {
 pub(crate) fn declare(all: &mut Declarations) {
     general::declare(all);
     json::declare(all);
+    range::declare(all);
     statistics::declare(all);
     sum::declare(all);
 }

@@ -23,6 +23,10 @@ pub(super) fn declare(all: &mut Declarations) {
                 |sum| sum.finish(|&total, count| Numeric::from(total).div(&count.into()));
         }
     }
+    aggregates! { all;
+        ["sum"] (Type::Money) -> Type::Money, Sum<i128> =
+            |sum| sum.finish(|&total, _| total.try_into().map(Value::Money).map_err(|_| Type::Money.out_of_range()));
+    }
     for float in [Float4, Float8] {
         aggregates! { all;
             ["avg"] (float) -> Float8, Sum<f64> = |sum| sum.finish(|total, count| Ok(total / count as f64));
@@ -64,7 +68,7 @@ fn through_values<T: Total>(
 
 impl Total for i128 {
     fn of(value: &Value) -> Option<i128> {
-        value.as_i64().map(i128::from)
+        if let Value::Money(cents) = *value { Some(cents.into()) } else { value.as_i64().map(i128::from) }
     }
 
     fn plus(&self, other: &i128) -> SqlResult<i128> {

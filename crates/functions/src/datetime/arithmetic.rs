@@ -9,7 +9,37 @@ use crate::Context;
 use crate::math::series;
 use crate::registry::Declarations;
 
+/// `OVERLAPS` of periods whose ends are given as lengths.
+macro_rules! overlaps_by_length {
+    ($all:ident; $($at:ty => $add:expr;)*) => {$({
+        fn end(start: Option<$at>, length: Option<Interval>, context: &Context) -> SqlResult<Option<$at>> {
+            let add: fn($at, Interval, &TimeZone) -> SqlResult<$at> = $add;
+            start.zip(length).map(|(start, length)| add(start, length, &context.style.time_zone)).transpose()
+        }
+        declare! { $all;
+            scalar ["overlaps"] (a: Option<$at>, b: Option<Interval>, c: Option<$at>, d: Option<Interval>) -> Option<bool>, Stable cx =
+                overlaps([a, end(a, b, cx)?], [c, end(c, d, cx)?]);
+            scalar ["overlaps"] (a: Option<$at>, b: Option<Interval>, c: Option<$at>, d: Option<$at>) -> Option<bool>, Stable cx =
+                overlaps([a, end(a, b, cx)?], [c, d]);
+            scalar ["overlaps"] (a: Option<$at>, b: Option<$at>, c: Option<$at>, d: Option<Interval>) -> Option<bool>, Stable cx =
+                overlaps([a, b], [c, end(c, d, cx)?]);
+        }
+    })*};
+}
+
 pub(super) fn declare(all: &mut Declarations) {
+    overlaps_by_length! { all;
+        Time => |time, length, _| Ok(time.wrapping_add(length.micros));
+        Timestamp => |at, length, _| Ok(Timestamp(add_in(TimestampTz(at.0), length, &TimeZone::UTC)?.0));
+        TimestampTz => add_in;
+    }
+    declare! { all;
+        scalar ["overlaps"] (a: Option<TimeTz>, b: Option<TimeTz>, c: Option<TimeTz>, d: Option<TimeTz>) -> Option<bool> =
+            overlaps([a, b], [c, d]);
+        scalar ["timestamp"] (date: Date, time: Time) -> Timestamp = add_micros(date.midnight()?, time.0)?;
+        scalar ["timestamptz"] (date: Date, time: Time) -> TimestampTz, Stable cx = add_micros(date.midnight()?, time.0)?.in_zone(&cx.style.time_zone)?;
+        scalar ["timestamptz"] (date: Date, time: TimeTz) -> TimestampTz = add_micros(date.midnight()?, time.utc_micros())?.at_offset(0)?;
+    }
     declare! { all;
         vector ["+"] (date: Date, days: i32) -> Date = add_days(date, days.into())?;
         scalar ["+"] (days: i32, date: Date) -> Date = add_days(date, days.into())?;
@@ -99,7 +129,7 @@ fn add(at: Timestamp, span: Interval) -> SqlResult<Timestamp> {
 }
 
 /// Adds months and then days on the calendar of `zone`, and then elapsed time.
-fn add_in(mut at: TimestampTz, span: Interval, zone: &TimeZone) -> SqlResult<TimestampTz> {
+pub(crate) fn add_in(mut at: TimestampTz, span: Interval, zone: &TimeZone) -> SqlResult<TimestampTz> {
     let infinite = infinite_sum(at.infinite_sign(), span.infinite_sign(), Type::Timestamp)?;
     if infinite != 0 {
         return Ok(TimestampTz::infinity(infinite));

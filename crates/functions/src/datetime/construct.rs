@@ -49,6 +49,11 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["timezone"] (zone: &str, at: TimeTz) -> TimeTz, Stable cx =
             move_time(at, TimeZone::lookup(zone)?.offset_at(cx.style.now))?;
 
+        scalar ["timezone"] (at: TimeTz) -> TimeTz, Stable cx = move_time(at, cx.style.time_zone.offset_at(cx.style.now))?;
+        scalar ["timeofday"] () -> String, Volatile cx = {
+            let style = weft_types::Style { date_style: weft_types::DateStyle::Postgres, ..cx.style.clone() };
+            Value::from(TimestampTz::now()).to_text(&style)
+        };
         scalar ["to_timestamp"] (seconds: f64) -> TimestampTz = from_unix(seconds)?;
         scalar ["make_date"] (year: i32, month: i32, day: i32) -> Date = Date::new(days(year, month, day)?)?;
         scalar ["make_time"] (hour: i32, minute: i32, second: f64) -> Time = Time(micros(hour, minute, second)?);

@@ -4,6 +4,7 @@ mod extract;
 mod interval;
 mod truncate;
 
+pub(crate) use arithmetic::add_in;
 pub(crate) use interval::{add as add_intervals, divide as divide_interval};
 use weft_types::datetime::Unit;
 use weft_types::{SqlError, SqlResult, Type, sql_error};

@@ -9,8 +9,12 @@ use crate::declare::{Typed, Variadic};
 use crate::math::to_float;
 use crate::registry::Declarations;
 
+columns!(JsonEntry { key: String, value: Document<false> });
+columns!(JsonbEntry { key: String, value: Document<true> });
+columns!(TextEntry { key: String, value: Option<String> });
+
 macro_rules! either_type {
-    ($all:ident; $($name:literal $doc:ty;)*) => {$(declare! { $all;
+    ($all:ident; $($name:literal $doc:ty, $entry:ident;)*) => {$(declare! { $all;
         scalar ["->"] (doc: $doc, key: &str) -> Option<$doc> = step(&doc.0, Some(key), None)?.map(Document);
         scalar ["->"] (doc: $doc, index: i32) -> Option<$doc> = step(&doc.0, None, Some(index))?.map(Document);
         scalar ["->>"] (doc: $doc, key: &str) -> Option<String> = text(step(&doc.0, Some(key), None)?)?;
@@ -28,7 +32,12 @@ macro_rules! either_type {
             elements(&doc.0, "extract elements from")?.into_iter().map(|element| Ok(Document(element)));
         set [concat!($name, "_array_elements_text")] (doc: $doc) -> Option<String> =
             elements(&doc.0, "extract elements from")?.into_iter().map(|element| text(Some(element)));
-        set [concat!($name, "_object_keys")] (doc: $doc) -> String = keys(&doc.0)?.into_iter().map(Ok);
+        set [concat!($name, "_object_keys")] (doc: $doc) -> String =
+            entries(&doc.0, concat!($name, "_object_keys"))?.into_iter().map(|(key, _)| Ok(key));
+        set [concat!($name, "_each")] (doc: $doc) -> $entry =
+            entries(&doc.0, concat!($name, "_each"))?.into_iter().map(|(key, value)| Ok($entry { key, value: Document(value) }));
+        set [concat!($name, "_each_text")] (doc: $doc) -> TextEntry = entries(&doc.0, concat!($name, "_each_text"))?
+            .into_iter().map(|(key, value)| Ok(TextEntry { key, value: text(Some(value))? }));
     })*};
 }
 
@@ -40,7 +49,7 @@ macro_rules! number_casts {
 }
 
 pub(super) fn declare(all: &mut Declarations) {
-    either_type!(all; "json" Document<false>; "jsonb" Document<true>;);
+    either_type!(all; "json" Document<false>, JsonEntry; "jsonb" Document<true>, JsonbEntry;);
     number_casts!(all; i16 i32 i64);
     declare! { all;
         scalar [Assignment] (doc: Document<false>) -> Document<true> = Document::new(doc.0.to_string().into())?;
@@ -100,7 +109,7 @@ fn follow(mut document: Value, path: &[Value]) -> SqlResult<Option<Value>> {
 }
 
 /// A string without its quotes, nothing for `null`, and anything else as it prints.
-fn text(document: Option<Value>) -> SqlResult<Option<String>> {
+pub(super) fn text(document: Option<Value>) -> SqlResult<Option<String>> {
     let Some(document) = document.filter(|document| kind(document) != "null") else { return Ok(None) };
     Ok(Some(match &document {
         Value::Jsonb(binary) if let Some(string) = binary.root().as_str() => string.into(),
@@ -109,7 +118,7 @@ fn text(document: Option<Value>) -> SqlResult<Option<String>> {
     }))
 }
 
-fn kind(document: &Value) -> &'static str {
+pub(super) fn kind(document: &Value) -> &'static str {
     match document {
         Value::Jsonb(document) => match document.root().contents() {
             Contents::Null => "null",
@@ -140,7 +149,7 @@ fn wrong_shape(action: &str, document: &Value) -> SqlError {
     sql_error!(INVALID_PARAMETER_VALUE, "cannot {action} {shape}")
 }
 
-fn elements(document: &Value, action: &str) -> SqlResult<Vec<Value>> {
+pub(super) fn elements(document: &Value, action: &str) -> SqlResult<Vec<Value>> {
     match document {
         Value::Jsonb(document) if let Contents::Array(elements) = document.root().contents() => {
             Ok(elements.map(binary).collect())
@@ -152,15 +161,15 @@ fn elements(document: &Value, action: &str) -> SqlResult<Vec<Value>> {
     }
 }
 
-fn keys(document: &Value) -> SqlResult<Vec<String>> {
+pub(super) fn entries(document: &Value, caller: &str) -> SqlResult<Vec<(String, Value)>> {
     match document {
         Value::Jsonb(document) if let Contents::Object(entries) = document.root().contents() => {
-            Ok(entries.map(|(key, _)| key.into()).collect())
+            Ok(entries.map(|(key, value)| (key.into(), binary(value))).collect())
         }
         Value::Json(text) if let Members::Object(entries) = members(text)? => {
-            Ok(entries.into_iter().map(|(key, _)| key.into()).collect())
+            Ok(entries.into_iter().map(|(key, value)| (key.into(), Value::Json(value.into()))).collect())
         }
-        _ => Err(wrong_shape(&format!("call {}_object_keys on", document.natural_type()), document)),
+        _ => Err(wrong_shape(&format!("call {caller} on"), document)),
     }
 }
 

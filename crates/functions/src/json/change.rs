@@ -4,7 +4,10 @@ use weft_types::json::{Contents, Node};
 use weft_types::{Jsonb, SqlError, SqlResult, Value, sql_error};
 
 use super::{Keys, position};
+use crate::declare::Variadic;
 use crate::registry::Declarations;
+
+const SUBSCRIPTS_MAX: usize = 500;
 
 pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
@@ -14,6 +17,20 @@ pub(super) fn declare(all: &mut Declarations) {
         };
         scalar ["-", "jsonb_delete"] (node: Node, key: &str) -> Jsonb = without_keys(node, &[key.into()])?;
         scalar ["-"] (node: Node, keys: Keys) -> Jsonb = without_keys(node, keys.0)?;
+        scalar ["jsonb_delete"] (node: Node, keys: Variadic<Keys>) -> Jsonb = without_keys(node, keys.0.0)?;
+        scalar ["jsonb_set_lax"] (node: Node, path: Keys, new: Option<Node>, creates: bool, treatment: Option<&str>) -> Jsonb =
+            match (new, treatment) {
+                (Some(new), Some(_)) => at_path(node, path.0, Edit::Set { new, creates })?,
+                (_, Some("use_json_null")) => at_path(node, path.0, Edit::Set { new: null()?.root(), creates })?,
+                (_, Some("delete_key")) => at_path(node, path.0, Edit::Delete)?,
+                (_, Some("return_target")) => node.to_owned(),
+                (_, Some("raise_exception")) => return Err(sql_error!(NULL_VALUE_NOT_ALLOWED, "JSON value must not be null")),
+                _ => return Err(invalid(
+                    "null_value_treatment must be \"delete_key\", \"return_target\", \"use_json_null\", or \"raise_exception\""
+                )),
+            };
+        scalar ["jsonb_subscript_set"] (node: Option<Node>, path: Keys, new: Option<Node>) -> Jsonb =
+            assign(node, path.0, 1, new.unwrap_or(null()?.root()))?;
         scalar ["-", "jsonb_delete"] (node: Node, index: i32) -> Jsonb = match node.contents() {
             Contents::Object(_) => return Err(invalid("cannot delete from object using integer index")),
             _ => at_path(node, &[index.to_string().into()], Edit::Delete)?,
@@ -73,13 +90,8 @@ fn descend(node: Node, path: &[Value], level: usize, edit: Edit) -> SqlResult<Js
     let (mut members, found, vacancy): (Vec<_>, _, _) = match node.contents() {
         Contents::Object(entries) => (entries.clone().collect(), entries.clone().position(|entry| entry.0 == step), 0),
         Contents::Array(elements) => {
-            let not_integer = |_| {
-                sql_error!(
-                    INVALID_TEXT_REPRESENTATION,
-                    "path element at position {level} is not an integer: \"{step}\""
-                )
-            };
-            let (index, length) = (step.trim_start().parse().map_err(not_integer)?, elements.clone().count());
+            let (index, length) =
+                (step.trim_start().parse().map_err(|_| not_integer(level, step))?, elements.clone().count());
             (
                 elements.map(|element| ("", element)).collect(),
                 position(index, length),
@@ -107,6 +119,47 @@ fn descend(node: Node, path: &[Value], level: usize, edit: Edit) -> SqlResult<Js
         (None, ..) => {}
     }
     if is_object { Jsonb::object(members) } else { Jsonb::array(members.into_iter().map(|member| member.1)) }
+}
+
+fn null() -> SqlResult<Jsonb> {
+    "null".parse()
+}
+
+/// Assignment through subscripts, which makes whatever is missing on the way and fills the gaps of arrays with nulls.
+fn assign(node: Option<Node>, path: &[Value], level: usize, new: Node) -> SqlResult<Jsonb> {
+    let Some((step, rest)) = path.split_first() else { return Ok(new.to_owned()) };
+    let null_step = || sql_error!(NULL_VALUE_NOT_ALLOWED, "jsonb subscript in assignment must not be null");
+    let step = step.as_str().ok_or_else(null_step)?;
+    if path.len() > SUBSCRIPTS_MAX {
+        return Err(SqlError::too_deep());
+    }
+    let (index, filler) = (step.parse::<i32>().ok(), null()?);
+    let mut elements = match node.map(Node::contents) {
+        Some(Contents::Array(elements)) => elements.collect(),
+        None if index.is_some() => Vec::new(),
+        Some(Contents::Object(entries)) => {
+            let inner =
+                assign(entries.clone().find(|entry| entry.0 == step).map(|entry| entry.1), rest, level + 1, new)?;
+            return Jsonb::object(entries.chain([(step, inner.root())]));
+        }
+        None => return Jsonb::object([(step, assign(None, rest, level + 1, new)?.root())]),
+        Some(_) => {
+            return Err(invalid("cannot replace existing key")
+                .detail("The path assumes key is a composite object, but it is a scalar value."));
+        }
+    };
+    let index = index.ok_or_else(|| not_integer(level, step))?;
+    let at = usize::try_from(index).ok().or(position(index, elements.len())).or(node.is_none().then_some(0));
+    let at = at.ok_or_else(|| invalid(&format!("path element at position {level} is out of range: {index}")))?;
+    let inner = assign(elements.get(at).copied(), rest, level + 1, new)?;
+    crate::text::check_length(at * size_of::<Node>())?;
+    elements.resize(elements.len().max(at + 1), filler.root());
+    elements[at] = inner.root();
+    Jsonb::array(elements)
+}
+
+fn not_integer(level: usize, step: &str) -> SqlError {
+    sql_error!(INVALID_TEXT_REPRESENTATION, "path element at position {level} is not an integer: \"{step}\"")
 }
 
 fn strip_nulls(node: Node, in_arrays: bool) -> SqlResult<Jsonb> {

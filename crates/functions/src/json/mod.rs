@@ -3,8 +3,9 @@
 mod access;
 mod build;
 mod change;
+mod populate;
 
-pub(crate) use build::{write_key, write_value};
+pub(crate) use build::{check_unique_keys, write_key, write_value};
 use weft_types::json::Node;
 use weft_types::{Array, Jsonb, SqlResult, Text, Type, Value};
 
@@ -15,6 +16,7 @@ pub(crate) fn declare(all: &mut Declarations) {
     access::declare(all);
     build::declare(all);
     change::declare(all);
+    populate::declare(all);
 }
 
 /// A `jsonb` if `BINARY`, and otherwise a `json`.

@@ -1,6 +1,6 @@
 //! Floats follow IEEE 754, except that overflow, underflow and division by zero are errors.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::PI;
 
 use weft_types::{SqlError, SqlResult, sql_error};
 
@@ -108,11 +108,6 @@ fn width_bucket(operand: f64, from: f64, to: f64, count: i32) -> SqlResult<i32> 
     Ok(outer_bucket(&operand, [&from, &to], count, kinds)?.unwrap_or_else(inner))
 }
 
-fn random_normal(mean: f64, deviation: f64) -> f64 {
-    let radius = (-2.0 * (1.0 - rand::random::<f64>()).ln()).sqrt();
-    mean + deviation * radius * (TAU * rand::random::<f64>()).sin()
-}
-
 macro_rules! arithmetic {
     ($all:ident; $($kind:ident $a:ty, $b:ty => $wide:ty;)*) => {$(declare! { $all;
         $kind ["+"] (a: $a, b: $b) -> $wide = finite(<$wide>::from(a) + <$wide>::from(b), [a.into(), b.into()])?;
@@ -175,9 +170,5 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["acosh"] (x: f64) -> f64 = domain(x, x >= 1.0)?.acosh();
         scalar ["atanh"] (x: f64) -> f64 = ratio(x)?.atanh();
         scalar ["width_bucket"] (x: f64, from: f64, to: f64, count: i32) -> i32 = width_bucket(x, from, to, count)?;
-        scalar ["random"] () -> f64, Volatile _ = rand::random();
-        scalar ["random_normal"] () -> f64, Volatile _ = random_normal(0.0, 1.0);
-        scalar ["random_normal"] (mean: f64) -> f64, Volatile _ = random_normal(mean, 1.0);
-        scalar ["random_normal"] (mean: f64, deviation: f64) -> f64, Volatile _ = random_normal(mean, deviation);
     }
 }

@@ -1,6 +1,5 @@
 use num_integer::Integer;
-use rand::distr::uniform::SampleUniform;
-use weft_types::{Numeric, SqlError, SqlResult, sql_error};
+use weft_types::{Numeric, SqlError, SqlResult};
 
 use super::series;
 use crate::CastContext::{Assignment, Explicit, Implicit};
@@ -26,13 +25,6 @@ fn round<T: Typed + TryFrom<i128>>(float: f64) -> SqlResult<T> {
 #[inline]
 fn divisor<T: Integer>(value: T) -> SqlResult<T> {
     if value.is_zero() { Err(SqlError::division_by_zero()) } else { Ok(value) }
-}
-
-fn random<T: SampleUniform + PartialOrd>(low: T, high: T) -> SqlResult<T> {
-    if low > high {
-        return Err(sql_error!(INVALID_PARAMETER_VALUE, "lower bound must be less than or equal to upper bound"));
-    }
-    Ok(rand::random_range(low..=high))
 }
 
 macro_rules! arithmetic {
@@ -77,7 +69,6 @@ macro_rules! wide_only {
         scalar ["to_hex"] (a: $int) -> String = format!("{a:x}");
         scalar ["to_oct"] (a: $int) -> String = format!("{a:o}");
         scalar ["to_bin"] (a: $int) -> String = format!("{a:b}");
-        scalar ["random"] (low: $int, high: $int) -> $int, Volatile _ = random(low, high)?;
         set ["generate_series"] (start: $int, stop: $int) -> $int = (start..=stop).map(Ok);
         set ["generate_series"] (start: $int, stop: $int, step: $int) -> $int =
             series(start, stop, step.cmp(&0) as i32, move |last| Ok(last.checked_add(step)))?;

@@ -1,9 +1,11 @@
 mod float;
 mod integer;
 mod numeric;
+mod special;
 
 pub(crate) use float::finite;
 pub(crate) use numeric::to_float;
+pub(crate) use special::generator;
 use weft_types::{SqlError, SqlResult, sql_error};
 
 use crate::registry::Declarations;
@@ -12,6 +14,7 @@ pub(crate) fn declare(all: &mut Declarations) {
     float::declare(all);
     integer::declare(all);
     numeric::declare(all);
+    special::declare(all);
 }
 
 /// The values from `start` to `stop`. `direction` is the sign of the step; `next` gives `None` past the type's end.

@@ -23,6 +23,14 @@ pub(super) fn declare(all: &mut Declarations) {
     }
 }
 
+/// What the letters add up to, whether or not they are in order.
+fn from_roman(letters: &str) -> i64 {
+    let worth =
+        |letter: char| "IVXLCDM".find(letter.to_ascii_uppercase()).map_or(0, |at| [1, 5, 10, 50, 100, 500, 1000][at]);
+    let add = |(sum, last), worth: i64| (if worth < last { sum - worth } else { sum + worth }, worth);
+    letters.chars().rev().map(worth).fold((0, 0), add).0
+}
+
 fn exact(float: f64) -> SqlResult<Numeric> {
     Numeric::from_float(float, 60)
 }
@@ -47,6 +55,9 @@ impl Template {
             (_, 2.., _) | (_, 1, 1..) => "cannot use \"S\" or \"PR\" together with another sign",
             _ if count(&["RN"]) > 0 && count(&["RN", "FM", ""]) + 1 - count(&["RN"]) != template.0.len() => {
                 "\"RN\" is incompatible with other formats"
+            }
+            _ if count(&["EEEE"]) > 0 && count(&["FM", "S", "PR", "MI", "PL", "SG", "V", "B", "EEEE"]) > 1 => {
+                "\"EEEE\" is incompatible with other formats"
             }
             _ => return Ok(template),
         };
@@ -75,7 +86,7 @@ impl Template {
             return Ok(if self.has("FM") { letters } else { format!("{letters:>15}") });
         }
         if self.has("EEEE") {
-            return Err(SqlError::unsupported("the pattern \"EEEE\""));
+            return self.print_scientific(number);
         }
         let (whole_places, mut fraction_places) = self.places(".");
         let number = number.mul(&format!("1e{}", self.places("V").1.len()).parse()?)?;
@@ -98,6 +109,20 @@ impl Template {
             (format!("{:>1$}", format!("{whole:0>zeros$}"), whole_places.len()), fraction.into())
         };
         Ok(self.lay_out(&whole, &fraction, rounded.scale() > 0 || whole.contains('#'), rounded.signum() < 0))
+    }
+
+    fn print_scientific(&self, number: &Numeric) -> SqlResult<String> {
+        let (whole, fraction) = self.places(".");
+        if !number.is_finite() {
+            return Ok(format!(" {}.{}", "#".repeat(whole.len()), "#".repeat(fraction.len() + 4)));
+        }
+        let text = number.abs().to_string();
+        let first = text.find(|digit| matches!(digit, '1'..='9')).map_or(0, |first| first as i32);
+        let point = text.find('.').unwrap_or(text.len()) as i32;
+        let exponent = if number.is_zero() { 0 } else { point - first - i32::from(first < point) };
+        let mantissa =
+            number.div_to_scale(&format!("1e{exponent}").parse()?, fraction.len() as i32, Rounding::Nearest)?;
+        Ok(format!("{}{mantissa}e{exponent:+03}", if number.signum() < 0 { "" } else { " " }))
     }
 
     /// `whole` has a digit or a space for each place before the point.
@@ -149,8 +174,15 @@ impl Template {
 
     /// Each part of the template takes one character, if that is of its kind. A digit pattern also takes a sign.
     fn read(&self, text: &str) -> SqlResult<Option<Numeric>> {
-        if let Some(name) = ["RN", "EEEE", "V"].into_iter().find(|name| self.has(name)) {
-            return Err(SqlError::unsupported(format_args!("reading a number with the pattern \"{name}\"")));
+        if self.has("EEEE") {
+            return Err(SqlError::unsupported("\"EEEE\" for input"));
+        }
+        if self.has("RN") {
+            let letters = text.trim_start().split(|c| !"MDCLXVImdclxvi".contains(c)).next().unwrap_or_default();
+            let number = Some(from_roman(letters))
+                .filter(|&number| (1..4000).contains(&number) && roman(number).eq_ignore_ascii_case(letters));
+            let invalid = || sql_error!(INVALID_TEXT_REPRESENTATION, "invalid Roman numeral");
+            return number.map(|number| Some(number.into())).ok_or_else(invalid);
         }
         let (mut chars, mut digits, mut is_negative) = (text.chars().peekable(), String::new(), false);
         for (name, spelled) in &self.0 {
@@ -180,8 +212,8 @@ impl Template {
         }
         let kept =
             digits.find('.').map_or(digits.len(), |point| digits.len().min(point + 1 + self.places(".").1.len()));
-        (!self.0.is_empty())
-            .then(|| format!("{}{}", if is_negative { "-" } else { " " }, &digits[..kept]).parse())
-            .transpose()
+        let number = || format!("{}{}", if is_negative { "-" } else { " " }, &digits[..kept]).parse::<Numeric>();
+        let shift = || Numeric::from(10).pow(&(-(self.places("V").1.len() as i32)).into());
+        (!self.0.is_empty()).then(|| if self.has("V") { number()?.mul(&shift()?) } else { number() }).transpose()
     }
 }

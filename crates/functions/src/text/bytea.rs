@@ -1,12 +1,11 @@
-//! Functions of binary strings, their encodings and their digests.
+//! Functions of binary strings and their encodings.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use md5::{Digest, Md5};
-use ring::digest::{self, SHA256, SHA384, SHA512};
-use weft_types::{SqlError, SqlResult, Style, Type, Value, parse_hex, sql_error, utf8, write_hex};
+use weft_types::{SqlError, SqlResult, Style, Type, Value, parse_hex, sql_error, write_hex};
 
 use super::{check_length, overlay_ends, substring_range};
+use crate::CastContext::Explicit;
 use crate::registry::Declarations;
 
 const BASE64_LINE: usize = 76;
@@ -41,14 +40,12 @@ pub(super) fn declare(all: &mut Declarations) {
         };
         scalar ["encode"] (bytes: &[u8], format: &str) -> String = encode(bytes, format)?;
         scalar ["decode"] (text: &str, format: &str) -> Vec<u8> = decode(text, format)?;
-        scalar ["convert_to"] (text: &str, encoding: &str) -> &[u8] = expect_utf8(encoding).map(|()| text.as_bytes())?;
-        scalar ["convert_from"] (bytes: &[u8], encoding: &str) -> &str = expect_utf8(encoding).and(utf8(bytes))?;
-        scalar ["md5"] (text: &str) -> String = hex(&Md5::digest(text));
-        scalar ["md5"] (bytes: &[u8]) -> String = hex(&Md5::digest(bytes));
-        scalar ["sha256"] (bytes: &[u8]) -> Vec<u8> = digest::digest(&SHA256, bytes).as_ref().into();
-        scalar ["sha384"] (bytes: &[u8]) -> Vec<u8> = digest::digest(&SHA384, bytes).as_ref().into();
-        scalar ["sha512"] (bytes: &[u8]) -> Vec<u8> = digest::digest(&SHA512, bytes).as_ref().into();
-        scalar ["crc32"] (bytes: &[u8]) -> i64 = crc32fast::hash(bytes).into();
+        scalar [Explicit] (number: i16) -> Vec<u8> = number.to_be_bytes().into();
+        scalar [Explicit] (number: i32) -> Vec<u8> = number.to_be_bytes().into();
+        scalar [Explicit] (number: i64) -> Vec<u8> = number.to_be_bytes().into();
+        scalar [Explicit] (bytes: &[u8]) -> i16 = to_integer(bytes, Type::Int2)? as i16;
+        scalar [Explicit] (bytes: &[u8]) -> i32 = to_integer(bytes, Type::Int4)? as i32;
+        scalar [Explicit] (bytes: &[u8]) -> i64 = to_integer(bytes, Type::Int8)?;
     }
 }
 
@@ -86,7 +83,7 @@ fn set(bytes: &[u8], index: usize, mask: u8, bits: u8) -> Vec<u8> {
     changed
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(super) fn hex(bytes: &[u8]) -> String {
     let mut digits = Vec::new();
     write_hex(bytes, &mut digits);
     String::from_utf8(digits).expect("digits are ASCII")
@@ -127,7 +124,9 @@ fn decode(text: &str, format: &str) -> SqlResult<Vec<u8>> {
     }
 }
 
-fn expect_utf8(encoding: &str) -> SqlResult<()> {
-    let is_utf8 = ["utf8", "utf-8", "unicode"].iter().any(|name| name.eq_ignore_ascii_case(encoding));
-    if is_utf8 { Ok(()) } else { Err(SqlError::unsupported(format_args!("conversion with encoding \"{encoding}\""))) }
+fn to_integer(bytes: &[u8], ty: Type) -> SqlResult<i64> {
+    if bytes.len() > ty.length() as usize {
+        return Err(ty.out_of_range());
+    }
+    Ok(bytes.iter().fold(0, |number, &byte| number << 8 | i64::from(byte)))
 }

@@ -19,6 +19,12 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["!~~"] (bytes: &[u8], pattern: &[u8]) -> bool = !matches(bytes, pattern, |_| 1)?;
         scalar ["like_escape"] (pattern: &str, escape: &str) -> String =
             with_backslashes(pattern, escape_character(escape)?);
+        scalar ["like_escape"] (pattern: &[u8], escape: &[u8]) -> Vec<u8> = {
+            let widen = |bytes: &[u8]| bytes.iter().map(|&byte| char::from(byte)).collect::<String>();
+            with_backslashes(&widen(pattern), escape_character(&widen(escape))?).chars().map(|c| c as u8).collect()
+        };
+        scalar ["like"] (text: &str, pattern: &str) -> bool = like(text, pattern)?;
+        scalar ["notlike"] (text: &str, pattern: &str) -> bool = !like(text, pattern)?;
     }
 }
 

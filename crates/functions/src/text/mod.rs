@@ -1,12 +1,16 @@
 mod bytea;
+mod citext;
+mod digest;
 mod format;
 mod like;
 mod regex;
-mod regex_syntax;
+mod similar;
 mod string;
+mod unicode;
 
 use std::ops::Range;
 
+pub(crate) use digest::hash;
 pub(crate) use like::like;
 use weft_types::{SqlResult, sql_error};
 
@@ -17,10 +21,13 @@ const LENGTH_MAX: usize = (1 << 30) - 5;
 
 pub(crate) fn declare(all: &mut Declarations) {
     bytea::declare(all);
+    citext::declare(all);
+    digest::declare(all);
     format::declare(all);
     like::declare(all);
     regex::declare(all);
     string::declare(all);
+    unicode::declare(all);
 }
 
 /// Must be called before building a string whose length does not follow from that of the arguments.

@@ -1,24 +1,18 @@
-//! Regular expressions. Where alternatives match at the same place, the first one wins; in PostgreSQL the longest does.
+//! The functions and operators that match regular expressions.
 
-use std::cell::RefCell;
 use std::ops::Range;
-use std::rc::Rc;
 
-use fancy_regex::Regex;
 use weft_types::{SqlResult, Type, sql_error};
 
 use super::check_length;
 use super::like::escape_character;
-use super::regex_syntax::{Flags, from_similar, invalid, translate};
+use super::similar::from_similar;
 use super::string::{length, split};
 use crate::Function;
 use crate::declare::List;
+use crate::regex::{Flags, Groups, compile};
 use crate::registry::Declarations;
 
-const CACHED_MAX: usize = 32;
-
-/// Where the whole expression and each of its groups matched.
-type Groups = Vec<Option<Range<usize>>>;
 type Texts = List<Option<String>>;
 
 pub(super) fn declare(all: &mut Declarations) {
@@ -95,22 +89,6 @@ pub(super) fn declare(all: &mut Declarations) {
     }
 }
 
-/// Compiles a pattern, unless this thread has done so lately.
-fn compile(pattern: &str, flags: Flags) -> SqlResult<Rc<Regex>> {
-    thread_local!(static RECENT: RefCell<Vec<(String, Flags, Rc<Regex>)>> = const { RefCell::new(Vec::new()) });
-    RECENT.with_borrow_mut(|recent| {
-        match recent.iter().position(|(text, options, _)| text == pattern && *options == flags) {
-            Some(index) => recent[..=index].rotate_right(1),
-            None => {
-                let regex = Regex::new(&translate(pattern, flags)?).map_err(invalid)?;
-                recent.truncate(CACHED_MAX - 1);
-                recent.insert(0, (pattern.into(), flags, Rc::new(regex)));
-            }
-        }
-        Ok(recent[0].2.clone())
-    })
-}
-
 /// The flags of a function that decides by itself how many matches it wants.
 fn local_flags(letters: &str) -> SqlResult<Flags> {
     let global = || sql_error!(INVALID_PARAMETER_VALUE, "this function does not support the \"global\" option");
@@ -125,7 +103,7 @@ fn at_least(least: i32, value: i32, name: &str) -> SqlResult<usize> {
 }
 
 fn is_match(text: &str, pattern: &str, flags: &str) -> SqlResult<bool> {
-    compile(pattern, local_flags(flags)?)?.is_match(text).map_err(invalid)
+    compile(pattern, local_flags(flags)?)?.is_match(text)
 }
 
 /// Up to `limit` matches from the character at `start`. An empty match may directly follow another match.
@@ -134,8 +112,7 @@ fn find(text: &str, pattern: &str, flags: Flags, start: i32, limit: usize) -> Sq
     let (regex, mut found) = (compile(pattern, flags)?, Vec::new());
     let mut from = if skipped > length(text) { usize::MAX } else { split(text, skipped).0.len() };
     while found.len() < limit && from <= text.len() {
-        let Some(captures) = regex.captures_from_pos(text, from).map_err(invalid)? else { break };
-        let groups: Groups = (0..captures.len()).map(|group| captures.get(group).map(|at| at.range())).collect();
+        let Some(groups) = regex.find(text, from)? else { break };
         let whole = whole(&groups);
         from =
             whole.end + if whole.is_empty() { text[whole.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };

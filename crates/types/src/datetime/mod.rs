@@ -201,6 +201,9 @@ impl Timestamp {
 }
 
 impl TimestampTz {
+    /// Stands, in a row that is being written, for the time at which its transaction will commit.
+    pub const PENDING: TimestampTz = TimestampTz(i64::MAX - 1);
+
     #[inline]
     pub fn now() -> TimestampTz {
         let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -252,7 +252,11 @@ impl Slots {
             _ => match name_index(&MONTH_NAMES, word) {
                 Some(index) => self.month_name(index as i64 + 1),
                 None => {
-                    let zone = TimeZone::abbreviated(word).or_else(|| TimeZone::named(word)).ok_or(Problem::Syntax)?;
+                    let zone = style
+                        .time_zone
+                        .local_abbreviation(word)
+                        .or_else(|| TimeZone::named(word))
+                        .ok_or(Problem::Syntax)?;
                     let is_offset = zone.is_fixed() || self.wants_time && TimeZone::abbreviated(word).is_some();
                     fill(
                         &mut self.zone,

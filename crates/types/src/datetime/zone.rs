@@ -10,36 +10,59 @@ use crate::{SqlResult, Text, sql_error};
 
 /// Abbreviations that date and time input understands, by their minutes east of Greenwich.
 const ABBREVIATIONS: &[(i32, &str)] = &[
-    (-600, "hst"),
-    (-540, "akst"),
+    (-600, "hst taht"),
+    (-570, "mart"),
+    (-540, "akst gamt"),
     (-480, "akdt pst"),
     (-420, "mst pdt"),
-    (-360, "cst mdt"),
-    (-300, "cdt cot est pet"),
-    (-240, "ast bot edt vet"),
-    (-210, "nst"),
-    (-180, "adt art brt uyt"),
+    (-360, "cst mdt galt"),
+    (-300, "act cot cdt est pet"),
+    (-240, "bot edt amt ast"),
+    (-210, "nft nst"),
+    (-180, "bra brt clst gft pmst pyst uyt wgt adt"),
     (-150, "ndt"),
-    (-120, "brst"),
-    (0, "gmt uct ut utc wet z zulu"),
-    (60, "bst cet met mez wat wetdst"),
-    (120, "cest cetdst eet ist mest mesz metdst sast"),
-    (180, "eat eest eetdst fet idt"),
-    (240, "msd"),
+    (-120, "brst fnt pmdt uyst wgst"),
+    (-60, "egt fnst azot"),
+    (0, "egst azost gmt uct ut utc z zulu wet"),
+    (60, "wat bst cet met mez wetdst"),
+    (120, "sast ist bdst cest cetdst eet mest mesz metdst"),
+    (180, "eat idt eest eetdst fet"),
+    (210, "irt"),
+    (240, "msd mut ret sct"),
     (270, "aft"),
-    (300, "pkt"),
+    (300, "pkt tjt uzt must mvt tft"),
     (345, "npt"),
+    (360, "almt bdt btt kgst pkst uzst xjt yekst"),
     (390, "mmt"),
-    (420, "ict"),
-    (480, "awst hkt myt pht sgt"),
-    (540, "jst kst"),
-    (570, "acst"),
-    (600, "aest"),
-    (630, "acdt"),
-    (660, "aedt"),
-    (720, "nzst nzt"),
-    (780, "nzdt"),
+    (420, "almst ict wast cxt"),
+    (480, "bnt bort cct hkt myt pht awst wadt"),
+    (525, "acwst"),
+    (540, "jayt jst kst ulast awsst wdt pwt"),
+    (570, "acst cast"),
+    (600, "ddut kdt aest ligt chut mpt pgt trut yapt"),
+    (630, "acsst acdt cadt lhst sadt"),
+    (660, "aesst aedt pont vut"),
+    (720, "nzt fjt gilt mht nzst tvt wakt wft"),
+    (765, "chast"),
+    (780, "fjst nzdt tot"),
+    (825, "chadt"),
 ];
+
+/// Abbreviations whose offsets have changed, each with the zone that uses it.
+const CHANGING_ABBREVIATIONS: &str = "\
+    art=America/Argentina/Buenos_Aires arst=America/Argentina/Buenos_Aires clt=America/Santiago gyt=America/Guyana \
+    pyt=America/Asuncion vet=America/Caracas davt=Antarctica/Davis mawt=Antarctica/Mawson \
+    amst=Asia/Yerevan anast=Asia/Anadyr anat=Asia/Anadyr azst=Asia/Baku \
+    azt=Asia/Baku gest=Asia/Tbilisi get=Asia/Tbilisi irkst=Asia/Irkutsk \
+    irkt=Asia/Irkutsk kgt=Asia/Bishkek krast=Asia/Krasnoyarsk krat=Asia/Krasnoyarsk \
+    lkt=Asia/Colombo magst=Asia/Magadan magt=Asia/Magadan novst=Asia/Novosibirsk \
+    novt=Asia/Novosibirsk omsst=Asia/Omsk omst=Asia/Omsk petst=Asia/Kamchatka \
+    pett=Asia/Kamchatka sgt=Asia/Singapore tmt=Asia/Ashgabat ulat=Asia/Ulaanbaatar \
+    vlast=Asia/Vladivostok vlat=Asia/Vladivostok yakst=Asia/Yakutsk yakt=Asia/Yakutsk \
+    yekt=Asia/Yekaterinburg fkst=Atlantic/Stanley fkt=Atlantic/Stanley lhdt=Australia/Lord_Howe \
+    msk=Europe/Moscow volt=Europe/Volgograd iot=Indian/Chagos ckt=Pacific/Rarotonga \
+    easst=Pacific/Easter east=Pacific/Easter kost=Pacific/Kosrae lint=Pacific/Kiritimati \
+    nut=Pacific/Niue tkt=Pacific/Fakaofo";
 
 #[derive(Clone, Debug)]
 pub struct TimeZone(Rules);
@@ -47,8 +70,13 @@ pub struct TimeZone(Rules);
 #[derive(Clone, Debug)]
 enum Rules {
     Utc,
-    Fixed { offset_seconds: i32, abbreviation: Text },
+    Fixed {
+        offset_seconds: i32,
+        abbreviation: Text,
+    },
     Changing(tz::TimeZone),
+    /// What an abbreviation has meant in a zone from time to time.
+    Abbreviated(tz::TimeZone, Text),
 }
 
 impl TimeZone {
@@ -90,12 +118,36 @@ impl TimeZone {
     }
 
     pub fn abbreviated(name: &str) -> Option<TimeZone> {
-        // Moscow has changed its offset and kept its abbreviation.
-        if name.eq_ignore_ascii_case("msk") {
-            return TimeZone::named("Europe/Moscow");
+        let mut changing = CHANGING_ABBREVIATIONS.split(' ').filter_map(|pair| pair.split_once('='));
+        if let Some((abbreviation, zone)) = changing.find(|(own, _)| own.eq_ignore_ascii_case(name)) {
+            return tz::db().get(zone).ok().map(|zone| TimeZone(Rules::Abbreviated(zone, abbreviation.into())));
         }
         let is_listed = |names: &str| names.split(' ').any(|listed| listed.eq_ignore_ascii_case(name));
         ABBREVIATIONS.iter().find(|(_, names)| is_listed(names)).map(|(minutes, _)| TimeZone::fixed(minutes * 60))
+    }
+
+    /// What `name` means to a session in this zone: the zone's own use of it comes before the usual one.
+    pub fn local_abbreviation(&self, name: &str) -> Option<TimeZone> {
+        match &self.0 {
+            Rules::Changing(zone) if meaning(zone, name, within_rules(0)).is_some() => {
+                Some(TimeZone(Rules::Abbreviated(zone.clone(), name.into())))
+            }
+            _ => TimeZone::abbreviated(name),
+        }
+    }
+
+    /// Every name of the database.
+    pub fn names() -> impl Iterator<Item = String> {
+        tz::db().available().map(|name| name.to_string())
+    }
+
+    /// Every abbreviation that has one meaning, with its seconds east of Greenwich.
+    pub fn abbreviations() -> impl Iterator<Item = (&'static str, i32)> {
+        ABBREVIATIONS.iter().flat_map(|(minutes, names)| names.split(' ').map(move |name| (name, minutes * 60)))
+    }
+
+    pub fn is_daylight_saving(&self, instant: TimestampTz) -> bool {
+        matches!(&self.0, Rules::Changing(zone) if zone.to_offset_info(within_rules(instant.0)).dst().is_dst())
     }
 
     /// The zone that `AT TIME ZONE` means by `name`: an abbreviation, or else a named zone.
@@ -108,7 +160,7 @@ impl TimeZone {
     pub fn database_name(&self) -> Option<&str> {
         match &self.0 {
             Rules::Utc => Some("UTC"),
-            Rules::Fixed { .. } => None,
+            Rules::Fixed { .. } | Rules::Abbreviated(..) => None,
             Rules::Changing(zone) => zone.iana_name(),
         }
     }
@@ -116,6 +168,7 @@ impl TimeZone {
     pub(super) fn is_fixed(&self) -> bool {
         match &self.0 {
             Rules::Changing(zone) => zone.following(jiff::Timestamp::MIN).next().is_none(),
+            Rules::Abbreviated(..) => false,
             _ => true,
         }
     }
@@ -127,12 +180,23 @@ impl TimeZone {
             Rules::Utc => 0,
             Rules::Fixed { offset_seconds, .. } => *offset_seconds,
             Rules::Changing(zone) => zone.to_offset(within_rules(instant.0)).seconds(),
+            Rules::Abbreviated(zone, name) => {
+                let at = within_rules(instant.0);
+                meaning(zone, name, at).unwrap_or_else(|| zone.to_offset(at).seconds())
+            }
         }
     }
 
     /// Seconds east of Greenwich when clocks show `local`. A time that they skip or repeat is read as the later one.
     pub fn offset_of_local(&self, local: Timestamp) -> i32 {
-        let Rules::Changing(zone) = &self.0 else { return self.offset_at(TimestampTz(local.0)) };
+        let zone = match &self.0 {
+            Rules::Changing(zone) => zone,
+            Rules::Abbreviated(zone, _) => {
+                let offset = TimeZone(Rules::Changing(zone.clone())).offset_of_local(local);
+                return self.offset_at(TimestampTz(local.0.saturating_sub(i64::from(offset) * SECOND)));
+            }
+            _ => return self.offset_at(TimestampTz(local.0)),
+        };
         match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(within_rules(local.0))).offset() {
             AmbiguousOffset::Unambiguous { offset }
             | AmbiguousOffset::Gap { before: offset, .. }
@@ -143,10 +207,24 @@ impl TimeZone {
     pub fn abbreviation_at(&self, instant: TimestampTz) -> Text {
         match &self.0 {
             Rules::Utc => "UTC".into(),
-            Rules::Fixed { abbreviation, .. } => abbreviation.clone(),
+            Rules::Fixed { abbreviation, .. } | Rules::Abbreviated(_, abbreviation) => abbreviation.clone(),
             Rules::Changing(zone) => zone.to_offset_info(within_rules(instant.0)).abbreviation().into(),
         }
     }
+}
+
+/// The offset that the zone last called `name` at or before `at`, or else first did afterwards.
+fn meaning(zone: &tz::TimeZone, name: &str, at: jiff::Timestamp) -> Option<i32> {
+    /// More changes than any zone has had before its rules start to repeat.
+    const CHANGES_MAX: usize = 3000;
+    let offset = |at| {
+        Some(zone.to_offset_info(at))
+            .filter(|info| info.abbreviation().eq_ignore_ascii_case(name))
+            .map(|info| info.offset().seconds())
+    };
+    let earlier = zone.preceding(at).map(|change| change.timestamp()).take(CHANGES_MAX);
+    let later = zone.following(at).map(|change| change.timestamp()).take(CHANGES_MAX / 6);
+    [at].into_iter().chain(earlier).chain([jiff::Timestamp::MIN]).chain(later).find_map(offset)
 }
 
 /// The database ends in 9999, so a later time is moved back by whole cycles of the calendar.

@@ -108,6 +108,7 @@ impl Value {
             Value::Time(value) => value.write_text(out),
             Value::TimeTz(value) => value.write_text(out),
             Value::Timestamp(value) => value.write_text(style, out),
+            Value::TimestampTz(TimestampTz::PENDING) => TimestampTz::INFINITY.write_text(style, out),
             Value::TimestampTz(value) => value.write_text(style, out),
             Value::Array(value) => array::write_text(value, style, out),
             Value::Reg(kind, oid) => out.extend(kind.print(*oid, style).bytes()),
