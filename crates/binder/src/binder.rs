@@ -71,7 +71,7 @@ impl Clause {
             Clause::Standalone(ExpressionKind::Check) => "check constraints",
             Clause::Standalone(ExpressionKind::Index) => "index expressions",
             Clause::Standalone(ExpressionKind::Using) => "transform expressions",
-            Clause::Standalone(ExpressionKind::Constant) => "constant expressions",
+            Clause::Standalone(_) => "constant expressions",
         }
     }
 }

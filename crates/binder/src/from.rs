@@ -149,7 +149,7 @@ impl Binder<'_> {
                 self.name_relation(sequence.oid);
                 (plan, Entry::new(None, fields.into()))
             }
-            Relation::Index(..) => {
+            Relation::Index(..) | Relation::Composite(_) => {
                 let error = sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", name.relname);
                 return Err(error.detail("This operation is not supported for indexes.").at(name.location));
             }
@@ -177,11 +177,11 @@ impl Binder<'_> {
     fn view(&mut self, view: &View) -> SqlResult<(LogicalPlan, Entry)> {
         self.use_object(view.oid, Access::Read);
         let (plan, mut entry) = self.stored(self.scope().clone(), |binder| {
-            let query = binder.query(&weft_parser::parse_query(&view.query)?)?;
+            let query = binder.query(&weft_parser::parse_query(&view.query.text)?)?;
             binder.query_item(query)
         })?;
         entry.fields.truncate(view.columns.len());
-        entry.fields.iter_mut().zip(&view.columns).for_each(|(field, column)| field.name = column.0.clone());
+        entry.fields.iter_mut().zip(&view.columns).for_each(|(field, column)| field.name = column.name.clone());
         Ok((plan, entry))
     }
 

@@ -178,9 +178,9 @@ impl Binder<'_> {
     fn arbiters(&mut self, infer: &ast::InferClause, target: &Target, existing: &Entry) -> SqlResult<Vec<Oid>> {
         let (table, constraint) = (&target.table, &infer.conname);
         if !constraint.is_empty() {
-            return match unique_indexes(target).find(|index| index.is_constraint && index.name == *constraint) {
+            return match unique_indexes(target).find(|index| index.is_constraint() && index.name == *constraint) {
                 Some(index) => Ok(vec![index.oid]),
-                None if table.checks.iter().any(|check| check.name == *constraint) => {
+                None if table.checks.iter().any(|check| check.constraint.name == *constraint) => {
                     Err(sql_error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"))
                 }
                 None => {
@@ -203,7 +203,11 @@ impl Binder<'_> {
                     let namespace = vec![binder.table_entry(table, row, None)?];
                     derived.push((
                         slot,
-                        binder.stored_expression(&derivation.expression, crate::ExpressionKind::Index, namespace)?,
+                        binder.stored_expression(
+                            &derivation.expression.text,
+                            crate::ExpressionKind::Index,
+                            namespace,
+                        )?,
                     ));
                 }
             }

@@ -120,6 +120,11 @@ pub enum Loose {
         name: String,
     },
     RegClass(Oid),
+    Star(Vec<(String, String)>),
+    Column {
+        relation: Oid,
+        slot: usize,
+    },
     /// A date, time or interval, such as `'01/02/2020'` or `'now'`.
     Literal(Type, String),
 }
@@ -164,6 +169,9 @@ pub enum ExpressionKind {
     Index,
     Using,
     Constant,
+    Generated,
+    Policy,
+    Domain(Type, Typmod),
 }
 
 pub struct BoundExpression {

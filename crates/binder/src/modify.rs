@@ -48,7 +48,9 @@ impl Binder<'_> {
             Relation::View(_) => SqlError::unsupported("writing through a view"),
             Relation::System(_) => sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot change view \"{relation}\""),
             Relation::Sequence(_) => sql_error!(WRONG_OBJECT_TYPE, "cannot change sequence \"{relation}\""),
-            Relation::Index(..) => sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{relation}\""),
+            Relation::Index(..) | Relation::Composite(_) => {
+                sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{relation}\"")
+            }
         };
         Err(error.at(name.location))
     }
@@ -79,7 +81,7 @@ impl Binder<'_> {
     pub(crate) fn column_default(&mut self, table: &Table, slot: usize) -> SqlResult<Scalar> {
         let value = match &table.columns[slot].default {
             None => return Ok(Scalar::null(table.columns[slot].ty)),
-            Some(ColumnDefault::Expression(text)) => {
+            Some(ColumnDefault::Expression(weft_catalog::StoredSql { text, .. })) => {
                 self.stored_expression(text, ExpressionKind::Default, Vec::new())?
             }
             Some(ColumnDefault::Sequence(oid)) => {

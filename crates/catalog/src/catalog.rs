@@ -1,23 +1,17 @@
-//! A snapshot of all definitions, and the resolution of names in it.
+//! A snapshot of all definitions, indexed by OID, by name and by what they use.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use weft_kv::Timestamp;
-use weft_parser::ast;
-use weft_types::{Oid, SqlResult, sql_error};
+use weft_types::{Oid, Type};
 
-use crate::object::Name;
+use crate::name::{Name, Space};
 use crate::sharded_map::ShardedMap;
-use crate::{Database, Object, Relation, Role, Schema, Sequence, Table, View, system};
-
-/// Where a session looks for names.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Scope {
-    pub database: Oid,
-    /// Schema names, with `$user` already replaced. Those that do not exist are skipped.
-    pub search_path: Vec<String>,
-}
+use crate::{
+    Cast, Database, DefinedCollation, DefinedType, Domain, Extension, Object, Operator, Relation, Role, Routine,
+    Schema, Sequence, SessionId, Table, TableKind, View, system,
+};
 
 /// The definitions of the whole cluster at one moment.
 #[derive(Clone)]
@@ -26,15 +20,19 @@ pub struct Catalog {
     stamp: u64,
     objects: ShardedMap<Oid, Object>,
     names: ShardedMap<Name, Oid>,
-    index_tables: ShardedMap<Oid, Oid>,
+    overloads: ShardedMap<Name, Arc<Vec<Oid>>>,
+    /// From each index, constraint and other part to the object that it is part of.
+    wholes: ShardedMap<Oid, Oid>,
+    /// From an object or a part to the other objects that depend on it.
+    users: ShardedMap<Oid, Arc<Vec<Oid>>>,
 }
 
 impl Default for Catalog {
     /// Holds only what is built in.
     fn default() -> Catalog {
-        let (objects, names, index_tables) = Default::default();
-        let mut catalog = Catalog { version: 0, stamp: 0, objects, names, index_tables };
-        catalog.apply(&system::schemas().map(|schema| (schema.oid(), Some(schema))));
+        let (objects, names, overloads, wholes, users) = Default::default();
+        let mut catalog = Catalog { version: 0, stamp: 0, objects, names, overloads, wholes, users };
+        catalog.apply(&Vec::from_iter(system::built_in().map(|object| (object.oid(), Some(object)))));
         catalog
     }
 }
@@ -63,25 +61,35 @@ impl Catalog {
         self.stamp = STAMPS.fetch_add(1, Ordering::Relaxed);
         // All old names go first, since one may pass from an object to another.
         for (oid, _) in changes {
-            for (name, named) in self.objects.remove(oid).iter().flat_map(Object::names) {
+            let Some(old) = self.objects.remove(oid) else { continue };
+            for (name, named) in old.names() {
                 self.names.remove(&name);
-                self.index_tables.remove(&named);
+                name.family().into_iter().for_each(|family| self.overloads.remove_member(&family, named));
             }
+            for part in old.parts() {
+                self.wholes.remove(&part);
+            }
+            old.used_oids().into_iter().for_each(|used| self.users.remove_member(&used, *oid));
         }
         for (oid, object) in changes {
             let Some(object) = object else { continue };
             for (name, named) in object.names() {
+                name.family().into_iter().for_each(|family| self.overloads.insert_member(family, named));
                 self.names.insert(name, named);
-                if named != *oid {
-                    self.index_tables.insert(named, *oid);
-                }
             }
+            object.parts().into_iter().for_each(|part| self.wholes.insert(part, *oid));
+            object.used_oids().into_iter().for_each(|used| self.users.insert_member(used, *oid));
             self.objects.insert(*oid, object.clone());
         }
     }
 
-    pub(crate) fn object(&self, oid: Oid) -> Option<&Object> {
+    pub fn object(&self, oid: Oid) -> Option<&Object> {
         self.objects.get(&oid)
+    }
+
+    /// The object with this OID, or the one that has a part with it.
+    pub fn whole_object(&self, oid: Oid) -> Option<&Object> {
+        self.object(oid).or_else(|| self.object(*self.wholes.get(&oid)?))
     }
 
     pub fn contains(&self, oid: Oid) -> bool {
@@ -93,163 +101,149 @@ impl Catalog {
         self.objects.values()
     }
 
-    lookup!(database_by_oid -> Database, role_by_oid -> Role, schema_by_oid -> Schema);
-    lookup!(table -> Table, sequence -> Sequence, view -> View);
+    /// The database that an object was created in. Roles, databases and the system's schemas have none.
+    pub fn database_of(&self, object: &Object) -> Option<Oid> {
+        match object {
+            Object::Schema(schema) => Some(schema.database).filter(|_| !schema.is_system()),
+            Object::Cast(cast) => Some(cast.database),
+            Object::Extension(extension) => Some(extension.database),
+            _ => self.schema_by_oid(object.schema()?).map(|schema| schema.database),
+        }
+    }
 
-    fn named(&self, namespace: Oid, name: &str) -> Option<Oid> {
-        self.names.get(&Name::new(namespace, name)).copied()
+    /// The objects that were created in a database, oldest first.
+    pub fn objects_in(&self, database: Oid) -> Vec<&Object> {
+        let mut inside: Vec<_> = self.objects().filter(|object| self.database_of(object) == Some(database)).collect();
+        inside.sort_unstable_by_key(|object| object.oid());
+        inside
+    }
+
+    /// The other objects that depend on an object or a part, oldest first. Lying in a schema does not count, except
+    /// for the temporary tables that have an `ON COMMIT` action.
+    pub fn users_of(&self, oid: Oid) -> impl Iterator<Item = &Object> {
+        self.users.members(&oid).iter().filter_map(|&user| self.object(user))
+    }
+
+    lookup!(database_by_oid -> Database, role_by_oid -> Role, schema_by_oid -> Schema, extension_by_oid -> Extension);
+    lookup!(table -> Table, sequence -> Sequence, view -> View, user_type -> DefinedType);
+    lookup!(routine -> Routine, operator -> Operator, cast -> Cast, collation -> DefinedCollation);
+
+    pub(crate) fn named(&self, space: Space, within: Oid, name: &str) -> Option<Oid> {
+        self.holder_of(&Name::new(space, within, name))
+    }
+
+    pub(crate) fn holder_of(&self, name: &Name) -> Option<Oid> {
+        self.names.get(name).copied()
+    }
+
+    pub(crate) fn overloads(&self, space: Space, schema: Oid, name: &str) -> &[Oid] {
+        self.overloads.members(&Name::new(space, schema, name))
+    }
+
+    /// Another object's or part's OID, if it has one of the names that `object` would take.
+    pub fn clash(&self, object: &Object) -> Option<Oid> {
+        let holder = |(name, own): (Name, Oid)| self.holder_of(&name).filter(|&holder| holder != own);
+        object.names().into_iter().find_map(holder)
     }
 
     pub fn database(&self, name: &str) -> Option<&Arc<Database>> {
-        self.database_by_oid(self.named(Name::DATABASES, name)?)
+        self.database_by_oid(self.named(Space::Database, 0, name)?)
     }
 
     pub fn role(&self, name: &str) -> Option<&Arc<Role>> {
-        self.role_by_oid(self.named(Name::ROLES, name)?)
+        self.role_by_oid(self.named(Space::Role, 0, name)?)
     }
 
     pub fn schema(&self, database: Oid, name: &str) -> Option<&Arc<Schema>> {
-        self.schema_by_oid(self.named(database, name).or_else(|| self.named(Name::SYSTEM_SCHEMAS, name))?)
+        self.schema_by_oid(self.named(Space::Schema, database, name).or_else(|| self.named(Space::Schema, 0, name))?)
+    }
+
+    /// The schema of a session's temporary objects, once it has made one.
+    pub fn temp_schema(&self, database: Oid, session: SessionId) -> Option<Oid> {
+        self.named(Space::Schema, database, &session.schema_name())
+    }
+
+    pub fn extension(&self, database: Oid, name: &str) -> Option<&Arc<Extension>> {
+        self.extension_by_oid(self.named(Space::Extension, database, name)?)
+    }
+
+    pub fn find_cast(&self, database: Oid, source: Type, target: Type) -> Option<&Arc<Cast>> {
+        self.cast(self.holder_of(&Name::overload(Space::Cast, database, "", [source, target]))?)
     }
 
     pub fn schema_name(&self, schema: Oid) -> &str {
         self.schema_by_oid(schema).map_or("", |schema| &schema.name)
     }
 
-    /// The first schema of the search path that exists, where new objects go.
-    pub fn current_schema(&self, scope: &Scope) -> Option<&Arc<Schema>> {
-        scope.search_path.iter().find_map(|name| self.schema(scope.database, name))
+    pub fn domain(&self, oid: Oid) -> Option<&Domain> {
+        self.user_type(oid)?.domain()
+    }
+
+    /// Whether the OID is that of a user's type, a row type, or the array of either.
+    pub fn is_type(&self, oid: Oid) -> bool {
+        self.whole_object(oid).and_then(Object::type_oids).is_some_and(|(ty, array)| oid == ty || oid == array)
+    }
+
+    /// Built-in types too.
+    pub fn type_by_oid(&self, oid: Oid) -> Option<Type> {
+        if !self.is_type(oid) {
+            return Type::from_oid(oid);
+        }
+        let ty = self.whole_object(oid)?.defined_type()?;
+        if ty.oid() == oid { Some(ty) } else { ty.array() }
     }
 
     pub fn relation(&self, oid: Oid) -> Option<Relation> {
-        match self.objects.get(&oid) {
+        match self.whole_object(oid) {
+            Some(Object::Table(table)) if table.oid != oid => {
+                table.index(oid).map(|_| Relation::Index(table.clone(), oid))
+            }
+            Some(Object::Table(table)) if table.kind == TableKind::Composite => {
+                Some(Relation::Composite(table.clone()))
+            }
             Some(Object::Table(table)) => Some(Relation::Table(table.clone())),
             Some(Object::Sequence(sequence)) => Some(Relation::Sequence(sequence.clone())),
-            Some(Object::View(view)) => Some(Relation::View(view.clone())),
+            Some(Object::View(view)) if view.oid == oid => Some(Relation::View(view.clone())),
             Some(_) => None,
-            None => match self.index_tables.get(&oid) {
-                Some(&table) => Some(Relation::Index(self.table(table)?.clone(), oid)),
-                None => system::VIEWS.iter().find(|view| view.oid == oid).map(Relation::System),
-            },
+            None => system::VIEWS.iter().find(|view| view.oid == oid).map(Relation::System),
         }
     }
 
-    /// The tables, sequences and views that were created in a database, oldest first.
+    /// The relations that were created in a database, oldest first and without their indexes.
     pub fn relations(&self, database: Oid) -> Vec<Relation> {
-        let is_inside = |schema| self.schema_by_oid(schema).is_some_and(|schema| schema.database == database);
-        let inside = self.objects().map(Object::identity).filter(|&(_, namespace, _)| is_inside(namespace));
-        let mut relations: Vec<_> = inside.filter_map(|(oid, ..)| self.relation(oid)).collect();
-        relations.sort_by_key(Relation::oid);
-        relations
+        self.objects_in(database).into_iter().filter_map(|object| self.relation(object.oid())).collect()
     }
 
     pub fn relation_in(&self, schema: Oid, name: &str) -> Option<Relation> {
-        match self.named(schema, name) {
+        match self.named(Space::Relation, schema, name) {
             Some(oid) => self.relation(oid),
             None => system::VIEWS.iter().find(|view| view.schema == schema && view.name == name).map(Relation::System),
         }
     }
 
-    pub fn find_relation(&self, scope: &Scope, schema: Option<&str>, name: &str) -> Option<Relation> {
-        let find_in = |schema: &str| self.relation_in(self.schema(scope.database, schema)?.oid, name);
-        match schema {
-            Some(schema) => find_in(schema),
-            None => {
-                // Unless the path places it, `pg_catalog` is searched first.
-                let path = scope.search_path.iter().map(String::as_str);
-                let implicit = Some("pg_catalog").filter(|implicit| path.clone().all(|schema| schema != *implicit));
-                implicit.into_iter().chain(path).find_map(find_in)
-            }
+    /// The OID of the user's type or row type of this name.
+    pub fn type_in(&self, schema: Oid, name: &str) -> Option<Oid> {
+        self.named(Space::Type, schema, name)
+    }
+
+    /// The table, then all that inherit from it or are its partitions, each once and level by level.
+    pub fn descendants(&self, table: &Arc<Table>) -> Vec<Arc<Table>> {
+        self.reachable(table, |table| &table.heirs)
+    }
+
+    /// The table, then all that it inherits from or is a partition of, nearest first.
+    pub fn ancestors(&self, table: &Arc<Table>) -> Vec<Arc<Table>> {
+        self.reachable(table, |table| &table.inherits)
+    }
+
+    fn reachable(&self, table: &Arc<Table>, step: impl Fn(&Table) -> &Vec<Oid>) -> Vec<Arc<Table>> {
+        let (mut tables, mut seen, mut next) = (vec![table.clone()], foldhash::HashSet::default(), 0);
+        while let Some(table) = tables.get(next).cloned() {
+            tables.extend(
+                step(&table).iter().filter(|&&oid| seen.insert(oid)).filter_map(|&oid| self.table(oid)).cloned(),
+            );
+            next += 1;
         }
-    }
-
-    /// Fails if the name reaches into another database.
-    pub fn check_database(&self, scope: &Scope, name: &ast::RangeVar) -> SqlResult<()> {
-        let ast::RangeVar { catalogname, schemaname, relname, .. } = name;
-        if catalogname.is_empty() || self.named(Name::DATABASES, catalogname) == Some(scope.database) {
-            return Ok(());
-        }
-        let name = format!("{catalogname}.{schemaname}.{relname}");
-        Err(sql_error!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{name}\""))
-    }
-
-    pub fn resolve(&self, scope: &Scope, name: &ast::RangeVar) -> SqlResult<Relation> {
-        self.check_database(scope, name)?;
-        let schema = Some(name.schemaname.as_str()).filter(|schema| !schema.is_empty());
-        self.find_relation(scope, schema, &name.relname).ok_or_else(|| {
-            let qualifier = schema.map(|schema| format!("{schema}.")).unwrap_or_default();
-            sql_error!(UNDEFINED_TABLE, "relation \"{qualifier}{}\" does not exist", name.relname)
-        })
-    }
-
-    /// Resolves a name that is written as `regclass` reads it, such as `public."Orders"`.
-    pub fn resolve_text(&self, scope: &Scope, text: &str) -> SqlResult<Relation> {
-        let mut parts = split_name(text).ok_or_else(|| sql_error!(INVALID_NAME, "invalid name syntax"))?;
-        if parts.len() > 3 {
-            return Err(sql_error!(SYNTAX_ERROR, "improper relation name (too many dotted names): {text}"));
-        }
-        let [relname, schemaname, catalogname] = [(); 3].map(|()| parts.pop().unwrap_or_default());
-        self.resolve(scope, &ast::RangeVar { catalogname, schemaname, relname, ..Default::default() })
-    }
-}
-
-fn split_name(mut text: &str) -> Option<Vec<String>> {
-    let mut parts = Vec::new();
-    loop {
-        text = text.trim_ascii_start();
-        let mut part = String::new();
-        if !text.starts_with('"') {
-            let end = text.find(|c: char| c == '.' || c.is_ascii_whitespace()).unwrap_or(text.len());
-            (part, text) = (text[..end].to_ascii_lowercase(), &text[end..]);
-        } else {
-            while let Some(quoted) = text.strip_prefix('"') {
-                let (inside, rest) = quoted.split_once('"')?;
-                part += inside;
-                part += if rest.starts_with('"') { "\"" } else { "" };
-                text = rest;
-            }
-        }
-        parts.push(Some(part).filter(|part| !part.is_empty())?);
-        match text.trim_ascii_start() {
-            "" => return Some(parts),
-            rest => text = rest.strip_prefix('.')?,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn view(oid: Oid, schema: Oid, name: &str) -> (Oid, Option<Object>) {
-        let (query, columns, depends_on, columns_used) = Default::default();
-        (oid, Some(View { oid, schema, name: name.into(), query, columns, depends_on, columns_used }.into()))
-    }
-
-    fn catalog() -> (Catalog, Scope) {
-        let mut catalog = Catalog::default();
-        catalog.apply(&system::first_objects(None).map(|object| (object.oid(), Some(object))));
-        catalog.apply(&[(20, Some(Schema { oid: 20, database: 5, name: "app".into() }.into()))]);
-        catalog.apply(&[view(21, 2200, "a"), view(22, 20, "a"), view(23, 2200, "B\"c")]);
-        (catalog, Scope { database: 5, search_path: ["gone", "app", "public"].map(String::from).into() })
-    }
-
-    #[test]
-    fn names_resolve_along_the_search_path() {
-        let (catalog, scope) = catalog();
-        let resolve = |text| catalog.resolve_text(&scope, text).map(|found| found.oid()).map_err(|e| e.state);
-        assert_eq!(["A", "postgres . public.a", "\"B\"\"c\""].map(resolve), [Ok(22), Ok(21), Ok(23)]);
-        assert!(resolve("weft.nodes").is_ok());
-        let states = ["nodes", "other.public.a", "a b", "a."].map(|text| resolve(text).unwrap_err());
-        assert_eq!(states.each_ref().map(|state| state.as_str()), ["42P01", "0A000", "42602", "42602"]);
-    }
-
-    #[test]
-    fn a_clone_changes_alone_and_names_may_swap() {
-        let (before, scope) = catalog();
-        let mut after = before.clone();
-        after.apply(&[view(21, 2200, "B\"c"), view(23, 2200, "a"), (22, None)]);
-        assert_eq!([&before, &after].map(|catalog| catalog.resolve_text(&scope, "a").unwrap().oid()), [22, 23]);
-        assert_ne!(before.stamp(), after.stamp());
+        tables
     }
 }

@@ -7,7 +7,7 @@ use weft_kv::{Key, Row};
 use weft_txn::{LockMode, LockWait, Statement, TxnError};
 use weft_types::{Oid, SqlResult};
 
-use crate::object::Name;
+use crate::name::Name;
 use crate::{Catalog, Object, Overlay, rows, txn_error};
 
 /// The caller checks that a name is free in [`Editor::catalog`] before it puts an object under it.
@@ -25,6 +25,11 @@ impl Editor {
     /// The catalog with the changes so far.
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.after
+    }
+
+    /// Each changed object as it was and as it is.
+    pub fn changes(&self) -> impl Iterator<Item = (Option<&Object>, Option<&Object>)> {
+        self.changed.iter().map(|&oid| (self.before.object(oid), self.after.object(oid)))
     }
 
     pub fn put(&mut self, object: impl Into<Object>) {

@@ -29,6 +29,6 @@ pub fn is_restart(error: &SqlError) -> bool {
 }
 
 /// Whether a transaction that may safely run twice should be tried again.
-pub(crate) fn is_transient(error: &SqlError) -> bool {
+pub fn is_transient(error: &SqlError) -> bool {
     [SqlState::RESTART, SqlState::SERIALIZATION_FAILURE, SqlState::STATEMENT_COMPLETION_UNKNOWN].contains(&error.state)
 }

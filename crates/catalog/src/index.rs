@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
-use weft_kv::{Span, StorageId};
-use weft_types::{KeyOrder, Oid, Type};
+use weft_kv::{NodeId, Span, StorageId};
+use weft_types::{Collation, KeyOrder, Oid, Type};
+
+use crate::{Constraint, Deferral};
 
 /// An ordered set of rows: a table's own, or those of a secondary index.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -8,6 +10,9 @@ pub struct Index {
     pub oid: Oid,
     /// Empty for the primary index of a table with no primary key.
     pub name: String,
+    pub kind: IndexKind,
+    /// The access method that it was declared with. It does not decide the layout: `kind` does.
+    pub method: String,
     pub storage: StorageId,
     pub placement: Placement,
     /// The order of the rows: the declared columns, then the primary key columns that are not among them.
@@ -17,13 +22,46 @@ pub struct Index {
     pub include: Vec<usize>,
     /// For a partial index, the derived column that is true for the rows it holds.
     pub predicate: Option<usize>,
+    /// Whether no two rows ever have the same declared key, not even inside a statement.
     pub is_unique: bool,
     pub nulls_not_distinct: bool,
+    /// Whether it holds the table's rows.
     pub is_primary: bool,
-    /// Whether it stands for a `PRIMARY KEY` or `UNIQUE` constraint of the same name.
-    pub is_constraint: bool,
+    /// The constraint of the same name that it stands for.
+    pub constraint: Option<Constraint>,
+    /// False while it may lack entries, so that no read can use it.
+    pub is_valid: bool,
+    /// The node that is filling it. Meanwhile writes keep it up to date, though it is not valid.
+    pub builder: Option<NodeId>,
+    /// For a partition's index, the partitioned table's that it is attached to.
+    pub parent: Option<Oid>,
+    /// For each declared column.
+    pub classes: Vec<KeyClass>,
+    pub is_clustered: bool,
+    pub is_replica_identity: bool,
+    pub comment: Option<String>,
     pub interleaved_in: Option<Oid>,
     pub options: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum IndexKind {
+    Ordered,
+    /// An ordered index that may hold duplicates until its constraint is checked.
+    DeferrableKey {
+        is_primary_key: bool,
+    },
+    /// An ordered index on the columns of an exclusion constraint, with the operator of each.
+    Exclusion(Vec<String>),
+    /// It has an entry for each element of an array, or each key and scalar of a `jsonb`.
+    Inverted,
+}
+
+/// How a key column was declared. Keys are in the order of their bytes, whatever this says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeyClass {
+    pub collation: Option<Collation>,
+    pub operator_class: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +86,15 @@ pub struct Placement {
     pub family: u32,
     /// One for each step down from the root.
     pub levels: Vec<Level>,
+    pub shards: Option<Shards>,
+}
+
+/// A hidden prefix that spreads neighbouring keys over the key space.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shards {
+    pub count: u16,
+    /// How many leading key columns are hashed: those that the family's root declares.
+    pub columns: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +115,7 @@ impl Level {
 
 impl Placement {
     pub fn root(family: u32) -> Placement {
-        Placement { family, levels: Vec::new() }
+        Placement { family, levels: Vec::new(), shards: None }
     }
 
     /// The place of `child` when it is interleaved in the table whose rows `parent` holds.
@@ -85,6 +132,66 @@ impl Placement {
 }
 
 impl Index {
+    /// An unnamed, ordered index in a family of its own, with no storage yet.
+    pub fn new(oid: Oid, key: Vec<KeyColumn>) -> Index {
+        Index {
+            oid,
+            name: String::new(),
+            kind: IndexKind::Ordered,
+            method: "btree".into(),
+            storage: StorageId(0),
+            placement: Placement::root(oid),
+            declared: key.len(),
+            classes: vec![KeyClass::default(); key.len()],
+            key,
+            include: Vec::new(),
+            predicate: None,
+            is_unique: false,
+            nulls_not_distinct: false,
+            is_primary: false,
+            constraint: None,
+            is_valid: true,
+            builder: None,
+            parent: None,
+            is_clustered: false,
+            is_replica_identity: false,
+            comment: None,
+            interleaved_in: None,
+            options: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn is_constraint(&self) -> bool {
+        self.constraint.is_some()
+    }
+
+    /// `pg_index.indisprimary`.
+    pub fn is_primary_key(&self) -> bool {
+        (self.is_primary && self.is_constraint()) || self.kind == IndexKind::DeferrableKey { is_primary_key: true }
+    }
+
+    /// `pg_index.indisunique`.
+    pub fn is_declared_unique(&self) -> bool {
+        self.is_unique || matches!(self.kind, IndexKind::DeferrableKey { .. })
+    }
+
+    pub fn deferral(&self) -> Deferral {
+        self.constraint.as_ref().map_or(Deferral::NotDeferrable, |constraint| constraint.deferral)
+    }
+
+    /// Whether rows that conflict get into it, and are looked for afterwards.
+    #[inline]
+    pub fn needs_conflict_check(&self) -> bool {
+        matches!(self.kind, IndexKind::DeferrableKey { .. } | IndexKind::Exclusion(_))
+    }
+
+    /// Whether writes keep it up to date.
+    #[inline]
+    pub fn is_maintained(&self) -> bool {
+        self.is_valid || self.builder.is_some()
+    }
+
     pub fn declared_key(&self) -> &[KeyColumn] {
         &self.key[..self.declared]
     }
@@ -108,9 +215,9 @@ impl Index {
         self.cell_of(slot).is_some()
     }
 
-    /// The number of leading key columns on which the rows of both lie together. It is 0 across families.
+    /// The number of leading key columns on which the rows of both lie together. It is 0 across families and shards.
     pub fn shared_key_columns(&self, other: &Index) -> usize {
-        if self.placement.family != other.placement.family {
+        if self.placement.family != other.placement.family || self.placement.shards.is_some() {
             return 0;
         }
         let depth = self.placement.levels.iter().zip(&other.placement.levels).take_while(|(a, b)| a == b).count();

@@ -2,14 +2,49 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weft_kv::StorageId;
-use weft_types::{Oid, Type, Typmod};
+use weft_types::{Oid, Type};
 
-use crate::{SystemView, Table};
+use crate::name::{Name, Space};
+use crate::{
+    Acl, AclKind, Cast, Column, Constraint, DefinedCollation, DefinedType, Domain, Operator, Persistence, Role,
+    Routine, RoutineKind, RowType, StoredSql, Table, TableKind, Trigger,
+};
+
+/// What objects of every kind have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meta {
+    pub owner: Oid,
+    /// `None` stands for [`AclKind::default_acl`].
+    pub acl: Option<Acl>,
+    pub comment: Option<String>,
+    /// The extension that it is dropped with.
+    pub extension: Option<Oid>,
+}
+
+impl Meta {
+    pub fn owned_by(owner: Oid) -> Meta {
+        Meta { owner, ..Meta::default() }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Database {
     pub oid: Oid,
     pub name: String,
+    pub meta: Meta,
+    /// -1 for no limit.
+    pub connection_limit: i32,
+    pub allows_connections: bool,
+    pub is_template: bool,
+    /// The defaults of its sessions.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Database {
+    pub fn new(oid: Oid, name: &str, owner: Oid) -> Database {
+        let (name, meta, settings) = (name.into(), Meta::owned_by(owner), Vec::new());
+        Database { oid, name, meta, connection_limit: -1, allows_connections: true, is_template: false, settings }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,15 +52,22 @@ pub struct Schema {
     pub oid: Oid,
     pub database: Oid,
     pub name: String,
+    pub meta: Meta,
+    /// Set if it holds a session's temporary objects.
+    pub session: Option<SessionId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Role {
-    pub oid: Oid,
-    pub name: String,
-    pub is_superuser: bool,
-    /// In PostgreSQL's format, `SCRAM-SHA-256$iterations:salt$stored key:server key`.
-    pub scram_verifier: Option<String>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionId {
+    pub node: u64,
+    /// Unique in the cluster.
+    pub process: i32,
+}
+
+impl SessionId {
+    pub fn schema_name(self) -> String {
+        format!("pg_temp_{}", self.process)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +75,8 @@ pub struct Sequence {
     pub oid: Oid,
     pub schema: Oid,
     pub name: String,
+    pub meta: Meta,
+    pub persistence: Persistence,
     /// Holds the counter. Altering the sequence takes a new one, so that a rollback brings the old counter back.
     pub storage: StorageId,
     pub ty: Type,
@@ -43,8 +87,10 @@ pub struct Sequence {
     pub cycle: bool,
     /// The least number of values that a node reserves at a time.
     pub cache: i64,
+    /// Whether it gives its counter with the bits reversed, all but the sign.
+    pub is_bit_reversed: bool,
     /// The table and slot that it is dropped with.
-    pub owner: Option<(Oid, usize)>,
+    pub owned_by: Option<(Oid, usize)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,125 +98,261 @@ pub struct View {
     pub oid: Oid,
     pub schema: Oid,
     pub name: String,
-    /// SQL text, in which every relation has its schema.
-    pub query: String,
-    pub columns: Vec<(String, Type, Typmod)>,
-    /// The relations that `query` names.
-    pub depends_on: Vec<Oid>,
-    /// The tables and slots of the columns that `query` names.
-    pub columns_used: Vec<(Oid, usize)>,
+    pub meta: Meta,
+    pub persistence: Persistence,
+    pub row_type: RowType,
+    /// The OID of its `pg_rewrite` row.
+    pub rule_oid: Oid,
+    pub query: StoredSql,
+    /// All are visible. They may have defaults, privileges and comments.
+    pub columns: Vec<Column>,
+    pub triggers: Vec<Trigger>,
+    /// `check_option` (`local` or `cascaded`), `security_barrier` and `security_invoker`.
+    pub options: Vec<(String, String)>,
 }
 
-/// What one catalog row holds. A table's indexes and constraints are part of it.
+impl View {
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|option| option.0 == name).map(|option| option.1.as_str())
+    }
+
+    /// The role whose privileges its query needs, when the session's role is `invoker`.
+    pub fn query_role(&self, invoker: Oid) -> Oid {
+        let is_invoker = self.option("security_invoker").and_then(weft_types::parse_bool) == Some(true);
+        if is_invoker { invoker } else { self.meta.owner }
+    }
+}
+
+/// An extension that is part of the program. Creating it only makes its types and functions visible in a schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Object {
-    Database(Arc<Database>),
-    Role(Arc<Role>),
-    Schema(Arc<Schema>),
-    Table(Arc<Table>),
-    Sequence(Arc<Sequence>),
-    View(Arc<View>),
+pub struct Extension {
+    pub oid: Oid,
+    pub database: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub meta: Meta,
+    pub version: String,
 }
 
-/// A name within its namespace: a schema for relations, a database for schemas, or one of the constants.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Name {
-    pub namespace: Oid,
-    pub text: String,
-}
-
-impl Name {
-    pub const DATABASES: Oid = 1;
-    pub const ROLES: Oid = 2;
-    /// The namespace of the schemas that every database has.
-    pub const SYSTEM_SCHEMAS: Oid = 3;
-
-    pub fn new(namespace: Oid, text: &str) -> Name {
-        Name { namespace, text: text.into() }
-    }
-}
-
-impl Object {
-    pub fn oid(&self) -> Oid {
-        self.identity().0
-    }
-
-    /// Its OID, namespace and name.
-    pub(crate) fn identity(&self) -> (Oid, Oid, &str) {
-        match self {
-            Object::Database(database) => (database.oid, Name::DATABASES, &database.name),
-            Object::Role(role) => (role.oid, Name::ROLES, &role.name),
-            Object::Schema(schema) => (schema.oid, schema.database, &schema.name),
-            Object::Table(table) => (table.oid, table.schema, &table.name),
-            Object::Sequence(sequence) => (sequence.oid, sequence.schema, &sequence.name),
-            Object::View(view) => (view.oid, view.schema, &view.name),
+macro_rules! objects {
+    ($($kind:ident),*) => {
+        /// What one catalog row holds. A relation's indexes, constraints, triggers and policies are part of it.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Object {
+            $($kind(Arc<$kind>)),*
         }
-    }
 
-    /// Its own name and those of its indexes, each with the OID it stands for.
-    pub(crate) fn names(&self) -> Vec<(Name, Oid)> {
-        let (oid, namespace, text) = self.identity();
-        let mut names = vec![(Name::new(namespace, text), oid)];
-        if let Object::Table(table) = self {
-            names.extend(table.named_indexes().map(|index| (Name::new(namespace, &index.name), index.oid)));
+        impl Object {
+            pub fn oid(&self) -> Oid {
+                match self { $(Object::$kind(definition) => definition.oid),* }
+            }
+
+            pub fn meta(&self) -> &Meta {
+                match self { $(Object::$kind(definition) => &definition.meta),* }
+            }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self { $(Object::$kind(definition) => &mut Arc::make_mut(definition).meta),* }
+            }
         }
-        names
-    }
-}
 
-macro_rules! object_from {
-    ($($kind:ident),*) => {$(
-        impl From<$kind> for Object {
+        $(impl From<$kind> for Object {
             fn from(definition: $kind) -> Object {
                 Object::$kind(Arc::new(definition))
             }
-        }
-    )*};
+        })*
+    };
 }
 
-object_from!(Database, Role, Schema, Table, Sequence, View);
+objects!(
+    Database,
+    Role,
+    Schema,
+    Table,
+    Sequence,
+    View,
+    DefinedType,
+    Routine,
+    Operator,
+    Cast,
+    DefinedCollation,
+    Extension
+);
 
-/// Anything that has a name in a schema.
-#[derive(Clone, Debug)]
-pub enum Relation {
-    Table(Arc<Table>),
-    /// The table, and the index's OID.
-    Index(Arc<Table>, Oid),
-    Sequence(Arc<Sequence>),
-    View(Arc<View>),
-    System(&'static SystemView),
+/// Evaluates `$body` for an object that has a name in a schema, and `$otherwise` for the rest.
+macro_rules! in_schema {
+    ($object:expr, $definition:ident => $body:expr, $otherwise:expr) => {
+        match $object {
+            Object::Table($definition) => $body,
+            Object::Sequence($definition) => $body,
+            Object::View($definition) => $body,
+            Object::DefinedType($definition) => $body,
+            Object::Routine($definition) => $body,
+            Object::Operator($definition) => $body,
+            Object::DefinedCollation($definition) => $body,
+            Object::Extension($definition) => $body,
+            Object::Database(_) | Object::Role(_) | Object::Schema(_) | Object::Cast(_) => $otherwise,
+        }
+    };
 }
 
-impl Relation {
-    fn identity(&self) -> (Oid, Oid, &str) {
-        match self {
-            Relation::Table(table) => (table.oid, table.schema, &table.name),
-            Relation::Index(table, oid) => (*oid, table.schema, table.index(*oid).map_or("", |index| &index.name)),
-            Relation::Sequence(sequence) => (sequence.oid, sequence.schema, &sequence.name),
-            Relation::View(view) => (view.oid, view.schema, &view.name),
-            Relation::System(view) => (view.oid, view.schema, view.name),
-        }
-    }
-
-    pub fn oid(&self) -> Oid {
-        self.identity().0
-    }
-
-    pub fn schema(&self) -> Oid {
-        self.identity().1
-    }
-
+impl Object {
+    /// Empty for a cast.
     pub fn name(&self) -> &str {
-        self.identity().2
+        match self {
+            Object::Database(database) => &database.name,
+            Object::Role(role) => &role.name,
+            Object::Schema(schema) => &schema.name,
+            _ => in_schema!(self, definition => &definition.name, ""),
+        }
+    }
+
+    pub fn schema(&self) -> Option<Oid> {
+        in_schema!(self, definition => Some(definition.schema), None)
+    }
+
+    /// For an object in a schema, its schema and name.
+    pub fn place_mut(&mut self) -> Option<(&mut Oid, &mut String)> {
+        in_schema!(self, definition => {
+            let definition = Arc::make_mut(definition);
+            Some((&mut definition.schema, &mut definition.name))
+        }, None)
     }
 
     /// What messages call it.
     pub fn kind(&self) -> &'static str {
         match self {
-            Relation::Table(_) => "table",
-            Relation::Index(..) => "index",
-            Relation::Sequence(_) => "sequence",
-            Relation::View(_) | Relation::System(_) => "view",
+            Object::Database(_) => "database",
+            Object::Role(_) => "role",
+            Object::Schema(_) => "schema",
+            Object::Table(table) => table.kind_name(),
+            Object::Sequence(_) => "sequence",
+            Object::View(_) => "view",
+            Object::DefinedType(_) => "type",
+            Object::Routine(routine) => match routine.kind {
+                RoutineKind::Function => "function",
+                RoutineKind::Procedure => "procedure",
+                RoutineKind::Aggregate(_) => "aggregate",
+            },
+            Object::Operator(_) => "operator",
+            Object::Cast(_) => "cast",
+            Object::DefinedCollation(_) => "collation",
+            Object::Extension(_) => "extension",
+        }
+    }
+
+    pub fn acl_kind(&self) -> Option<AclKind> {
+        Some(match self {
+            Object::Database(_) => AclKind::Database,
+            Object::Schema(_) => AclKind::Schema,
+            Object::Table(table) if table.kind == TableKind::Composite => AclKind::Type,
+            Object::Table(_) | Object::View(_) => AclKind::Table,
+            Object::Sequence(_) => AclKind::Sequence,
+            Object::DefinedType(_) => AclKind::Type,
+            Object::Routine(_) => AclKind::Routine,
+            _ => return None,
+        })
+    }
+
+    /// By slot. Empty unless it is a table or a view.
+    pub fn columns(&self) -> &[Column] {
+        match self {
+            Object::Table(table) => &table.columns,
+            Object::View(view) => &view.columns,
+            _ => &[],
+        }
+    }
+
+    pub fn columns_mut(&mut self) -> &mut [Column] {
+        match self {
+            Object::Table(table) => &mut Arc::make_mut(table).columns,
+            Object::View(view) => &mut Arc::make_mut(view).columns,
+            _ => &mut [],
+        }
+    }
+
+    pub fn triggers(&self) -> &[Trigger] {
+        match self {
+            Object::Table(table) => &table.triggers,
+            Object::View(view) => &view.triggers,
+            _ => &[],
+        }
+    }
+
+    pub fn triggers_mut(&mut self) -> Option<&mut Vec<Trigger>> {
+        match self {
+            Object::Table(table) => Some(&mut Arc::make_mut(table).triggers),
+            Object::View(view) => Some(&mut Arc::make_mut(view).triggers),
+            _ => None,
+        }
+    }
+
+    /// A table's or a domain's.
+    pub fn constraints(&self) -> Vec<&Constraint> {
+        match self {
+            Object::Table(table) => table.constraints().collect(),
+            Object::DefinedType(ty) => ty.domain().into_iter().flat_map(Domain::constraints).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn constraints_mut(&mut self) -> Vec<&mut Constraint> {
+        match self {
+            Object::Table(table) => Arc::make_mut(table).constraints_mut().collect(),
+            Object::DefinedType(ty) => {
+                Arc::make_mut(ty).domain_mut().into_iter().flat_map(Domain::constraints_mut).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The OIDs of the type that it is or has, and of that type's array.
+    pub fn type_oids(&self) -> Option<(Oid, Oid)> {
+        match self {
+            Object::Table(table) => Some((table.row_type.oid, table.row_type.array_oid)),
+            Object::View(view) => Some((view.row_type.oid, view.row_type.array_oid)),
+            Object::DefinedType(ty) => Some((ty.oid, ty.array_oid)),
+            _ => None,
+        }
+    }
+
+    /// The names that it takes, each with the OID it stands for.
+    pub(crate) fn names(&self) -> Vec<(Name, Oid)> {
+        let (oid, text, schema) = (self.oid(), self.name(), self.schema().unwrap_or_default());
+        let own = match self {
+            Object::Database(_) => Name::new(Space::Database, 0, text),
+            Object::Role(_) => Name::new(Space::Role, 0, text),
+            Object::Schema(schema) => Name::new(Space::Schema, schema.database, text),
+            Object::Table(_) | Object::Sequence(_) | Object::View(_) => Name::new(Space::Relation, schema, text),
+            Object::DefinedType(_) => Name::new(Space::Type, schema, text),
+            Object::Routine(routine) => Name::overload(Space::Routine, schema, text, routine.input_types()),
+            Object::Operator(operator) => {
+                Name::overload(Space::Operator, schema, text, operator.left.into_iter().chain([operator.right]))
+            }
+            Object::Cast(cast) => Name::overload(Space::Cast, cast.database, "", [cast.source, cast.target]),
+            Object::DefinedCollation(_) => Name::new(Space::Collation, schema, text),
+            Object::Extension(extension) => Name::new(Space::Extension, extension.database, text),
+        };
+        let mut names = vec![(own, oid)];
+        if let Some((row_type, _)) = self.type_oids().filter(|(ty, _)| *ty != oid) {
+            names.push((Name::new(Space::Type, schema, text), row_type));
+        }
+        if let Object::Table(table) = self {
+            names.extend(
+                table.named_indexes().map(|index| (Name::new(Space::Relation, schema, &index.name), index.oid)),
+            );
+        }
+        names
+    }
+}
+
+impl Table {
+    /// What messages call it.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            TableKind::Plain | TableKind::Partitioned(_) => "table",
+            TableKind::Materialized { .. } => "materialized view",
+            TableKind::Composite => "composite type",
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use weft_kv::{Cell, Key, Row, Span, StorageId};
 use weft_types::{Oid, SqlError, SqlResult};
 
-use crate::object::Name;
+use crate::name::Name;
 
 const FAMILY: u32 = 1;
 const FORMAT_VERSION: u8 = 1;
@@ -35,7 +35,8 @@ pub(crate) fn oid_in(object_key: &[u8]) -> SqlResult<Oid> {
 }
 
 pub(crate) fn name_key(name: &Name) -> Key {
-    key(b'n', &[&name.namespace.to_be_bytes(), name.text.as_bytes()])
+    let arguments: Vec<u8> = name.arguments.iter().flat_map(|ty| ty.to_be_bytes()).collect();
+    key(b'n', &[&[name.space as u8], &name.within.to_be_bytes(), name.text.as_bytes(), &[0], &arguments])
 }
 
 pub(crate) fn counter_key(storage: StorageId) -> Key {
@@ -62,15 +63,15 @@ pub(crate) fn decode<T: DeserializeOwned>(row: &Row) -> SqlResult<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Database, Object};
+    use crate::RowType;
 
     #[test]
     fn rows_keep_their_format_and_refuse_another() {
-        let object = Object::from(Database { oid: 5, name: "d".into() });
-        let json = &br#"{"Database":{"oid":5,"name":"d"}}"#[..];
+        let object = RowType { oid: 5, array_oid: 6 };
+        let json = &br#"{"oid":5,"array_oid":6}"#[..];
         assert_eq!(encode(&object), Row::from_cells([Some(&[1][..]), Some(json)]));
-        assert_eq!(decode::<Object>(&encode(&object)).unwrap(), object);
-        let error = decode::<Object>(&Row::from_cells([Some(&[2][..]), Some(json)])).unwrap_err();
+        assert_eq!(decode::<RowType>(&encode(&object)).unwrap(), object);
+        let error = decode::<RowType>(&Row::from_cells([Some(&[2][..]), Some(json)])).unwrap_err();
         assert!(error.message.contains("format version 2"), "{error}");
     }
 }

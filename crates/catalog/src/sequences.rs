@@ -111,8 +111,8 @@ impl Sequence {
 }
 
 impl CatalogStore {
-    /// The next value, if this node has one reserved.
-    pub fn try_next_value(&self, sequence: &Sequence) -> Option<i64> {
+    /// The counter's next value, if this node has one reserved.
+    fn try_next_count(&self, sequence: &Sequence) -> Option<i64> {
         let mut all = self.0.reservations.0.lock();
         let block = all.get_mut(&sequence.storage)?.block.as_mut()?;
         (block.remaining > 0 && Instant::now() < block.expires).then(|| {
@@ -124,12 +124,17 @@ impl CatalogStore {
     }
 
     pub async fn next_value(&self, sequence: &Sequence) -> SqlResult<i64> {
-        if let Some(value) = self.try_next_value(sequence) {
+        let count = self.next_count(sequence).await?;
+        Ok(if sequence.is_bit_reversed { (count.cast_unsigned().reverse_bits() >> 1).cast_signed() } else { count })
+    }
+
+    async fn next_count(&self, sequence: &Sequence) -> SqlResult<i64> {
+        if let Some(value) = self.try_next_count(sequence) {
             return Ok(value);
         }
         let (reservations, gateway) = (&self.0.reservations, &self.0.gateway);
         let _turn = reservations.turn(sequence.storage).await;
-        if let Some(value) = self.try_next_value(sequence) {
+        if let Some(value) = self.try_next_count(sequence) {
             return Ok(value);
         }
         let (previous, now) = (reservations.close(sequence.storage), Instant::now());

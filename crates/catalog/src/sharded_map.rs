@@ -40,3 +40,25 @@ impl<K: Clone + Eq + Hash, V: Clone> ShardedMap<K, V> {
         self.0.iter().flat_map(|shard| shard.values())
     }
 }
+
+/// A map of sorted sets.
+impl<K: Clone + Eq + Hash, T: Copy + Ord> ShardedMap<K, Arc<Vec<T>>> {
+    pub fn members(&self, key: &K) -> &[T] {
+        self.get(key).map_or(&[], |members| members)
+    }
+
+    pub fn insert_member(&mut self, key: K, member: T) {
+        let members = Arc::make_mut(Arc::make_mut(&mut self.0[Self::shard(&key)]).entry(key).or_default());
+        if let Err(position) = members.binary_search(&member) {
+            members.insert(position, member);
+        }
+    }
+
+    pub fn remove_member(&mut self, key: &K, member: T) {
+        let Some(mut members) = self.remove(key) else { return };
+        Arc::make_mut(&mut members).retain(|&kept| kept != member);
+        if !members.is_empty() {
+            self.insert(key.clone(), members);
+        }
+    }
+}

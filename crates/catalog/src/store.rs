@@ -17,9 +17,11 @@ use crate::{Catalog, Editor, Overlay, counter, rows, system, txn_error};
 
 /// Older versions serve the transactions that began before a schema change.
 const VERSIONS_KEPT: usize = 32;
-/// From where PostgreSQL starts its users' OIDs, up to where family ids end.
-const IDS: Range<Oid> = 16384..0xff00_0000;
-const IDS_PER_BLOCK: Oid = 512;
+/// As in PostgreSQL.
+pub const FIRST_USER_OID: Oid = 16384;
+/// They end where family ids do.
+const IDS: Range<Oid> = FIRST_USER_OID..0xff00_0000;
+const IDS_PER_BLOCK: Oid = 2048;
 const BOOTSTRAP_PAUSE: Duration = Duration::from_millis(20);
 
 /// One per node. Clones share everything.
@@ -70,6 +72,10 @@ impl CatalogStore {
         let newest = self.0.newest.load_full();
         // Boxed, so that every statement's future need not have room for a load.
         if newest.version == statement.catalog_version() { Ok(newest) } else { Box::pin(self.load(statement)).await }
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        &self.0.gateway
     }
 
     /// The catalog as it is now, read in a transaction of its own.

@@ -4,14 +4,12 @@ use std::sync::LazyLock;
 
 use weft_types::{Oid, Type};
 
-use crate::object::Name;
-use crate::{Database, Object, Role, Schema};
+use crate::{AclKind, Database, Grant, Membership, Meta, Object, PUBLIC, Privileges, Role, Schema};
 
 pub const SUPERUSER: &str = "postgres";
-/// It owns every object.
 pub const SUPERUSER_OID: Oid = 10;
 
-const PG_CATALOG: Oid = 11;
+pub const PG_CATALOG: Oid = 11;
 const WEFT: Oid = 15000;
 const INFORMATION_SCHEMA: Oid = 15001;
 
@@ -23,6 +21,8 @@ pub struct SystemView {
     pub schema: Oid,
     pub name: &'static str,
     pub columns: Vec<(&'static str, Type)>,
+    /// Whether only superusers and members of `pg_read_all_stats` may read it.
+    pub is_restricted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,7 @@ macro_rules! system_views {
             oid: $oid,
             schema: $schema,
             name: stringify!($name),
+            is_restricted: $schema == WEFT,
             columns: vec![$((stringify!($column), $ty)),*],
         }),*]
     };
@@ -76,23 +77,72 @@ impl SystemView {
     }
 }
 
+pub(crate) const READ_ALL_DATA: Oid = 6181;
+pub(crate) const WRITE_ALL_DATA: Oid = 6182;
+pub(crate) const MAINTAIN: Oid = 6337;
+pub const READ_ALL_STATS: Oid = 3375;
+pub const SIGNAL_BACKEND: Oid = 4200;
+/// Stands for the owner of the database that an object is in.
+pub const DATABASE_OWNER: Oid = 6171;
+const MONITOR: Oid = 3373;
+
 /// These are part of the program, and never stored.
-pub(crate) fn schemas() -> [Object; 3] {
-    [(PG_CATALOG, "pg_catalog"), (WEFT, "weft"), (INFORMATION_SCHEMA, "information_schema")]
-        .map(|(oid, name)| Schema { oid, database: Name::SYSTEM_SCHEMAS, name: name.into() }.into())
+pub(crate) fn built_in() -> impl Iterator<Item = Object> {
+    let schemas = [(PG_CATALOG, "pg_catalog"), (WEFT, "weft"), (INFORMATION_SCHEMA, "information_schema")];
+    let roles = [
+        (READ_ALL_DATA, "pg_read_all_data"),
+        (WRITE_ALL_DATA, "pg_write_all_data"),
+        (MAINTAIN, "pg_maintain"),
+        (READ_ALL_STATS, "pg_read_all_stats"),
+        (SIGNAL_BACKEND, "pg_signal_backend"),
+        (DATABASE_OWNER, "pg_database_owner"),
+        (MONITOR, "pg_monitor"),
+    ];
+    let roles = roles.map(|(oid, name)| {
+        let (role, grantor) = (READ_ALL_STATS, SUPERUSER_OID);
+        let reads_stats = Membership { oid: 10226, role, grantor, can_admin: false, inherits: true, can_set: true };
+        Role { memberships: Vec::from_iter((oid == MONITOR).then_some(reads_stats)), ..Role::new(oid, name) }.into()
+    });
+    schemas.into_iter().map(|(oid, name)| Schema::open_to_all(oid, 0, name, SUPERUSER_OID).into()).chain(roles)
 }
 
 impl Schema {
+    /// Whether every database has it.
     pub fn is_system(&self) -> bool {
-        self.database == Name::SYSTEM_SCHEMAS
+        self.database == 0
+    }
+
+    /// The schema that a new database starts with. Only the database's owner may create objects in it.
+    pub fn public(oid: Oid, database: Oid) -> Schema {
+        let mut schema = Schema::open_to_all(oid, database, "public", DATABASE_OWNER);
+        schema.meta.comment = Some("standard public schema".into());
+        schema
+    }
+
+    fn open_to_all(oid: Oid, database: Oid, name: &str, owner: Oid) -> Schema {
+        let mut acl = AclKind::Schema.default_acl(owner);
+        acl.grant(Grant::new(PUBLIC, owner, Privileges::USAGE));
+        Schema {
+            oid,
+            database,
+            name: name.into(),
+            meta: Meta { acl: Some(acl), ..Meta::owned_by(owner) },
+            session: None,
+        }
     }
 }
 
 /// With the OIDs that they have in PostgreSQL.
 pub(crate) fn first_objects(scram_verifier: Option<String>) -> [Object; 3] {
-    [
-        Role { oid: SUPERUSER_OID, name: SUPERUSER.into(), is_superuser: true, scram_verifier }.into(),
-        Database { oid: 5, name: "postgres".into() }.into(),
-        Schema { oid: 2200, database: 5, name: "public".into() }.into(),
-    ]
+    let superuser = Role {
+        is_superuser: true,
+        can_create_roles: true,
+        can_create_databases: true,
+        can_login: true,
+        can_replicate: true,
+        bypasses_row_security: true,
+        scram_verifier,
+        ..Role::new(SUPERUSER_OID, SUPERUSER)
+    };
+    [superuser.into(), Database::new(5, "postgres", SUPERUSER_OID).into(), Schema::public(2200, 5).into()]
 }

@@ -19,7 +19,7 @@ async fn two_stores() -> (Node, tempfile::TempDir, [CatalogStore; 2]) {
 
 async fn create_database(store: &CatalogStore, statement: &Statement, overlay: &mut Overlay) -> SqlResult<()> {
     let mut editor = Editor::new(overlay.over(store.snapshot(statement).await?));
-    editor.put(Database { oid: store.new_id().await?, name: "app".into() });
+    editor.put(Database::new(store.new_id().await?, "app", SUPERUSER_OID));
     editor.write(statement, overlay).await
 }
 
@@ -63,7 +63,10 @@ async fn a_sequence_has_no_gaps_for_one_node_and_no_repeats_for_two() {
         max: i64::MAX,
         cycle: false,
         cache: 1,
-        owner: None,
+        meta: Meta::default(),
+        persistence: Persistence::Permanent,
+        is_bit_reversed: false,
+        owned_by: None,
     };
     for expected in 1..=400 {
         if expected == 300 {

@@ -1,294 +1,285 @@
-//! Drops relations, and what depends on them.
+//! Drops objects, and what depends on them.
 
-use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
-use weft_catalog::{ColumnDefault, Object, Relation};
-use weft_parser::ast::{self, DropBehavior};
+use weft_catalog::{Address, DependencyKind, Object, Relation, RoutineKind};
+use weft_parser::ast::{self, DropBehavior, ObjectType};
 use weft_txn::Recall;
-use weft_types::{Notice, Oid, SqlResult, SqlState, sql_error};
+use weft_types::{Notice, Oid, SqlError, SqlResult, SqlState, sql_error};
 
-use crate::ddl::{Ddl, kind_name, nodes, with_article, wrong_kind};
+use crate::ddl::{Ddl, fail, items, with_article};
 use crate::names::relation_name;
+use crate::tags::kind_name;
 
-/// A part of a table that can be dropped alone.
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    Column(usize),
-    Index(Oid),
-}
+/// PostgreSQL names no more of them to the client.
+const DEPENDENTS_LISTED_MAX: usize = 100;
 
-/// Something that cannot stay when an object goes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Dependent {
-    /// A column's own sequence, which goes without `CASCADE`.
-    Owned(Oid),
-    /// A view, an interleaved table, or a schema's relation.
-    Relation(Oid),
-    ForeignKey {
-        table: Oid,
-        key: Oid,
-    },
-    Default {
-        table: Oid,
-        slot: usize,
-    },
-}
+/// What one `DROP` takes with it. Those that need `CASCADE` have the thing that they depend on.
+type Doomed = IndexMap<Address, Option<Address>>;
 
-/// What one `DROP` takes with it.
-#[derive(Default)]
-struct Doomed {
-    relations: Vec<Relation>,
-    oids: HashSet<Oid>,
-    /// Each with the description of what it depends on.
-    dependents: Vec<(Dependent, String)>,
+pub(crate) fn cascades(behavior: DropBehavior) -> bool {
+    behavior == DropBehavior::DropCascade
 }
 
 impl Ddl<'_> {
-    pub async fn drop_named_relations(&mut self, drop: &ast::DropStmt) -> SqlResult<()> {
-        let (kind, cascades) = (kind_name(drop.remove_type()), drop.behavior() == DropBehavior::DropCascade);
-        let mut relations = Vec::new();
-        for list in nodes!(drop.objects, List) {
-            let name = relation_name(&list.items)?;
-            match self.resolve(&name) {
-                Ok(relation) if relation.kind() == kind && !matches!(relation, Relation::System(_)) => {
-                    relations.push(relation)
+    pub async fn drop_named(&mut self, drop: &ast::DropStmt) -> SqlResult<()> {
+        let (kind, mut roots) = (drop.remove_type(), Vec::new());
+        if drop.concurrent && drop.objects.len() > 1 {
+            fail!(FEATURE_NOT_SUPPORTED, "DROP INDEX CONCURRENTLY does not support dropping multiple objects");
+        } else if drop.concurrent && cascades(drop.behavior()) {
+            fail!(FEATURE_NOT_SUPPORTED, "DROP INDEX CONCURRENTLY does not support CASCADE");
+        }
+        for node in &drop.objects {
+            let found = self.locate(kind, node).map_err(|error| self.reworded(error, kind, node));
+            let Some(address) = self.if_exists(found, drop.missing_ok)? else { continue };
+            let object = self.object(address.oid)?;
+            match &object {
+                Object::Schema(schema) if schema.is_system() => {
+                    fail!(
+                        DEPENDENT_OBJECTS_STILL_EXIST,
+                        "cannot drop schema {} because it is required by the database system",
+                        schema.name
+                    )
                 }
-                Ok(other) => {
-                    let hint =
-                        format!("Use DROP {} to remove {}.", other.kind().to_uppercase(), with_article(other.kind()));
-                    return Err(wrong_kind(&other, kind).hint(hint));
+                Object::Routine(routine)
+                    if kind == ObjectType::ObjectFunction && matches!(routine.kind, RoutineKind::Aggregate(_)) =>
+                {
+                    return Err(sql_error!(WRONG_OBJECT_TYPE, "\"{}\" is an aggregate function", routine.name)
+                        .hint("Use DROP AGGREGATE to drop aggregate functions."));
                 }
-                Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => return Err(error),
-                Err(mut error) => {
-                    if error.state == SqlState::UNDEFINED_TABLE {
-                        error.message = format!("{kind} \"{}\" does not exist", name.relname);
-                        error.state = if kind == "index" { SqlState::UNDEFINED_OBJECT } else { error.state };
-                    }
-                    self.skip_or_fail(drop.missing_ok, error)?;
+                Object::Table(table)
+                    if drop.concurrent && table.partition_key().is_some() && !table.persistence.is_temporary() =>
+                {
+                    fail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot drop partitioned index \"{}\" concurrently",
+                        self.describe(address)
+                    )
                 }
+                _ if object.schema().is_some_and(|schema| self.catalog().owns(self.scope.role, schema)) => {}
+                _ => self.require_owner(address.oid)?,
             }
+            roots.push(address);
         }
-        if kind != "index" {
-            return self.drop_relations(relations, cascades).await;
-        }
-        for relation in relations.iter().unique_by(|relation| relation.oid()).collect_vec() {
-            let Relation::Index(table, oid) = relation else { continue };
-            if table.index(*oid).is_some_and(|index| index.is_constraint) {
-                let constraint =
-                    format!("constraint {} on {}", relation.name(), self.describe(&Relation::Table(table.clone())));
-                return Err(self.required_by(relation, &constraint));
+        self.drop_objects(&roots, cascades(drop.behavior())).await
+    }
+
+    /// `DROP` words a missing relation by its kind, and says how to drop one of another kind.
+    fn reworded(&self, mut error: SqlError, kind: ObjectType, node: &ast::Node) -> SqlError {
+        use ObjectType as K;
+        let is_relation =
+            matches!(kind, K::ObjectTable | K::ObjectView | K::ObjectMatview | K::ObjectIndex | K::ObjectSequence);
+        let Some(name) = relation_name(items(node)).ok().filter(|_| is_relation) else { return error };
+        match self.resolve(&name) {
+            Ok(other) if error.state == SqlState::WRONG_OBJECT_TYPE => {
+                let kind = other.kind().trim_start_matches("composite ");
+                error.hint = Some(format!("Use DROP {} to remove {}.", kind.to_uppercase(), with_article(kind)));
             }
-            self.lock(table.oid, Recall::Everyone).await?;
-            self.drop_index(table.oid, *oid, cascades).await?;
-        }
-        Ok(())
-    }
-
-    fn required_by(&self, relation: &Relation, owner: &str) -> weft_types::SqlError {
-        sql_error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {} because {owner} requires it", self.describe(relation))
-            .hint(format!("You can drop {owner} instead."))
-    }
-
-    pub async fn drop_relations(&mut self, relations: Vec<Relation>, cascades: bool) -> SqlResult<()> {
-        let subject = relations.iter().exactly_one().ok().map(|relation| self.describe(relation));
-        for relation in &relations {
-            if let Relation::Sequence(sequence) = relation
-                && let Some((table, slot)) = sequence.owner
-                && let table = self.table(table)?
-                && table.columns[slot].identity.is_some()
-                && table.columns[slot].default == Some(ColumnDefault::Sequence(sequence.oid))
-            {
-                return Err(self.required_by(relation, &self.describe_column(table.oid, slot)?));
+            Err(_) if error.state == SqlState::UNDEFINED_TABLE => {
+                error.message = format!("{} \"{}\" does not exist", kind_name(kind), name.relname);
+                error.state = if kind == K::ObjectIndex { SqlState::UNDEFINED_OBJECT } else { error.state };
             }
+            _ => {}
         }
-        let mut doomed = Doomed::default();
-        relations.into_iter().for_each(|relation| doomed.add(relation));
-        self.drop_doomed(doomed, subject, cascades).await
+        error
     }
 
-    /// Drops what is in a schema, which takes `CASCADE`.
-    pub async fn drop_contents(&mut self, schema: &str, relations: Vec<Relation>, cascades: bool) -> SqlResult<()> {
-        let (mut doomed, subject) = (Doomed::default(), format!("schema {schema}"));
-        for relation in relations {
-            if !matches!(&relation, Relation::Sequence(sequence) if sequence.owner.is_some()) {
-                self.doom(&mut doomed, Dependent::Relation(relation.oid()), &subject);
+    pub async fn drop_objects(&mut self, roots: &[Address], cascades: bool) -> SqlResult<()> {
+        let doomed = self.doom(roots)?;
+        self.report(&doomed, roots, cascades)?;
+        self.remove_all(&doomed).await
+    }
+
+    /// As with `CASCADE`, but with no notice.
+    pub async fn drop_quietly(&mut self, roots: &[Address]) -> SqlResult<()> {
+        self.remove_all(&self.doom(roots)?).await
+    }
+
+    /// What must not go without the address: the thing that it is internal to, or a partition's copy of.
+    fn holders(&self, address: Address) -> Vec<(Address, DependencyKind)> {
+        let edges =
+            self.catalog().whole_object(address.oid).into_iter().flat_map(|object| self.catalog().dependencies(object));
+        let own = edges.filter(|edge| {
+            edge.dependent == address && matches!(edge.kind, DependencyKind::Internal | DependencyKind::Partition)
+        });
+        own.map(|edge| (edge.used, edge.kind)).collect()
+    }
+
+    fn doom(&self, roots: &[Address]) -> SqlResult<Doomed> {
+        let mut doomed: Doomed = roots.iter().map(|&root| (root, None)).collect();
+        let mut next = 0;
+        while let Some((&address, _)) = doomed.get_index(next) {
+            for edge in self.catalog().dependents(address) {
+                let cause = (edge.kind == DependencyKind::Normal).then_some(edge.used);
+                let known = doomed.entry(edge.dependent).or_insert(cause);
+                *known = known.filter(|_| cause.is_some());
             }
-        }
-        self.drop_doomed(doomed, Some(subject), cascades).await
-    }
-
-    /// Drops what depends on a part of a table from outside it.
-    pub async fn drop_dependents(&mut self, oid: Oid, part: Part, cascades: bool) -> SqlResult<()> {
-        let (table, mut doomed) = (self.table(oid)?, Doomed::default());
-        let subject = match part {
-            Part::Column(slot) => self.describe_column(oid, slot)?,
-            Part::Index(index) => self.describe(&Relation::Index(table.clone(), index)),
-        };
-        let mut dependents = Vec::new();
-        for child in &table.referenced_by {
-            let child = self.table(*child)?;
-            let keys = child.foreign_keys.iter().filter(|key| match part {
-                _ if key.referenced_table != oid => false,
-                Part::Index(index) => key.referenced_index == index,
-                Part::Column(slot) => {
-                    key.referenced_slots.contains(&slot)
-                        || table.index(key.referenced_index).is_some_and(|index| index.include.contains(&slot))
-                }
-            });
-            dependents.extend(keys.map(|key| Dependent::ForeignKey { table: child.oid, key: key.oid }));
-        }
-        if let Part::Column(slot) = part {
-            dependents.extend(self.catalog().objects().filter_map(|object| match object {
-                Object::View(view) if view.columns_used.contains(&(oid, slot)) => Some(Dependent::Relation(view.oid)),
-                Object::Sequence(sequence) if sequence.owner == Some((oid, slot)) => {
-                    Some(Dependent::Owned(sequence.oid))
-                }
-                _ => None,
-            }));
-            // The column's own default must not hold its sequence back.
-            let mut table = self.table_copy(oid)?;
-            table.columns[slot].default = None;
-            self.editor.put(table);
-        }
-        dependents.into_iter().sorted().for_each(|dependent| self.doom(&mut doomed, dependent, &subject));
-        self.drop_doomed(doomed, Some(subject), cascades).await
-    }
-
-    fn doom(&self, doomed: &mut Doomed, dependent: Dependent, cause: &str) {
-        if let Dependent::Owned(oid) | Dependent::Relation(oid) = dependent {
-            let Some(relation) = self.catalog().relation(oid).filter(|_| !doomed.oids.contains(&oid)) else { return };
-            doomed.add(relation);
-        }
-        if !matches!(dependent, Dependent::Owned(_)) {
-            doomed.dependents.push((dependent, cause.into()));
-        }
-    }
-
-    /// For each relation, what depends on it.
-    fn dependents(&self) -> HashMap<Oid, Vec<Dependent>> {
-        let mut edges = Vec::new();
-        for object in self.catalog().objects() {
-            match object {
-                Object::View(view) => {
-                    edges.extend(view.depends_on.iter().map(|&used| (used, Dependent::Relation(view.oid))))
-                }
-                Object::Sequence(sequence) => {
-                    edges.extend(sequence.owner.map(|(table, _)| (table, Dependent::Owned(sequence.oid))))
-                }
-                Object::Table(definition) => {
-                    let table = definition.oid;
-                    edges.extend(
-                        definition.interleave.map(|interleave| (interleave.parent, Dependent::Relation(table))),
-                    );
-                    edges.extend(
-                        definition
-                            .foreign_keys
-                            .iter()
-                            .map(|key| (key.referenced_table, Dependent::ForeignKey { table, key: key.oid })),
-                    );
-                    for (slot, column) in definition.columns.iter().enumerate() {
-                        if let Some(ColumnDefault::Sequence(sequence)) = column.default {
-                            edges.push((sequence, Dependent::Default { table, slot }));
-                        }
-                    }
-                }
-                _ => {}
+            for key in self.keys_needing_partition(address.oid).into_iter().filter(|_| address.slot.is_none()) {
+                doomed.entry(key.into()).or_insert(Some(address));
             }
-        }
-        edges.into_iter().into_group_map()
-    }
-
-    async fn drop_doomed(&mut self, mut doomed: Doomed, subject: Option<String>, cascades: bool) -> SqlResult<()> {
-        let (mut dependents, mut next) =
-            (if doomed.relations.is_empty() { HashMap::new() } else { self.dependents() }, 0);
-        while let Some(relation) = doomed.relations.get(next).cloned() {
-            for dependent in dependents.remove(&relation.oid()).unwrap_or_default().into_iter().sorted() {
-                self.doom(&mut doomed, dependent, &self.describe(&relation));
+            if next >= roots.len() && !self.goes_with_its_whole(address, &doomed) {
+                for (holder, _) in
+                    self.holders(address).into_iter().filter(|holder| holder.1 == DependencyKind::Internal)
+                {
+                    let cause = doomed[next];
+                    doomed.entry(holder).or_insert(cause);
+                }
             }
             next += 1;
         }
-        doomed.dependents.retain(|(dependent, _)| match dependent {
-            Dependent::ForeignKey { table, .. } | Dependent::Default { table, .. } => !doomed.oids.contains(table),
-            _ => true,
-        });
-        self.report(&doomed.dependents, subject, cascades)?;
-        for (dependent, _) in doomed.dependents {
-            match dependent {
-                Dependent::ForeignKey { table, key } => self.drop_foreign_key(table, key).await?,
-                Dependent::Default { table, slot } => {
-                    self.lock(table, Recall::Everyone).await?;
-                    let mut table = self.table_copy(table)?;
-                    table.columns[slot].default = None;
-                    self.editor.put(table);
-                }
-                Dependent::Owned(_) | Dependent::Relation(_) => {}
+        for &root in roots.iter().filter(|&&root| root.slot.is_none() && !self.goes_with_its_whole(root, &doomed)) {
+            let is_doomed =
+                |holder: &Address| doomed.contains_key(holder) || doomed.contains_key(&Address::from(holder.oid));
+            if let Some((holder, _)) = self.holders(root).into_iter().find(|(holder, _)| !is_doomed(holder)) {
+                let (name, holder) = (self.describe(root), self.describe(holder));
+                return Err(sql_error!(
+                    DEPENDENT_OBJECTS_STILL_EXIST,
+                    "cannot drop {name} because {holder} requires it"
+                )
+                .hint(format!("You can drop {holder} instead.")));
             }
         }
-        for relation in &doomed.relations {
-            self.remove_relation(relation).await?;
+        // A view cannot lose a column alone.
+        let lost = doomed.iter().filter(|(address, _)| address.slot.is_some() && self.is_query(address.oid));
+        let views = lost
+            .map(|(address, _)| Address::from(address.oid))
+            .filter(|view| !doomed.contains_key(view))
+            .unique()
+            .collect_vec();
+        if !views.is_empty() {
+            for (address, cause) in self.doom(&views)? {
+                doomed.entry(address).or_insert(cause.or(views.contains(&address).then_some(roots[0])));
+            }
+        }
+        Ok(doomed)
+    }
+
+    fn is_query(&self, oid: Oid) -> bool {
+        self.catalog().view(oid).is_some() || self.catalog().table(oid).is_some_and(|table| table.is_materialized())
+    }
+
+    fn goes_with_its_whole(&self, address: Address, doomed: &Doomed) -> bool {
+        let whole = self.catalog().whole_object(address.oid).map(|object| Address::from(object.oid()));
+        whole.is_some_and(|whole| whole != address && doomed.contains_key(&whole))
+    }
+
+    async fn remove_all(&mut self, doomed: &Doomed) -> SqlResult<()> {
+        let kept = doomed.keys().copied().filter(|&address| !self.goes_with_its_whole(address, doomed));
+        let (wholes, mut parts): (Vec<_>, Vec<_>) =
+            kept.partition(|address| address.slot.is_none() && self.catalog().contains(address.oid));
+        for address in wholes.iter().chain(&parts) {
+            self.lock(address.oid, Recall::Everyone).await?;
+        }
+        // A column goes last, when nothing is left that reads it.
+        parts.sort_by_key(|address| address.slot.is_some());
+        for address in &wholes {
+            self.remove_object(address.oid).await?;
+        }
+        for address in parts {
+            Box::pin(self.remove_part(address)).await?;
         }
         Ok(())
     }
 
-    /// Removes a relation and retires its storage, whatever depends on it.
-    pub async fn remove_relation(&mut self, relation: &Relation) -> SqlResult<()> {
-        self.lock_relation(relation, Recall::Everyone).await?;
-        self.editor.remove(relation.oid());
-        match relation {
-            Relation::Sequence(sequence) => sequence.retire_counter(self.statement),
-            Relation::Table(table) => {
+    /// Removes an object and retires its storage, whatever depends on it.
+    pub async fn remove_object(&mut self, oid: Oid) -> SqlResult<()> {
+        let object = self.object(oid)?;
+        self.editor.remove(oid);
+        match &object {
+            Object::Sequence(sequence) => sequence.retire_counter(self.statement),
+            Object::Schema(_) => self.forget_default_privileges(|defaults| defaults.schema == oid).await,
+            Object::Table(table) => {
+                self.check_no_pending_checks(table, "DROP TABLE")?;
                 let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
-                for parent in referenced.chain(table.interleave.map(|interleave| interleave.parent)).collect_vec() {
+                let hosts =
+                    table.interleave.map(|interleave| interleave.parent).into_iter().chain(table.inherits.clone());
+                for parent in referenced.chain(hosts).unique().collect_vec() {
                     self.lock(parent, Recall::Writers).await?;
-                    self.note_references(parent, table.oid);
+                    self.note_references(parent, oid);
                 }
-                table.all_indexes().try_for_each(|index| self.retire(index))
+                table.all_indexes().try_for_each(|index| self.retire_for_good(index))
             }
             _ => Ok(()),
         }
     }
 
-    fn describe_column(&self, table: Oid, slot: usize) -> SqlResult<String> {
-        let table = self.table(table)?;
-        Ok(format!("column {} of {}", table.columns[slot].name, self.describe(&Relation::Table(table.clone()))))
-    }
-
-    fn describe_dependent(&self, dependent: Dependent) -> SqlResult<String> {
-        Ok(match dependent {
-            Dependent::Owned(oid) | Dependent::Relation(oid) => {
-                self.catalog().relation(oid).map(|relation| self.describe(&relation)).unwrap_or_default()
+    async fn remove_part(&mut self, Address { oid, slot }: Address) -> SqlResult<()> {
+        // A key's index and its constraint go together.
+        let Some(mut object) = self.catalog().whole_object(oid).cloned() else { return Ok(()) };
+        if let Object::Table(table) = &object {
+            let is_key = |index: &&weft_catalog::Index| {
+                index.oid == oid || index.constraint.as_ref().is_some_and(|own| own.oid == oid)
+            };
+            if let Some(slot) = slot {
+                return self.remove_column(oid, slot).await;
+            } else if let Some(index) = table.named_indexes().find(is_key) {
+                return self.remove_index(index.oid).await;
+            } else if table.foreign_keys.iter().any(|key| key.constraint.oid == oid) {
+                return self.remove_foreign_key(oid).await;
             }
-            Dependent::ForeignKey { table, key } => {
-                let table = self.table(table)?;
-                let name = table.foreign_keys.iter().find(|found| found.oid == key).map_or("", |key| &key.name);
-                format!("constraint {name} on {}", self.describe(&Relation::Table(table.clone())))
+        }
+        for column in object.columns_mut() {
+            if column.default_oid == oid {
+                (column.default, column.default_oid) = (None, 0);
             }
-            Dependent::Default { table, slot } => format!("default value for {}", self.describe_column(table, slot)?),
-        })
+            column.not_null &= column.not_null_constraint.take_if(|constraint| constraint.oid == oid).is_none();
+        }
+        object.triggers_mut().into_iter().for_each(|triggers| triggers.retain(|trigger| trigger.oid != oid));
+        match &mut object {
+            Object::Table(table) => {
+                let table = Arc::make_mut(table);
+                table.checks.retain(|check| check.constraint.oid != oid);
+                table.policies.retain(|policy| policy.oid != oid);
+            }
+            Object::DefinedType(ty) => {
+                if let Some(domain) = Arc::make_mut(ty).domain_mut() {
+                    domain.checks.retain(|check| check.constraint.oid != oid);
+                    domain.not_null.take_if(|constraint| constraint.oid == oid);
+                }
+            }
+            _ => {}
+        }
+        self.editor.put(object);
+        Ok(())
     }
 
     /// Names the dependents: in an error, or with `CASCADE` in a notice.
-    fn report(&mut self, dependents: &[(Dependent, String)], subject: Option<String>, cascades: bool) -> SqlResult<()> {
-        let line = |(dependent, cause): &(Dependent, String)| {
-            let name = self.describe_dependent(*dependent)?;
-            Ok(if cascades { format!("drop cascades to {name}") } else { format!("{name} depends on {cause}") })
+    fn report(&mut self, doomed: &Doomed, roots: &[Address], cascades: bool) -> SqlResult<()> {
+        let is_index_of_key = |oid| matches!(self.catalog().relation(oid), Some(Relation::Index(table, _)) if table.index(oid).is_some_and(|index| index.is_constraint()));
+        let dependents = doomed.iter().filter_map(|(&address, &cause)| Some((address, cause?)));
+        let dependents = dependents
+            .filter(|&(address, _)| !self.goes_with_its_whole(address, doomed) && !is_index_of_key(address.oid))
+            .collect_vec();
+        let line = |&(dependent, cause): &(Address, Address)| match cascades {
+            true => format!("drop cascades to {}", self.describe(dependent)),
+            false if doomed.contains_key(&cause) => {
+                format!("{} depends on {}", self.describe(dependent), self.describe(cause))
+            }
+            false => format!("{} depends on {}", self.describe(dependent), self.describe(cause.oid)),
         };
-        let lines = dependents.iter().map(line).collect::<SqlResult<Vec<_>>>()?;
-        match (&lines[..], subject) {
-            ([], _) => {}
-            ([line], _) if cascades => self.notice(line.clone()),
+        let mut lines = dependents.iter().take(DEPENDENTS_LISTED_MAX).map(line).dedup().collect_vec();
+        lines.extend(
+            dependents
+                .len()
+                .checked_sub(DEPENDENTS_LISTED_MAX + 1)
+                .map(|more| format!("and {} other objects", more + 1)),
+        );
+        match &lines[..] {
+            [] => {}
+            [line] if cascades => self.notice(line.clone()),
             _ if cascades => {
-                let mut notice = Notice::new(
-                    SqlState::SUCCESSFUL_COMPLETION,
-                    format!("drop cascades to {} other objects", lines.len()),
-                );
+                let message = format!("drop cascades to {} other objects", dependents.len());
+                let mut notice = Notice::new(SqlState::SUCCESSFUL_COMPLETION, message);
                 notice.fields.detail = Some(lines.join("\n"));
                 self.notices.push(notice);
             }
-            (_, subject) => {
-                let (subject, pronoun) =
-                    subject.map_or(("desired object(s)".into(), "them"), |subject| (subject, "it"));
+            _ => {
+                let (subject, pronoun) = match roots {
+                    [root] => (self.describe(*root), "it"),
+                    _ => ("desired object(s)".into(), "them"),
+                };
                 return Err(sql_error!(
                     DEPENDENT_OBJECTS_STILL_EXIST,
                     "cannot drop {subject} because other objects depend on {pronoun}"
@@ -298,13 +289,5 @@ impl Ddl<'_> {
             }
         }
         Ok(())
-    }
-}
-
-impl Doomed {
-    fn add(&mut self, relation: Relation) {
-        if self.oids.insert(relation.oid()) {
-            self.relations.push(relation);
-        }
     }
 }

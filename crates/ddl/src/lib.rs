@@ -6,40 +6,52 @@
 //! # Invariants
 //! - A table is scanned only after its lock is held, so the scan misses no writer.
 //! - Storage never changes its layout: a new id is filled and the old one retired, and both take effect at commit.
+//! - Whatever a new definition depends on is kept from being dropped until the transaction ends.
 //! - A statement that fails or restarts leaves the transaction's overlay as it was, and sends no notice.
 //!
-//! `SPLIT AT` and `SCATTER` are the exception: they change no definition, take no lock and are not rolled back.
+//! `SPLIT AT`, `UNSPLIT` and `SCATTER` change no definition, take no lock and are not rolled back. `CREATE INDEX
+//! CONCURRENTLY` runs as transactions of its own.
 
-mod alter;
-mod column;
-mod constraint;
-mod create_table;
+mod collation;
+mod comment;
+mod database;
 mod ddl;
 mod drop;
-mod foreign_key;
-mod index;
-mod interleave;
-mod like;
+mod extension;
+mod jobs;
+mod locate;
 mod maintenance;
+mod materialized;
 mod names;
-mod namespace;
 mod options;
 mod rename;
+mod rewrite;
+mod role;
+mod routine;
+mod schema;
 mod sequence;
-mod storage;
+mod splits;
 mod stored_text;
+mod table;
+mod tags;
+mod transaction;
+mod types;
 mod view;
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, CatalogStore, Editor, Overlay, Scope};
+use weft_catalog::{Catalog, CatalogStore, Overlay, Scope, SessionId};
 use weft_exec::Engine;
 use weft_parser::ast::ObjectType;
-use weft_parser::{NodeEnum, Parsed};
+use weft_parser::{Clause, NodeEnum, Parsed};
 use weft_txn::Statement;
 use weft_types::{SqlError, SqlResult};
 
 use crate::ddl::Ddl;
+pub use crate::extension::{AVAILABLE_EXTENSIONS, AvailableExtension};
+pub use crate::jobs::Jobs;
+pub use crate::tags::{command_tag, needs_own_transaction};
+pub use crate::transaction::{before_commit, has_commit_work};
 
 pub struct Context<'a> {
     pub statement: &'a Statement,
@@ -50,105 +62,103 @@ pub struct Context<'a> {
     pub scope: &'a Scope,
     pub engine: &'a Engine,
     pub functions: &'a weft_functions::Context,
+    /// Turns a password into what is stored for it.
+    pub hash_password: fn(&str) -> SqlResult<String>,
 }
 
-/// The statement's command tag, if it is one that [`execute`] runs.
-pub fn command_tag(parsed: &Parsed) -> Option<&'static str> {
-    let alter = |kind| match kind {
-        ObjectType::ObjectTable => Some("ALTER TABLE"),
-        ObjectType::ObjectIndex => Some("ALTER INDEX"),
-        ObjectType::ObjectSequence => Some("ALTER SEQUENCE"),
-        ObjectType::ObjectView => Some("ALTER VIEW"),
-        ObjectType::ObjectSchema => Some("ALTER SCHEMA"),
-        ObjectType::ObjectDatabase => Some("ALTER DATABASE"),
-        _ => None,
-    };
-    Some(match parsed.node.node.as_ref()? {
-        NodeEnum::CreateStmt(_) => "CREATE TABLE",
-        NodeEnum::CreateTableAsStmt(create) if create.objtype() == ObjectType::ObjectTable => "CREATE TABLE AS",
-        NodeEnum::SelectStmt(select) if select.into_clause.is_some() => "SELECT INTO",
-        NodeEnum::IndexStmt(_) => "CREATE INDEX",
-        NodeEnum::CreateSeqStmt(_) => "CREATE SEQUENCE",
-        NodeEnum::ViewStmt(_) => "CREATE VIEW",
-        NodeEnum::CreateSchemaStmt(_) => "CREATE SCHEMA",
-        NodeEnum::CreatedbStmt(_) => "CREATE DATABASE",
-        NodeEnum::AlterTableStmt(statement) => alter(statement.objtype())?,
-        NodeEnum::AlterSeqStmt(_) => "ALTER SEQUENCE",
-        NodeEnum::AlterObjectSchemaStmt(statement) => alter(statement.object_type())?,
-        NodeEnum::RenameStmt(rename) => match rename.rename_type() {
-            ObjectType::ObjectColumn => alter(rename.relation_type())?,
-            ObjectType::ObjectTabconstraint => "ALTER TABLE",
-            kind => alter(kind)?,
-        },
-        NodeEnum::DropStmt(drop) => match drop.remove_type() {
-            ObjectType::ObjectTable => "DROP TABLE",
-            ObjectType::ObjectIndex => "DROP INDEX",
-            ObjectType::ObjectSequence => "DROP SEQUENCE",
-            ObjectType::ObjectView => "DROP VIEW",
-            ObjectType::ObjectSchema => "DROP SCHEMA",
-            _ => return None,
-        },
-        NodeEnum::DropdbStmt(_) => "DROP DATABASE",
-        NodeEnum::TruncateStmt(_) => "TRUNCATE TABLE",
-        NodeEnum::VacuumStmt(vacuum) if vacuum.is_vacuumcmd => "VACUUM",
-        NodeEnum::VacuumStmt(_) => "ANALYZE",
-        NodeEnum::LockStmt(_) => "LOCK TABLE",
-        _ => return None,
-    })
-}
-
-/// Whether PostgreSQL refuses the statement inside a transaction block.
-pub fn needs_own_transaction(parsed: &Parsed) -> bool {
-    match &parsed.node.node {
-        Some(NodeEnum::CreatedbStmt(_) | NodeEnum::DropdbStmt(_)) => true,
-        Some(NodeEnum::VacuumStmt(vacuum)) => vacuum.is_vacuumcmd,
-        Some(NodeEnum::IndexStmt(index)) => index.concurrent,
-        Some(NodeEnum::DropStmt(drop)) => drop.concurrent,
-        _ => false,
+impl Context<'_> {
+    fn session(&self) -> SessionId {
+        SessionId { node: self.statement.gateway().node_id(), process: self.functions.session.backend_pid() }
     }
 }
 
 /// Runs the statement and gives the tag that it completes with.
 pub async fn execute(parsed: &Parsed, context: Context<'_>) -> SqlResult<String> {
-    let Context { statement, store, catalog, overlay, scope, engine, functions } = context;
     let (Some(tag), Some(node)) = (command_tag(parsed), &parsed.node.node) else {
         return Err(SqlError::internal("the statement does not change the schema"));
     };
-    let (committed, editor) = (store.snapshot(statement).await?, Editor::new(catalog));
-    let mut ddl =
-        Ddl { statement, store, scope, engine, functions, committed, editor, notices: Vec::new(), empty_table: None };
-    let rows = Box::pin(run(&mut ddl, node, parsed)).await?;
-    ddl.editor.write(statement, overlay).await?;
-    ddl.notices.into_iter().for_each(|notice| functions.session.notice(notice));
+    if let NodeEnum::IndexStmt(create) = node
+        && create.concurrent
+    {
+        return Box::pin(table::create_index_concurrently(create, parsed.clause.as_ref(), context))
+            .await
+            .map(|()| tag.into());
+    }
+    let mut ddl = Ddl::new(&context).await?;
+    let rows = Box::pin(ddl.run(node, parsed.clause.as_ref())).await?;
+    ddl.finish(context.overlay).await?;
     Ok(rows.map_or(tag.into(), |rows| format!("SELECT {rows}")))
 }
 
-/// Gives the number of rows if the statement filled a new table.
-async fn run(ddl: &mut Ddl<'_>, node: &NodeEnum, parsed: &Parsed) -> SqlResult<Option<u64>> {
-    let clause = parsed.clause.as_ref();
-    match node {
-        NodeEnum::CreateTableAsStmt(_) | NodeEnum::SelectStmt(_) if clause.is_some() => {
-            Err(SqlError::unsupported("INTERLEAVE on a table that is created from a query"))
+/// Each statement's future is boxed, so that this one is not as large as all of them together.
+macro_rules! dispatch {
+    ($node:expr; $($pattern:pat $(if $guard:expr)? => $run:expr,)*) => {
+        match $node {
+            $($pattern $(if $guard)? => Box::pin($run).await,)*
+            _ => Err(SqlError::internal("a statement has a command tag and no way to run")),
         }
-        NodeEnum::CreateTableAsStmt(create) => return ddl.create_table_as(create).await,
-        NodeEnum::SelectStmt(select) => return ddl.select_into(select).await,
-        NodeEnum::CreateStmt(create) => ddl.create_table(create, clause).await,
-        NodeEnum::IndexStmt(create) => ddl.create_index(create, clause).await,
-        NodeEnum::CreateSeqStmt(create) => ddl.create_sequence(create).await,
-        NodeEnum::ViewStmt(create) => ddl.create_view(create).await,
-        NodeEnum::CreateSchemaStmt(create) => ddl.create_schema(create).await,
-        NodeEnum::CreatedbStmt(create) => ddl.create_database(create).await,
-        NodeEnum::AlterTableStmt(alter) => ddl.alter_relation(alter, clause).await,
-        NodeEnum::AlterSeqStmt(alter) => ddl.alter_sequence(alter).await,
-        NodeEnum::AlterObjectSchemaStmt(alter) => ddl.set_schema(alter).await,
-        NodeEnum::RenameStmt(rename) => ddl.rename(rename).await,
-        NodeEnum::DropStmt(drop) if drop.remove_type() == ObjectType::ObjectSchema => ddl.drop_schemas(drop).await,
-        NodeEnum::DropStmt(drop) => ddl.drop_named_relations(drop).await,
-        NodeEnum::DropdbStmt(drop) => ddl.drop_database(drop).await,
-        NodeEnum::TruncateStmt(truncate) => ddl.truncate(truncate).await,
-        NodeEnum::VacuumStmt(vacuum) => ddl.vacuum(vacuum),
-        NodeEnum::LockStmt(lock) => ddl.lock_tables(lock).await,
-        _ => Err(SqlError::internal("a statement has a command tag and no way to run")),
+    };
+}
+
+impl Ddl<'_> {
+    /// Gives the number of rows if the statement filled a new table.
+    async fn run(&mut self, node: &NodeEnum, clause: Option<&Clause>) -> SqlResult<Option<u64>> {
+        use NodeEnum as N;
+        match node {
+            N::CreateTableAsStmt(_) | N::SelectStmt(_) if clause.is_some() => {
+                return Err(SqlError::unsupported("INTERLEAVE on a table that is created from a query"));
+            }
+            N::CreateTableAsStmt(create) => return Box::pin(self.create_table_as(create)).await,
+            N::SelectStmt(select) => return Box::pin(self.select_into(select)).await,
+            _ => {}
+        }
+        let result = dispatch! { node;
+            N::CreateStmt(create) => self.create_table(create, clause),
+            N::IndexStmt(create) => self.create_index(create, clause),
+            N::AlterTableStmt(alter) => self.alter_relation(alter, clause),
+            N::CreateSeqStmt(create) => self.create_sequence(create),
+            N::AlterSeqStmt(alter) => self.alter_sequence(alter),
+            N::ViewStmt(create) => self.create_view(create),
+            N::RefreshMatViewStmt(refresh) => self.refresh(refresh),
+            N::CreateSchemaStmt(create) => self.create_schema(create),
+            N::CreatedbStmt(create) => self.create_database(create),
+            N::AlterDatabaseStmt(alter) => self.alter_database(alter),
+            N::AlterDatabaseSetStmt(alter) => self.alter_database_setting(alter),
+            N::DropdbStmt(drop) => self.drop_database(drop),
+            N::CreateEnumStmt(create) => self.create_enum(create),
+            N::AlterEnumStmt(alter) => self.alter_enum(alter),
+            N::CreateDomainStmt(create) => self.create_domain(create),
+            N::AlterDomainStmt(alter) => self.alter_domain(alter),
+            N::CompositeTypeStmt(create) => self.create_composite(create),
+            N::DefineStmt(define) if define.kind() == ObjectType::ObjectCollation => self.create_collation(define),
+            N::CreateExtensionStmt(create) => self.create_extension(create),
+            N::AlterExtensionStmt(alter) => self.update_extension(alter),
+            N::CreateFunctionStmt(_) | N::AlterFunctionStmt(_) | N::CreateTrigStmt(_) | N::CreateCastStmt(_)
+            | N::DefineStmt(_) | N::AlterOperatorStmt(_) => self.define_callable(node),
+            N::CreateRoleStmt(create) => self.create_role(create),
+            N::AlterRoleStmt(alter) => self.alter_role(alter),
+            N::AlterRoleSetStmt(alter) => self.alter_role_setting(alter),
+            N::DropRoleStmt(drop) => self.drop_roles(drop),
+            N::GrantRoleStmt(grant) => self.grant_roles(grant),
+            N::GrantStmt(grant) => self.grant(grant),
+            N::AlterDefaultPrivilegesStmt(alter) => self.alter_default_privileges(alter),
+            N::AlterOwnerStmt(alter) => self.alter_owner(alter),
+            N::ReassignOwnedStmt(reassign) => self.reassign_owned(reassign),
+            N::DropOwnedStmt(drop) => self.drop_owned(drop),
+            N::CreatePolicyStmt(create) => self.create_policy(create),
+            N::AlterPolicyStmt(alter) => self.alter_policy(alter),
+            N::AlterObjectSchemaStmt(alter) => self.set_schema(alter),
+            N::RenameStmt(rename) => self.rename(rename),
+            N::CommentStmt(comment) => self.comment(comment),
+            N::DropStmt(drop) => self.drop_named(drop),
+            N::TruncateStmt(truncate) => self.truncate(truncate),
+            N::VacuumStmt(vacuum) => self.vacuum(vacuum),
+            N::ReindexStmt(reindex) => self.reindex(reindex),
+            N::ClusterStmt(cluster) => self.cluster(cluster),
+            N::LockStmt(lock) => self.lock_tables(lock),
+            N::ConstraintsSetStmt(set) => self.set_constraints(set),
+            N::DiscardStmt(_) => self.drop_temporary_objects(),
+        };
+        result.map(|()| None)
     }
-    .map(|()| None)
 }

@@ -1,12 +1,10 @@
 //! The names that PostgreSQL gives to what the user leaves unnamed. Migration tools rely on them.
 
-use weft_catalog::{Relation, Table};
+use weft_catalog::{Address, Relation, Table};
 use weft_parser::{ast, name_parts};
-use weft_types::{SqlResult, quote_identifier, sql_error};
+use weft_types::{NAME_BYTES_MAX, Oid, SqlError, SqlResult, sql_error};
 
 use crate::ddl::Ddl;
-
-const NAME_BYTES_MAX: usize = 63;
 
 /// `table_columns_label`, with the longer of the first two parts shortened until it fits.
 pub(crate) fn join_name(table: &str, columns: &[&str], label: &str) -> String {
@@ -24,15 +22,15 @@ pub(crate) fn join_name(table: &str, columns: &[&str], label: &str) -> String {
 impl Ddl<'_> {
     /// The first such name, numbering the label, that no relation in the schema or constraint of the table has.
     pub fn choose_name(&self, table: &Table, slots: &[usize], label: &str) -> String {
-        let columns: Vec<_> = slots.iter().map(|&slot| table.columns[slot].name.as_str()).collect();
-        let (mut name, mut number) = (join_name(&table.name, &columns, label), 0);
-        while self.catalog().relation_in(table.schema, &name).is_some()
-            || table.constraint_names().any(|used| used == name)
-        {
-            number += 1;
-            name = join_name(&table.name, &columns, &format!("{label}{number}"));
+        let mut columns: Vec<String> = Vec::new();
+        for name in slots.iter().map(|&slot| &table.columns[slot].name) {
+            columns.push(first_free(name, |name| columns.iter().any(|used| used == name)));
         }
-        name
+        let join = |label: &str| join_name(&table.name, &Vec::from_iter(columns.iter().map(String::as_str)), label);
+        let is_taken = |name: &str| {
+            self.catalog().relation_in(table.schema, name).is_some() || table.constraint_named(name).is_some()
+        };
+        join(&first_free(label, |label| is_taken(&join(label))))
     }
 
     pub fn qualified_name(&self, relation: &Relation) -> ast::RangeVar {
@@ -41,12 +39,8 @@ impl Ddl<'_> {
     }
 
     /// Such as `table t`, with the schema if the search path does not lead to it.
-    pub fn describe(&self, relation: &Relation) -> String {
-        let (kind, name) = (relation.kind(), quote_identifier(relation.name()));
-        match self.catalog().find_relation(self.scope, None, relation.name()) {
-            Some(found) if found.oid() == relation.oid() => format!("{kind} {name}"),
-            _ => format!("{kind} {}.{name}", quote_identifier(self.catalog().schema_name(relation.schema()))),
-        }
+    pub fn describe(&self, address: impl Into<Address>) -> String {
+        self.catalog().describe(&self.scope, address.into())
     }
 
     /// The name that was given to a new constraint, or else one chosen for it.
@@ -56,17 +50,41 @@ impl Ddl<'_> {
         }
         check_constraint_is_new(table, given).map(|()| given.into())
     }
+
+    pub fn check_name_is_free(&self, schema: Oid, name: &str) -> SqlResult<()> {
+        match self.catalog().relation_in(schema, name) {
+            Some(_) => Err(sql_error!(DUPLICATE_TABLE, "relation \"{name}\" already exists")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_type_name_is_free(&self, schema: Oid, name: &str) -> SqlResult<()> {
+        match self.catalog().type_in(schema, name) {
+            Some(_) => Err(sql_error!(DUPLICATE_OBJECT, "type \"{name}\" already exists")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// `stem`, or else the first of `stem1`, `stem2` and so on that is not taken.
+pub(crate) fn first_free(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let (mut name, mut number) = (stem.to_owned(), 0);
+    while is_taken(&name) {
+        number += 1;
+        name = format!("{stem}{number}");
+    }
+    name
 }
 
 pub(crate) fn check_constraint_is_new(table: &Table, name: &str) -> SqlResult<()> {
-    if table.constraint_names().any(|used| used == name) {
-        return Err(sql_error!(
-            DUPLICATE_OBJECT,
-            "constraint \"{name}\" for relation \"{}\" already exists",
-            table.name
-        ));
+    match table.constraint_named(name) {
+        Some(_) => Err(constraint_exists(table, name)),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+pub(crate) fn constraint_exists(table: &Table, name: &str) -> SqlError {
+    sql_error!(DUPLICATE_OBJECT, "constraint \"{name}\" for relation \"{}\" already exists", table.name)
 }
 
 /// A relation's name from a list of identifiers.
@@ -76,7 +94,7 @@ pub(crate) fn relation_name(nodes: &[ast::Node]) -> SqlResult<ast::RangeVar> {
         return Err(sql_error!(SYNTAX_ERROR, "improper relation name (too many dotted names): {}", parts.join(".")));
     }
     let [relname, schemaname, catalogname] = [(); 3].map(|()| parts.pop().unwrap_or_default().to_owned());
-    Ok(ast::RangeVar { catalogname, schemaname, relname, location: -1, ..Default::default() })
+    Ok(ast::RangeVar { catalogname, schemaname, relname, inh: true, location: -1, ..Default::default() })
 }
 
 #[cfg(test)]

@@ -1,178 +1,235 @@
-//! Renames objects, and moves relations between schemas.
+//! Renames objects, and moves them between schemas.
 
-use weft_catalog::{Database, Object, Relation, Schema, Sequence, Table, View};
+use std::sync::Arc;
+
+use weft_catalog::{Address, Object, Privileges, Relation, Role, SUPERUSER_OID};
 use weft_parser::ast::{self, ObjectType};
-use weft_parser::rename_identifier;
 use weft_txn::Recall;
-use weft_types::{Oid, SqlError, SqlResult, sql_error};
+use weft_types::{Oid, SqlError, SqlResult, SqlState, sql_error};
 
-use crate::column::{check_column_name, column_exists};
-use crate::constraint::{Constraint, find_constraint};
-use crate::ddl::{Ddl, required, wrong_kind};
+use crate::ddl::{Ddl, fail, required, wrong_kind};
+use crate::drop::cascades;
 use crate::names::check_constraint_is_new;
-
-/// A view's text names what it uses, and is not rewritten.
-fn used_by_view(view: &View) -> SqlError {
-    SqlError::unsupported(format_args!("renaming or moving what view \"{}\" uses", view.name))
-        .hint("Drop the view first, and create it again afterwards.")
-}
-
-fn rename_in_expressions(table: &mut Table, old: &str, new: &str, is_qualifier: bool) {
-    let derived = table.columns.iter_mut().filter_map(|column| Some(&mut column.derivation.as_mut()?.expression));
-    for expression in table.checks.iter_mut().map(|check| &mut check.expression).chain(derived) {
-        *expression = rename_identifier(expression, old, new, is_qualifier);
-    }
-}
 
 impl Ddl<'_> {
     pub async fn rename(&mut self, rename: &ast::RenameStmt) -> SqlResult<()> {
-        let (old, new) = (&rename.subname, &rename.newname);
-        let kind = match rename.rename_type() {
-            ObjectType::ObjectSchema => return self.rename_schema(old, new).await,
-            ObjectType::ObjectDatabase => return self.rename_database(old, new).await,
-            ObjectType::ObjectColumn => rename.relation_type(),
-            ObjectType::ObjectTabconstraint | ObjectType::ObjectIndex => ObjectType::ObjectTable,
-            kind => kind,
-        };
-        let Some(relation) = self.altered_relation(required(&rename.relation)?, kind, rename.missing_ok)? else {
-            return Ok(());
-        };
-        self.lock_relation(&relation, Recall::Everyone).await?;
-        match (rename.rename_type(), &relation) {
-            (ObjectType::ObjectColumn, Relation::Table(table)) => self.rename_column(Table::clone(table), old, new),
-            (ObjectType::ObjectColumn, Relation::View(_)) => Err(SqlError::unsupported("renaming a column of a view")),
-            (ObjectType::ObjectTabconstraint, Relation::Table(table)) => {
-                self.rename_constraint(Table::clone(table), old, new)
-            }
-            (ObjectType::ObjectColumn | ObjectType::ObjectTabconstraint, _) => Err(wrong_kind(&relation, "table")),
-            _ => self.move_relation(&relation, relation.schema(), new),
-        }
-    }
-
-    fn move_relation(&mut self, relation: &Relation, schema: Oid, name: &str) -> SqlResult<()> {
-        self.check_name_is_free(schema, name)?;
-        self.views_on(relation.oid()).first().map_or(Ok(()), |view| Err(used_by_view(view)))?;
-        let (relation_name, name) = (name, name.to_owned());
-        match relation {
-            Relation::Sequence(sequence) => self.editor.put(Sequence { schema, name, ..Sequence::clone(sequence) }),
-            Relation::View(view) => self.editor.put(View { schema, name, ..View::clone(view) }),
-            Relation::Table(old) => {
-                let mut table = Table { schema, name, ..Table::clone(old) };
-                rename_in_expressions(&mut table, &old.name, relation_name, true);
-                self.editor.put(table);
-            }
-            Relation::Index(old, oid) => {
-                if old.index(*oid).is_some_and(|index| index.is_constraint) {
-                    check_constraint_is_new(old, &name)?;
+        use ObjectType as K;
+        let (old, new, kind) = (&rename.subname, &rename.newname, rename.rename_type());
+        let Some(name) = &rename.relation else {
+            return match kind {
+                K::ObjectSchema => self.rename_schema(old, new).await,
+                K::ObjectDatabase => self.rename_database(old, new).await,
+                K::ObjectRole => self.rename_role(old, new).await,
+                K::ObjectDomconstraint => self.rename_domain_constraint(required(&rename.object)?, old, new).await,
+                _ => {
+                    let oid = self.locate_whole(kind, required(&rename.object)?)?;
+                    self.take(oid, Recall::Everyone).await?;
+                    self.move_object(oid, None, Some(new)).await
                 }
-                let mut table = Table::clone(old);
-                let indexes = std::iter::once(&mut table.primary).chain(&mut table.indexes);
-                indexes.filter(|index| index.oid == *oid).for_each(|index| index.name.clone_from(&name));
-                self.editor.put(table);
+            };
+        };
+        let expected =
+            if matches!(kind, K::ObjectView | K::ObjectMatview | K::ObjectSequence) { kind } else { K::ObjectTable };
+        let Some(relation) = self.altered_relation(name, expected, rename.missing_ok)? else { return Ok(()) };
+        self.take(relation.oid(), Recall::Everyone).await?;
+        match (kind, &relation) {
+            (K::ObjectColumn | K::ObjectAttribute, _) => {
+                self.rename_column(
+                    &relation,
+                    old,
+                    new,
+                    name.inh || kind == K::ObjectAttribute,
+                    cascades(rename.behavior()),
+                )
+                .await
             }
-            Relation::System(_) => return Err(wrong_kind(relation, "table")),
+            (K::ObjectTabconstraint, _) => {
+                self.rename_constraint(self.locate_part(kind, &relation, old)?.oid, new, name.inh).await
+            }
+            (K::ObjectTrigger | K::ObjectPolicy, _) => self.rename_part(kind, &relation, old, new).await,
+            (_, Relation::Index(_, index)) => self.rename_index(*index, new),
+            (_, Relation::Composite(_)) => Err(composite_in_alter_table(&relation)),
+            _ => self.move_object(relation.oid(), None, Some(new)).await,
         }
+    }
+
+    /// An object that is altered by itself, and so is neither a table's row type nor an array type.
+    pub fn locate_whole(&self, kind: ObjectType, node: &ast::Node) -> SqlResult<Oid> {
+        let oid = self.locate(kind, node)?.oid;
+        match self.catalog().type_by_oid(oid).filter(|_| !self.catalog().contains(oid)) {
+            Some(ty) if ty.element().is_some() => fail!(WRONG_OBJECT_TYPE, "cannot alter array type {ty}"),
+            Some(ty) => {
+                Err(sql_error!(WRONG_OBJECT_TYPE, "{ty} is a table's row type").hint("Use ALTER TABLE instead."))
+            }
+            None => Ok(oid),
+        }
+    }
+
+    /// Gives an object another schema or name. It is locked.
+    async fn move_object(&mut self, oid: Oid, schema: Option<Oid>, name: Option<&str>) -> SqlResult<()> {
+        let old = self.object(oid)?;
+        let (schema, name) = (*required(&schema.or(old.schema()))?, name.unwrap_or(old.name()));
+        if self.scope.temp_schema != Some(schema) {
+            self.require(schema, Privileges::CREATE)?;
+        }
+        let moved = |mut object: Object| {
+            object.place_mut().into_iter().for_each(|place| (*place.0, *place.1) = (schema, name.into()));
+            object
+        };
+        let is_unchanged = (old.schema(), old.name()) == (Some(schema), name);
+        if let Some(holder) = self.catalog().clash(&moved(old.clone())).or(is_unchanged.then_some(oid)) {
+            let (state, what) = match (self.catalog().relation(holder), &old) {
+                (Some(relation), _) => (SqlState::DUPLICATE_TABLE, format!("relation \"{}\"", relation.name())),
+                (_, Object::Routine(_) | Object::Operator(_)) => (SqlState::DUPLICATE_FUNCTION, self.describe(holder)),
+                (_, Object::DefinedCollation(_)) => (SqlState::DUPLICATE_OBJECT, format!("collation \"{name}\"")),
+                _ => (SqlState::DUPLICATE_OBJECT, format!("type \"{name}\"")),
+            };
+            return Err(SqlError::new(state, format!("{what} already exists")));
+        }
+        self.follow_move(oid, &self.catalog().schema_name(schema).to_owned(), name).await?;
+        let object = moved(self.object(oid)?);
+        self.editor.put(object);
         Ok(())
     }
 
-    fn rename_column(&mut self, mut table: Table, old: &str, new: &str) -> SqlResult<()> {
-        let (slot, _) =
-            table.column(old).ok_or_else(|| sql_error!(UNDEFINED_COLUMN, "column \"{old}\" does not exist"))?;
-        check_column_name(new)?;
-        if table.column(new).is_some() {
-            return Err(column_exists(&table, new));
+    pub fn rename_index(&mut self, oid: Oid, name: &str) -> SqlResult<()> {
+        let table = self.table(oid)?;
+        self.check_name_is_free(table.schema, name)?;
+        if table.index(oid).is_some_and(|index| index.is_constraint()) {
+            check_constraint_is_new(&table, name)?;
         }
-        if let Some(view) = self.views_on(table.oid).iter().find(|view| view.columns_used.contains(&(table.oid, slot)))
-        {
-            return Err(used_by_view(view));
-        }
-        table.columns[slot].name = new.into();
-        rename_in_expressions(&mut table, old, new, false);
-        self.editor.put(table);
-        Ok(())
+        self.edit_table(oid, |table| {
+            if let Some(index) = table.index_mut(oid) {
+                index.name = name.into();
+                index.constraint.iter_mut().for_each(|constraint| constraint.name = name.into());
+            }
+        })
     }
 
-    fn rename_constraint(&mut self, mut table: Table, old: &str, new: &str) -> SqlResult<()> {
-        let constraint = find_constraint(&table, old)?;
-        if let Constraint::Key(oid) = constraint {
-            return self.move_relation(&Relation::Index(self.table(table.oid)?, oid), table.schema, new);
+    /// A trigger, with its copies on partitions, or a policy.
+    async fn rename_part(&mut self, kind: ObjectType, relation: &Relation, old: &str, new: &str) -> SqlResult<()> {
+        let Address { oid, .. } = self.locate_part(kind, relation, old)?;
+        if self.object(oid)?.triggers().iter().any(|trigger| trigger.oid == oid && trigger.parent.is_some()) {
+            fail!(FEATURE_NOT_SUPPORTED, "cannot rename trigger \"{old}\" on table \"{}\"", relation.name());
         }
-        check_constraint_is_new(&table, new)?;
-        match constraint {
-            Constraint::Check(position) => table.checks[position].name = new.into(),
-            Constraint::ForeignKey(position) => table.foreign_keys[position].name = new.into(),
-            Constraint::NotNull(slot) => table.columns[slot].not_null_name = Some(new.into()),
-            Constraint::Key(_) => {}
+        for oid in self.with_copies(oid) {
+            let mut object = self.object(oid)?;
+            let holder = self.catalog().relation(object.oid());
+            if holder.is_some_and(|holder| {
+                self.locate_part(kind, &holder, new)
+                    .is_ok_and(|found| found.oid != oid || kind == ObjectType::ObjectPolicy)
+            }) {
+                fail!(
+                    DUPLICATE_OBJECT,
+                    "{} \"{new}\" for relation \"{}\" already exists",
+                    crate::tags::kind_name(kind),
+                    object.name()
+                );
+            }
+            self.lock(oid, Recall::Everyone).await?;
+            if let Some(triggers) = object.triggers_mut() {
+                triggers.iter_mut().filter(|trigger| trigger.oid == oid).for_each(|trigger| trigger.name = new.into());
+                triggers.sort_by(|a, b| a.name.cmp(&b.name));
+            }
+            if let Object::Table(table) = &mut object {
+                Arc::make_mut(table)
+                    .policies
+                    .iter_mut()
+                    .filter(|policy| policy.oid == oid)
+                    .for_each(|policy| policy.name = new.into());
+            }
+            self.editor.put(object);
         }
-        table.checks.sort_by(|a, b| a.name.cmp(&b.name));
-        self.editor.put(table);
         Ok(())
     }
 
     /// `SET SCHEMA`. A table takes its indexes and its columns' sequences along.
     pub async fn set_schema(&mut self, alter: &ast::AlterObjectSchemaStmt) -> SqlResult<()> {
-        let Some(relation) =
-            self.altered_relation(required(&alter.relation)?, alter.object_type(), alter.missing_ok)?
-        else {
-            return Ok(());
+        let oid = match &alter.relation {
+            None => self.locate_whole(alter.object_type(), required(&alter.object)?)?,
+            Some(name) => match self.altered_relation(name, alter.object_type(), alter.missing_ok)? {
+                None => return Ok(()),
+                Some(index @ Relation::Index(..)) => {
+                    fail!(WRONG_OBJECT_TYPE, "cannot change schema of index \"{}\"", index.name())
+                }
+                Some(composite @ Relation::Composite(_)) => return Err(composite_in_alter_table(&composite)),
+                Some(Relation::Sequence(sequence)) if sequence.owned_by.is_some() => {
+                    fail!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema")
+                }
+                Some(relation) => relation.oid(),
+            },
         };
-        let target = ast::RangeVar { schemaname: alter.newschema.clone(), ..self.qualified_name(&relation) };
-        let (schema, mut moved) = (self.creation_schema(&target).await?, vec![relation.clone()]);
-        match &relation {
-            Relation::Index(..) => {
-                return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot change schema of index \"{}\"", relation.name()));
-            }
-            Relation::Sequence(sequence) if sequence.owner.is_some() => {
-                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema"));
-            }
-            _ if schema == relation.schema() => return Ok(()),
-            Relation::Table(table) => {
-                table.named_indexes().try_for_each(|index| self.check_name_is_free(schema, &index.name))?;
-                moved.extend(
-                    self.owned_sequences(&[table.oid]).into_iter().filter_map(|oid| self.catalog().relation(oid)),
-                );
-            }
-            _ => {}
+        self.take(oid, Recall::Everyone).await?;
+        let old = self.object(oid)?;
+        let schema = self.creation_schema(Some(&alter.newschema), old.name()).await?;
+        if self.scope.temp_schema.is_some_and(|temp| [Some(schema), old.schema()].contains(&Some(temp))) {
+            fail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
+        } else if old.schema() == Some(schema) {
+            return Ok(());
         }
-        for relation in &moved {
-            self.lock_relation(relation, Recall::Everyone).await?;
-            self.move_relation(relation, schema, relation.name())?;
+        for moved in [oid].into_iter().chain(self.owned_sequences(oid)) {
+            self.lock(moved, Recall::Everyone).await?;
+            self.move_object(moved, Some(schema), None).await?;
         }
         Ok(())
     }
 
-    pub fn owned_sequences(&self, tables: &[Oid]) -> Vec<Oid> {
-        let owned = self.catalog().objects().filter_map(|object| match object {
-            Object::Sequence(sequence) if tables.contains(&sequence.owner?.0) => Some(sequence.oid),
-            _ => None,
-        });
-        owned.collect()
+    pub fn owned_sequences(&self, table: Oid) -> Vec<Oid> {
+        let is_owned = |user: &&Object| matches!(user, Object::Sequence(sequence) if sequence.owned_by.is_some_and(|owner| owner.0 == table));
+        self.catalog().users_of(table).filter(is_owned).map(Object::oid).collect()
     }
 
     async fn rename_schema(&mut self, old: &str, new: &str) -> SqlResult<()> {
-        let oid = self.user_schema(old)?;
+        let oid = self.schema_named(old)?;
         self.check_schema_name(new)?;
-        self.lock(oid, Recall::Everyone).await?;
-        let is_inside = |used: &Oid| self.catalog().relation(*used).is_some_and(|used| used.schema() == oid);
-        for object in self.catalog().objects() {
-            if let Object::View(view) = object
-                && view.depends_on.iter().any(is_inside)
-            {
-                return Err(used_by_view(view));
-            }
+        self.take(oid, Recall::Everyone).await?;
+        self.require(self.scope.database, Privileges::CREATE)?;
+        let mut object = self.object(oid)?;
+        self.check_not_built_in(&object)?;
+        let inside = self.catalog().objects().filter(|object| object.schema() == Some(oid));
+        for (inside, name) in Vec::from_iter(inside.map(|object| (object.oid(), object.name().to_owned()))) {
+            self.follow_move(inside, new, &name).await?;
         }
-        self.editor.put(Schema { oid, database: self.scope.database, name: new.into() });
+        if let Object::Schema(schema) = &mut object {
+            Arc::make_mut(schema).name = new.into();
+        }
+        self.editor.put(object);
         Ok(())
     }
 
     async fn rename_database(&mut self, old: &str, new: &str) -> SqlResult<()> {
         let oid = self.database_named(old)?;
+        self.require_owner(oid)?;
+        self.require_can_create_databases("rename")?;
         self.check_database_name(new)?;
         if oid == self.scope.database {
-            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed"));
+            fail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed");
         }
         self.lock(oid, Recall::Everyone).await?;
-        self.editor.put(Database { oid, name: new.into() });
+        let mut object = self.object(oid)?;
+        if let Object::Database(database) = &mut object {
+            Arc::make_mut(database).name = new.into();
+        }
+        self.editor.put(object);
         Ok(())
     }
+
+    async fn rename_role(&mut self, old: &str, new: &str) -> SqlResult<()> {
+        let role = self.role_copy(self.role_named(old)?)?;
+        if role.oid == self.scope.role || role.oid == SUPERUSER_OID || old == self.functions.session.user() {
+            fail!(FEATURE_NOT_SUPPORTED, "current user cannot be renamed");
+        }
+        crate::role::check_not_reserved(old)?;
+        self.check_role_name(new)?;
+        self.require_can_manage(&role, "rename")?;
+        self.lock(role.oid, Recall::Writers).await?;
+        self.editor.put(Role { name: new.into(), ..role });
+        Ok(())
+    }
+}
+
+pub(crate) fn composite_in_alter_table(relation: &Relation) -> SqlError {
+    let mut error = wrong_kind(relation, "table").hint("Use ALTER TYPE instead.");
+    error.message = format!("\"{}\" is a composite type", relation.name());
+    error
 }

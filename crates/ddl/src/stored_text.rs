@@ -5,57 +5,86 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_catalog::Table;
-use weft_exec::{ExpressionKind, Loose};
+use weft_catalog::{Address, StoredSql, Table};
+use weft_exec::{ExpressionKind, Loose, Request};
 use weft_parser::{NodeEnum, ast};
 use weft_types::{NO_TYPMOD, SqlResult, Style, Type, Typmod, quote_identifier, quote_literal};
 
 use crate::ddl::Ddl;
+use crate::rewrite::without_qualifier;
 
 pub(crate) fn query_node(text: &str) -> SqlResult<ast::Node> {
     Ok(ast::Node { node: Some(NodeEnum::SelectStmt(Box::new(weft_parser::parse_query(text)?))) })
 }
 
 impl Ddl<'_> {
-    pub fn stored_query(&self, query: &ast::SelectStmt) -> SqlResult<String> {
+    pub fn stored_query(&self, query: &ast::SelectStmt) -> SqlResult<StoredSql> {
         let text = weft_parser::deparse_query(query)?;
-        self.pin(&text, 0, weft_exec::plan(&query_node(&text)?, &self.request())?.loose_tokens())
+        let plan = weft_exec::plan(&query_node(&text)?, &self.unchecked_request())?;
+        let columns = plan.columns_used().iter().map(|&(table, slot)| Address::column(table, slot));
+        let uses = plan.relations().iter().map(|&oid| oid.into()).chain(columns).collect();
+        Ok(StoredSql { text: self.pin(&text, 0, plan.loose_tokens())?, uses })
     }
 
+    /// The text does not name `table` before its columns, so that it serves for the table's heirs too.
     pub fn stored_expression(
         &self,
         node: &ast::Node,
         kind: ExpressionKind,
         table: Option<&Arc<Table>>,
         target: Option<(Type, Typmod)>,
-    ) -> SqlResult<String> {
-        let text = weft_parser::deparse_expression(node)?;
+    ) -> SqlResult<StoredSql> {
+        let mut text = weft_parser::deparse_expression(node)?;
+        if let Some(table) = table.filter(|_| kind != ExpressionKind::Policy && text.contains('.')) {
+            text = without_qualifier(&text, &table.name)?;
+        }
         let bound =
             weft_exec::expression(&weft_parser::parse_expression(&text)?, kind, table, target, &self.request())?;
-        self.pin(&text, weft_parser::EXPRESSION_START, bound.loose_tokens())
+        let columns = bound.columns_used().iter().map(|&(table, slot)| Address::column(table, slot));
+        let uses = bound.relations().iter().map(|&oid| oid.into()).chain(columns).collect();
+        Ok(StoredSql { text: self.pin(&text, weft_parser::EXPRESSION_START, bound.loose_tokens())?, uses })
+    }
+
+    /// A user's type as stored text names it.
+    pub fn type_spelling(&self, ty: Type) -> String {
+        let schema = self.catalog().whole_object(ty.oid()).and_then(weft_catalog::Object::schema);
+        self.catalog().qualified_name(schema.unwrap_or_default(), ty.name())
+    }
+
+    /// For binding what is only being defined, and so needs no privileges yet.
+    pub fn unchecked_request(&self) -> Request<'_> {
+        self.request()
     }
 
     /// `start` is the location of the text's first byte.
     fn pin(&self, text: &str, start: i32, tokens: &[(i32, Loose)]) -> SqlResult<String> {
-        let by_offset = tokens.iter().map(|(location, loose)| (location - start, loose)).into_group_map();
+        let tokens = tokens.iter().filter(|(_, loose)| !matches!(loose, Loose::Column { .. }));
+        let by_offset = tokens.map(|(location, loose)| (location - start, loose)).into_group_map();
         weft_parser::replace_tokens(text, |offset| {
             // The left side of BETWEEN can be read as two types, and then no one spelling serves.
             let loose = by_offset.get(&offset).and_then(|readings| readings.iter().all_equal_value().ok());
-            loose.map(|loose| self.spell(loose)).transpose()
+            loose.map_or(Ok(None), |loose| self.spell(loose))
         })
     }
 
-    fn spell(&self, loose: &Loose) -> SqlResult<String> {
-        Ok(match loose {
-            Loose::Name { schema, name } => {
-                format!("{}.{}", quote_identifier(self.catalog().schema_name(*schema)), quote_identifier(name))
-            }
+    fn spell(&self, loose: &Loose) -> SqlResult<Option<String>> {
+        let column = |(qualifier, name): &(String, String)| match qualifier.as_str() {
+            "" => quote_identifier(name).into(),
+            _ => format!("{}.{}", quote_identifier(qualifier), quote_identifier(name)),
+        };
+        Ok(Some(match loose {
+            Loose::Name { schema, name } => self.catalog().qualified_name(*schema, name),
             Loose::RegClass(oid) => format!("'{oid}'"),
             Loose::Literal(ty, text) => {
                 let literal = weft_parser::parse_expression(&quote_literal(text))?;
                 let bound = self.bind(&literal, ExpressionKind::Constant, None, (*ty, NO_TYPMOD))?;
                 quote_literal(&bound.evaluate_now(&[], self.functions)?.to_text(&Style::default()))
             }
-        })
+            // Columns that have one name twice cannot be listed.
+            Loose::Star(columns) if !columns.is_empty() && columns.iter().all_unique() => {
+                columns.iter().map(column).join(", ")
+            }
+            Loose::Star(_) | Loose::Column { .. } => return Ok(None),
+        }))
     }
 }

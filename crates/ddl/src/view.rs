@@ -1,137 +1,161 @@
 //! Creates views. A view is kept as the text of its query, and bound again wherever it is used.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
 use itertools::Itertools;
-use weft_catalog::{Catalog, Object, Relation, View};
-use weft_exec::Request;
-use weft_parser::{NodeEnum, ast, name_parts};
+use weft_catalog::{AclKind, Column, Object, Persistence, Relation, RowType, StoredSql, View};
+use weft_exec::ResultColumn;
+use weft_parser::ast::{self, ViewCheckOption};
+use weft_parser::{NodeEnum, name_parts};
 use weft_txn::Recall;
-use weft_types::{Oid, SqlError, SqlResult, quote_identifier, sql_error};
+use weft_types::{Oid, SqlError, SqlResult, sql_error};
 
-use crate::ddl::{Ddl, refuse, required, wrong_kind};
-use crate::stored_text::query_node;
+use crate::ddl::{Ddl, fail, inner, nodes, required, wrong_kind};
+use crate::options::{Holder, Parameters};
+
+/// A query's columns as those of a relation, renamed by `aliases` as far as they go.
+pub(crate) fn result_columns(results: &[ResultColumn], aliases: &[ast::Node]) -> SqlResult<Vec<Column>> {
+    let aliases = name_parts(aliases);
+    if aliases.len() > results.len() {
+        fail!(SYNTAX_ERROR, "too many column names were specified");
+    }
+    let column = |(position, result): (usize, &ResultColumn)| Column {
+        number: position as i16 + 1,
+        ..Column::new(aliases.get(position).copied().unwrap_or(&result.name), result.ty, result.typmod)
+    };
+    let columns = results.iter().enumerate().map(column).collect_vec();
+    if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
+        fail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+    }
+    columns.iter().try_for_each(crate::table::check_storable).map(|()| columns)
+}
+
+/// The query of a view or a materialized view.
+pub(crate) fn view_query(node: &ast::Node) -> SqlResult<&ast::SelectStmt> {
+    let Some(NodeEnum::SelectStmt(select)) = &node.node else {
+        return Err(SqlError::unsupported("this query in a view"));
+    };
+    let mut ctes = select.with_clause.iter().flat_map(|with| nodes!(with.ctes, CommonTableExpr));
+    if select.into_clause.is_some() {
+        fail!(FEATURE_NOT_SUPPORTED, "views must not contain SELECT INTO");
+    } else if ctes.any(|cte| !matches!(inner(&cte.ctequery), Some(NodeEnum::SelectStmt(_)))) {
+        fail!(FEATURE_NOT_SUPPORTED, "views must not contain data-modifying statements in WITH");
+    }
+    Ok(select)
+}
 
 impl Ddl<'_> {
+    pub async fn new_row_type(&self) -> SqlResult<RowType> {
+        Ok(RowType { array_oid: self.new_id().await?, oid: self.new_id().await? })
+    }
+
+    pub fn uses_temporary(&self, query: &StoredSql) -> bool {
+        let mut used = query.uses.iter().filter_map(|address| self.catalog().relation(address.oid));
+        used.any(|relation| Some(relation.schema()) == self.scope.temp_schema)
+    }
+
     pub async fn create_view(&mut self, create: &ast::ViewStmt) -> SqlResult<()> {
-        let (name, query) = (required(&create.view)?, required(&create.query)?);
-        let Some(NodeEnum::SelectStmt(select)) = &query.node else {
-            return Err(SqlError::unsupported("this query in a view"));
-        };
-        refuse([
-            (create.with_check_option() != ast::ViewCheckOption::NoCheckOption, "WITH CHECK OPTION"),
-            (!create.options.is_empty(), "a parameter of a view"),
-            (select.into_clause.is_some(), "SELECT INTO in a view"),
-        ])?;
+        let (mut name, node) = (required(&create.view)?.clone(), required(&create.query)?);
+        let (select, plan) = (view_query(node)?, weft_exec::plan(node, &self.unchecked_request())?);
+        let (columns, query) =
+            (result_columns(plan.columns().unwrap_or_default(), &create.aliases)?, self.stored_query(select)?);
+        columns.iter().try_for_each(|column| self.require_type(column.ty))?;
         if name.relpersistence == "u" {
-            return Err(sql_error!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage"));
+            fail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
+        } else if name.relpersistence != "t" && self.uses_temporary(&query) {
+            self.notice(format!("view \"{}\" will be a temporary view", name.relname));
+            name.relpersistence = "t".into();
         }
-        let plan = weft_exec::plan(query, &self.request())?;
-        let (results, aliases) = (plan.columns().unwrap_or_default(), name_parts(&create.aliases));
-        if aliases.len() > results.len() {
-            return Err(sql_error!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns"));
-        }
-        let names = aliases.iter().copied().chain(results[aliases.len()..].iter().map(|column| column.name.as_str()));
-        let columns =
-            names.zip(results).map(|(name, column)| (name.to_owned(), column.ty, column.typmod)).collect_vec();
-        if let Some(name) = columns.iter().map(|(name, ..)| name).duplicates().next() {
-            return Err(sql_error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once"));
-        }
-        self.rely_on(plan.relations()).await?;
-        let schema = self.creation_schema(name).await?;
-        let mut view = View {
-            oid: self.store.new_id().await?,
-            schema,
-            name: name.relname.clone(),
-            query: self.stored_query(select)?,
-            columns,
-            depends_on: plan.relations().to_vec(),
-            columns_used: plan.columns_used().to_vec(),
+        let mut options = Parameters::new(&create.options, Holder::View)?.kept;
+        let level = match create.with_check_option() {
+            ViewCheckOption::LocalCheckOption => Some("local"),
+            ViewCheckOption::CascadedCheckOption => Some("cascaded"),
+            _ => None,
         };
-        match self.catalog().relation_in(schema, &view.name).filter(|_| create.replace) {
+        if level.is_some() && options.iter().any(|option| option.0 == "check_option") {
+            fail!(INVALID_PARAMETER_VALUE, "parameter \"check_option\" specified more than once");
+        }
+        options.extend(level.map(|level| ("check_option".into(), level.into())));
+        let (schema, persistence) = self.relation_place(&name).await?;
+        let view = match self.catalog().relation_in(schema, &name.relname).filter(|_| create.replace) {
             Some(Relation::View(old)) => {
-                self.lock(old.oid, Recall::Everyone).await?;
-                view.oid = old.oid;
-                check_replacement(&old, &view)?;
-                self.check_not_circular(&view)?;
+                self.take(old.oid, Recall::Everyone).await?;
+                let columns = extended_columns(&old.columns, columns)?;
+                View { query, columns, options, ..View::clone(&old) }
             }
             Some(other) => return Err(wrong_kind(&other, "view")),
-            None => self.check_name_is_free(schema, &view.name)?,
-        }
+            None => self.new_view((schema, persistence), name.relname, query, columns, options).await?,
+        };
+        self.check_not_circular(&view)?;
+        self.check_view_options(&view)?;
         self.editor.put(view);
         Ok(())
     }
 
+    async fn new_view(
+        &self,
+        (schema, persistence): (Oid, Persistence),
+        name: String,
+        query: StoredSql,
+        columns: Vec<Column>,
+        options: Vec<(String, String)>,
+    ) -> SqlResult<View> {
+        self.check_name_is_free(schema, &name)?;
+        self.check_type_name_is_free(schema, &name)?;
+        let (oid, row_type, rule_oid) = (self.new_id().await?, self.new_row_type().await?, self.new_id().await?);
+        let (meta, triggers) = (self.new_meta(AclKind::Table, schema), Vec::new());
+        Ok(View { oid, schema, name, meta, persistence, row_type, rule_oid, query, columns, triggers, options })
+    }
+
+    pub fn check_view_options(&self, view: &View) -> SqlResult<()> {
+        if view.option("check_option").is_none() {
+            return Ok(());
+        }
+        fail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
+    }
+
     fn check_not_circular(&self, view: &View) -> SqlResult<()> {
-        let (mut unvisited, mut seen) = (view.depends_on.clone(), std::collections::HashSet::new());
-        while let Some(oid) = unvisited.pop() {
-            if oid == view.oid {
-                return Err(sql_error!(
-                    INVALID_OBJECT_DEFINITION,
-                    "infinite recursion detected in rules for relation \"{}\"",
-                    view.name
-                ));
+        let (mut unvisited, mut seen) = (view.query.uses.clone(), HashSet::new());
+        while let Some(address) = unvisited.pop() {
+            if address.oid == view.oid {
+                fail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in rules for relation \"{}\"", view.name);
+            } else if let Some(Object::View(used)) =
+                self.catalog().object(address.oid).filter(|_| seen.insert(address.oid))
+            {
+                unvisited.extend(&used.query.uses);
             }
-            unvisited.extend(
-                self.catalog().view(oid).filter(|_| seen.insert(oid)).into_iter().flat_map(|used| &used.depends_on),
-            );
         }
-        Ok(())
-    }
-
-    pub fn views_on(&self, oid: Oid) -> Vec<Arc<View>> {
-        let views = self.catalog().objects().filter_map(|object| match object {
-            Object::View(view) if view.depends_on.contains(&oid) => Some(view.clone()),
-            _ => None,
-        });
-        views.collect()
-    }
-
-    /// The names of the columns that the view's text yields in `catalog`.
-    fn result_names(&self, view: &View, catalog: &Arc<Catalog>) -> SqlResult<Vec<String>> {
-        let plan = weft_exec::plan(&query_node(&view.query)?, &Request::new(catalog, self.scope, self.engine))?;
-        Ok(plan.columns().unwrap_or_default().iter().map(|column| column.name.clone()).collect())
-    }
-
-    /// After a table has gained a column, keeps a `*` in the views on it from taking that in.
-    pub async fn keep_view_columns(&mut self, before: &Arc<Catalog>, table: Oid) -> SqlResult<()> {
-        for view in self.views_on(table) {
-            let (mut view, names) = (View::clone(&view), self.result_names(&view, before)?);
-            let is_unchanged = |view: &View| self.result_names(view, self.catalog()).is_ok_and(|now| now == names);
-            if is_unchanged(&view) {
-                continue;
-            }
-            let list = names.iter().map(|name| quote_identifier(name)).join(", ");
-            view.query = format!("SELECT {list} FROM ({}) AS {}", view.query, quote_identifier(&view.name));
-            if !is_unchanged(&view) {
-                return Err(SqlError::unsupported(format_args!(
-                    "a new column that changes the meaning of view \"{}\"",
-                    view.name
-                ))
-                .hint("Drop the view first, and create it again afterwards."));
-            }
-            self.lock(view.oid, Recall::Everyone).await?;
-            self.editor.put(view);
-        }
-        Ok(())
+        view.columns
+            .iter()
+            .try_for_each(|column| crate::table::check_not_own_type(&view.name, &view.row_type, column.ty))
     }
 }
 
-fn check_replacement(old: &View, new: &View) -> SqlResult<()> {
-    if new.columns.len() < old.columns.len() {
-        return Err(sql_error!(INVALID_TABLE_DEFINITION, "cannot drop columns from view"));
+/// A replacement may only add columns at the end.
+fn extended_columns(old: &[Column], mut new: Vec<Column>) -> SqlResult<Vec<Column>> {
+    if new.len() < old.len() {
+        fail!(INVALID_TABLE_DEFINITION, "cannot drop columns from view");
     }
-    match old.columns.iter().zip(&new.columns).find(|(old, new)| old != new) {
-        None => Ok(()),
-        Some(((old, ..), (new, ..))) if old != new => {
-            Err(sql_error!(INVALID_TABLE_DEFINITION, "cannot change name of view column \"{old}\" to \"{new}\""))
-        }
-        Some(((name, old, old_typmod), (_, new, new_typmod))) => {
-            let (old, new) = (old.format(*old_typmod), new.format(*new_typmod));
-            Err(sql_error!(
+    for (old, new) in old.iter().zip(&mut new) {
+        let name = &old.name;
+        if *name != new.name {
+            return Err(sql_error!(
                 INVALID_TABLE_DEFINITION,
-                "cannot change data type of view column \"{name}\" from {old} to {new}"
-            ))
+                "cannot change name of view column \"{name}\" to \"{}\"",
+                new.name
+            )
+            .hint("Use ALTER VIEW ... RENAME COLUMN ... to change name of view column instead."));
+        } else if (old.ty, old.typmod) != (new.ty, new.typmod) {
+            let (old, new) = (old.ty.format(old.typmod), new.ty.format(new.typmod));
+            fail!(INVALID_TABLE_DEFINITION, "cannot change data type of view column \"{name}\" from {old} to {new}");
+        } else if old.collation != new.collation {
+            let (old, new) = (old.collation.name(), new.collation.name());
+            fail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change collation of view column \"{name}\" from \"{old}\" to \"{new}\""
+            );
         }
+        *new = old.clone();
     }
+    Ok(new)
 }

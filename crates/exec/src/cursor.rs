@@ -96,7 +96,7 @@ async fn start(
         drain(Stream::open(write), env).await?;
     }
     if let Some(checks) = env.memory.checks.take() {
-        Box::pin(checks.run(env.statement, &env.surroundings.catalog)).await?;
+        Box::pin(checks.run(env.statement, &env.surroundings.catalog, env.context)).await?;
     }
     Ok(match plan.explanation.as_ref().zip(started) {
         Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),

@@ -22,6 +22,7 @@ pub struct Expression {
     ty: Type,
     volatility: Volatility,
     columns: Vec<usize>,
+    columns_used: Vec<(Oid, usize)>,
     relations: Vec<Oid>,
     loose_tokens: Vec<(i32, Loose)>,
     surroundings: Surroundings,
@@ -70,6 +71,7 @@ impl Expression {
             ty: scalar.ty,
             volatility: volatility.unwrap_or(Volatility::Immutable),
             columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
+            columns_used: definitions.usage.columns,
             relations: definitions.usage.relations,
             loose_tokens: definitions.usage.loose_tokens,
             surroundings: request.surroundings(),
@@ -87,6 +89,10 @@ impl Expression {
     /// The slots that it reads.
     pub fn columns(&self) -> &[usize] {
         &self.columns
+    }
+
+    pub fn columns_used(&self) -> &[(Oid, usize)] {
+        &self.columns_used
     }
 
     /// The relations that its `regclass` constants name.

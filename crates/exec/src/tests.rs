@@ -27,7 +27,8 @@ impl Fixture {
         let node = Node::start(NodeConfig::local(folder.path())).await.unwrap();
         let store = CatalogStore::open(node.gateway(), Some(String::new())).await.unwrap();
         let catalog = store.latest().await.unwrap();
-        let scope = Scope { database: catalog.database("postgres").unwrap().oid, search_path: vec!["public".into()] };
+        let scope =
+            Scope { search_path: vec!["public".into()], ..Scope::of_system(catalog.database("postgres").unwrap().oid) };
         Fixture { node, catalog, scope, engine: Engine::new(store, None, MEMORY_BYTES), _folder: folder }
     }
 

@@ -23,6 +23,10 @@ pub trait Session: Send + Sync {
     fn notice(&self, notice: Notice);
     /// Fails once the statement is cancelled. A loop that may run long without an `await` must call it.
     fn check_interrupt(&self) -> SqlResult<()>;
+    /// The constraint checks that the transaction has put off. Their type belongs to a layer above this one.
+    fn deferred_checks(&self) -> &dyn std::any::Any {
+        &()
+    }
     fn note_sequence_value(&self, sequence: Oid, value: i64);
     /// The value last noted for a sequence, or with `None` for any.
     fn sequence_value(&self, sequence: Option<Oid>) -> Option<i64>;

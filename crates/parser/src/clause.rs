@@ -5,7 +5,7 @@ use std::ops::Range;
 use weft_types::{SqlError, SqlResult};
 
 use crate::tokens::{self, Cursor};
-use crate::{NodeEnum, Parsed, ast, google};
+use crate::{NodeEnum, Parsed, ast, bit_reversal, google};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clause {
@@ -15,6 +15,8 @@ pub enum Clause {
     DropInterleave,
     /// The rows of `SPLIT AT VALUES`.
     SplitAt(Vec<Vec<ast::Node>>),
+    /// The rows of `UNSPLIT AT VALUES`, or `None` for `UNSPLIT ALL`.
+    Unsplit(Option<Vec<Vec<ast::Node>>>),
     Scatter,
 }
 
@@ -38,6 +40,7 @@ pub(crate) struct Cut {
     pub statement_start: usize,
     clause: Option<Clause>,
     primary_key: Option<ast::Constraint>,
+    bit_reversals: Vec<usize>,
 }
 
 impl Cut {
@@ -48,9 +51,10 @@ impl Cut {
                 create.table_elts.iter_mut().for_each(google::translate_timestamp);
                 create.table_elts.push(ast::Node { node: Some(NodeEnum::Constraint(Box::new(key))) });
             }
-            (Some(NodeEnum::AlterTableStmt(alter)), _) => alter.cmds.clear(),
+            (Some(NodeEnum::AlterTableStmt(alter)), _) if self.clause.is_some() => alter.cmds.clear(),
             _ => {}
         }
+        bit_reversal::restore(&mut statement.node, &self.bit_reversals);
         statement.clause = self.clause;
     }
 }
@@ -70,18 +74,20 @@ pub(crate) fn cut_clauses(sql: &str) -> SqlResult<Option<(String, Vec<Cut>)>> {
     for statement in tokens.split(|token| token.token() == ast::Token::Ascii59) {
         let mut cursor = Cursor::new(sql, statement);
         let mut cut = Cut { statement_start: cursor.offset(), ..Cut::default() };
+        for range in bit_reversal::find(cursor) {
+            cut.bit_reversals.push(range.start);
+            cutter.overwrite(range, bit_reversal::STAND_IN);
+        }
         if cursor.eat(&["create"]) {
             while cursor.eat_any(&["unique", "global", "local", "temp", "temporary", "unlogged"]) {}
             let is_table = cursor.eat(&["table"]);
             if is_table || cursor.eat(&["index"]) {
                 cutter.create(cursor, is_table, &mut cut)?;
-            } else if cursor.eat(&["sequence"]) {
-                refuse_bit_reversal(cursor)?;
             }
         } else if cursor.eat(&["alter", "table"]) || cursor.eat(&["alter", "index"]) {
             cut.clause = cutter.alter(cursor)?;
         }
-        if cut.clause.is_some() || cut.primary_key.is_some() {
+        if cut.clause.is_some() || cut.primary_key.is_some() || !cut.bit_reversals.is_empty() {
             cuts.push(cut);
         }
     }
@@ -140,8 +146,11 @@ impl Cutter<'_> {
         } else if cursor.eat(&["split"]) {
             cursor.expect(&["at"])?;
             Clause::SplitAt(self.values(&mut cursor)?)
-        } else if cursor.is_at(&["unsplit", "at"]) {
-            return Err(SqlError::unsupported("UNSPLIT AT").at(cursor.offset() as i32));
+        } else if cursor.eat(&["unsplit", "all"]) {
+            Clause::Unsplit(None)
+        } else if cursor.eat(&["unsplit"]) {
+            cursor.expect(&["at"])?;
+            Clause::Unsplit(Some(self.values(&mut cursor)?))
         } else {
             return Ok(None);
         };
@@ -173,17 +182,6 @@ impl Cutter<'_> {
         });
         Ok(rows.collect())
     }
-}
-
-fn refuse_bit_reversal(mut cursor: Cursor) -> SqlResult<()> {
-    // The first word is the sequence's name.
-    while !cursor.is_at_end() {
-        cursor.skip();
-        if cursor.is_at(&["bit_reversed_positive"]) {
-            return Err(SqlError::unsupported("BIT_REVERSED_POSITIVE").at(cursor.offset() as i32));
-        }
-    }
-    Ok(())
 }
 
 /// What follows the word `INTERLEAVE`.

@@ -9,9 +9,11 @@
 //!
 //! This crate knows no catalog: names and types are left as they were written.
 
+mod bit_reversal;
 mod clause;
 mod google;
 mod grammar;
+mod mentions;
 mod nodes;
 mod options;
 mod shape;
@@ -19,9 +21,11 @@ mod tokens;
 
 use std::ops::Range;
 
+pub use bit_reversal::BIT_REVERSED;
 pub use clause::{Clause, InterleaveClause, ParentRule};
 pub use grammar::DEPTH_MAX;
-pub use nodes::{deparse_expression, deparse_query, name_parts, rename_identifier, replace_tokens, string_node};
+pub use mentions::{Mention, MentionKind, mentions, splice};
+pub use nodes::{deparse_expression, deparse_query, name_parts, replace_tokens, string_node};
 pub use options::{OptionList, OptionValue};
 pub use pg_query::{NodeEnum, protobuf as ast};
 pub use shape::{Literal, LiteralKind, Shape};

@@ -1,6 +1,6 @@
 //! Small helpers for reading, building and printing trees.
 
-use weft_types::{SqlError, SqlResult, quote_identifier};
+use weft_types::{SqlError, SqlResult};
 
 use crate::tokens::{self, Cursor};
 use crate::{NodeEnum, ast};
@@ -42,34 +42,20 @@ fn deparse(query: ast::SelectStmt) -> SqlResult<String> {
     })
 }
 
-/// Replaces each token for whose offset `replacement` gives a text.
+/// Replaces each token for whose offset `replacement` gives a text. A name that ends in `.*` counts as one token.
 pub fn replace_tokens(sql: &str, replacement: impl Fn(i32) -> SqlResult<Option<String>>) -> SqlResult<String> {
-    let (mut replaced, mut copied) = (String::new(), 0);
-    for token in tokens::scan(sql).unwrap_or_default() {
-        if let Some(text) = replacement(token.start)? {
-            replaced += &sql[copied..token.start as usize];
-            replaced += &text;
-            copied = token.end as usize;
-        }
+    let (tokens, mut edits) = (tokens::scan(sql).unwrap_or_default(), Vec::new());
+    for (position, token) in tokens.iter().enumerate() {
+        let Some(text) = replacement(token.start)? else { continue };
+        let start = Cursor::new(sql, &tokens[position..]);
+        let mut cursor = start;
+        while cursor.label().is_some() && cursor.eat(&["."]) {}
+        let end = if cursor.offset() > start.offset() && sql[..cursor.offset()].ends_with('.') && cursor.eat(&["*"]) {
+            cursor.since(start).end
+        } else {
+            token.end as usize
+        };
+        edits.push((token.start as usize..end, text));
     }
-    Ok(replaced + &sql[copied..])
-}
-
-/// Renames a column, or with `is_qualifier` its table, in a printed expression that has no subquery.
-pub fn rename_identifier(expression: &str, old: &str, new: &str, is_qualifier: bool) -> String {
-    let tokens = tokens::scan(expression).unwrap_or_default();
-    let (mut renamed, mut copied, mut is_type) = (String::new(), 0, false);
-    for position in 0..tokens.len() {
-        let mut cursor = Cursor::new(expression, &tokens[position..]);
-        let start = cursor;
-        let is_old = !is_type && cursor.identifier().is_ok_and(|name| name == old);
-        if is_old && cursor.is_at(&["."]) == is_qualifier && !cursor.is_at(&["("]) {
-            let range = cursor.since(start);
-            renamed += &expression[copied..range.start];
-            renamed += &quote_identifier(new);
-            copied = range.end;
-        }
-        is_type = start.is_at(&["::"]) || start.is_at(&["as"]);
-    }
-    renamed + &expression[copied..]
+    Ok(crate::splice(sql, edits))
 }

@@ -76,8 +76,23 @@ fn expressions_print_as_they_parse() {
 }
 
 #[test]
-fn renaming_leaves_functions_types_and_strings_alone() {
+fn mentions_tell_columns_from_functions_types_and_strings() {
     let text = "date(date) > 'date'::date AND date.date IS NULL";
-    assert_eq!(rename_identifier(text, "date", "Day", false), "date(\"Day\") > 'date'::date AND date.\"Day\" IS NULL");
-    assert_eq!(rename_identifier(text, "date", "t", true), "date(date) > 'date'::date AND t.date IS NULL");
+    let found = mentions(&format!("SELECT a, {text} FROM s.t, u x")).unwrap();
+    let found: Vec<_> = found.iter().map(|mention| (mention.kind, mention.parts.len())).collect();
+    let column = |names_output| MentionKind::Column { names_output, has_star: false };
+    let relation = |has_alias| MentionKind::Relation { has_alias };
+    let (function, ty) = (MentionKind::Function, MentionKind::Type);
+    assert_eq!(
+        found,
+        [
+            (column(true), 1),
+            (function, 1),
+            (column(false), 1),
+            (ty, 1),
+            (column(false), 2),
+            (relation(false), 2),
+            (relation(true), 1)
+        ]
+    );
 }

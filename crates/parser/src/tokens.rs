@@ -68,6 +68,10 @@ impl<'a> Cursor<'a> {
         words.iter().try_for_each(|word| if self.eat(&[word]) { Ok(()) } else { Err(self.error()) })
     }
 
+    pub fn advance(&mut self) {
+        self.position += 1;
+    }
+
     /// Passes one token, or all of a group in parentheses. Gives the comma that ends the group's list, if one does.
     pub fn skip(&mut self) -> Option<Range<usize>> {
         let mut depth = 0;
@@ -98,14 +102,23 @@ impl<'a> Cursor<'a> {
         if !self.is_at_identifier() {
             return Err(self.error());
         }
+        self.label().ok_or_else(|| self.error())
+    }
+
+    /// An identifier, or any keyword.
+    pub fn label(&mut self) -> Option<String> {
+        let token = self.tokens.get(self.position)?;
+        if token.token() != Token::Ident && token.keyword_kind() == KeywordKind::NoKeyword {
+            return None;
+        }
         let text = self.peek(0);
-        self.position += 1;
+        self.advance();
         let mut name = match text.strip_prefix('"') {
             Some(quoted) => quoted[..quoted.len() - 1].replace("\"\"", "\""),
             None => text.to_ascii_lowercase(),
         };
         name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES_MAX));
-        Ok(name)
+        Some(name)
     }
 
     pub fn relation_name(&mut self) -> SqlResult<ast::RangeVar> {

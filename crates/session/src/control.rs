@@ -85,7 +85,13 @@ impl Session {
                 let writes = self.inner_transaction().savepoint();
                 let (overlay, settings) =
                     (self.transaction.overlay.clone(), self.shared.state.lock().settings.changes.clone());
-                self.transaction.savepoints.push(Savepoint { name: name.clone(), writes, overlay, settings });
+                self.transaction.savepoints.push(Savepoint {
+                    name: name.clone(),
+                    writes,
+                    overlay,
+                    settings,
+                    deferred: self.shared.deferred.mark(),
+                });
                 "SAVEPOINT"
             }
             Control::Release(name) => {
@@ -152,6 +158,7 @@ impl Session {
             Box::pin(inner.rollback_to(savepoint.writes)).await;
         }
         (transaction.overlay, transaction.block) = (savepoint.overlay.clone(), Block::Open);
+        self.shared.deferred.roll_back_to(&savepoint.deferred);
         self.shared.change().settings.changes = savepoint.settings.clone();
         self.cursors.retain(|_, cursor| cursor.depth <= depth);
         self.portals.named.retain(|_, portal| portal.depth <= depth);

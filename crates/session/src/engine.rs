@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use pgwire::api::auth::sasl::scram::ScramSecret;
+use tokio_util::task::AbortOnDropHandle;
 use weft_batch::DataFusionEngine;
 use weft_catalog::{CatalogStore, SUPERUSER, txn_error};
+use weft_ddl::Jobs;
 use weft_txn::{Gateway, NodeStatus};
 use weft_types::{SqlResult, sql_error};
 
@@ -37,6 +39,8 @@ pub struct Engine {
     pub(crate) store: CatalogStore,
     pub(crate) executor: weft_exec::Engine,
     pub(crate) plans: PlanCache,
+    jobs: Jobs,
+    _sweeper: AbortOnDropHandle<()>,
     memory_bytes: usize,
     sessions: Mutex<Sessions>,
 }
@@ -57,7 +61,10 @@ impl Engine {
         let batch = Arc::new(DataFusionEngine::new(memory_bytes)?);
         let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes);
         let (plans, sessions) = Default::default();
-        Ok(Arc::new(Engine { gateway, store, executor, plans, memory_bytes, sessions }))
+        let jobs = Jobs { store: store.clone(), engine: executor.clone() };
+        jobs.sweep(|node| node == gateway.node_id()).await?;
+        let _sweeper = AbortOnDropHandle::new(tokio::spawn(jobs.clone().watch()));
+        Ok(Arc::new(Engine { gateway, store, executor, plans, jobs, _sweeper, memory_bytes, sessions }))
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -106,7 +113,7 @@ impl Engine {
         };
         let (key, interrupt) = (CancelKey { process_id, secret: rand::random() }, Arc::<Interrupt>::default());
         sessions.open.insert(process_id, (key, interrupt.clone()));
-        Ok(Registration { engine: self.clone(), key, interrupt })
+        Ok(Registration { engine: self.clone(), key, interrupt, temp_schema: None })
     }
 
     /// Cancels the statement of a session on this node. If the key is another node's, gives that node.
@@ -134,10 +141,19 @@ pub(crate) struct Registration {
     pub engine: Arc<Engine>,
     pub key: CancelKey,
     pub interrupt: Arc<Interrupt>,
+    pub temp_schema: Option<weft_types::Oid>,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.engine.sessions.lock().open.remove(&self.key.process_id);
+        let (engine, process_id) = (self.engine.clone(), self.key.process_id);
+        let Some(schema) = self.temp_schema else { return drop(engine.sessions.lock().open.remove(&process_id)) };
+        // The schema is named after the process, so no other session may take the number until it is gone.
+        tokio::spawn(async move {
+            while engine.jobs.drop_temporary_schema(schema).await.is_err() {
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            engine.sessions.lock().open.remove(&process_id);
+        });
     }
 }

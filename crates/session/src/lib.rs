@@ -23,6 +23,7 @@ mod plan_cache;
 mod prepared;
 mod query;
 mod results;
+mod schema;
 mod session;
 mod settings;
 mod shared;

@@ -21,6 +21,11 @@ pub(crate) fn verifier(password: &str) -> SqlResult<String> {
     Ok(format!("{SCHEME}{iterations}:{salt}${stored_key}:{server_key}"))
 }
 
+/// A client may send the verifier in place of the password.
+pub(crate) fn stored_form(password: &str) -> SqlResult<String> {
+    if secret(password).is_some() { Ok(password.into()) } else { verifier(password) }
+}
+
 pub(crate) fn secret(verifier: &str) -> Option<ScramSecret> {
     let mut fields = verifier.strip_prefix(SCHEME)?.split([':', '$']);
     let iterations = fields.next()?.parse().ok()?;

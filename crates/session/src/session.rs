@@ -97,7 +97,13 @@ impl Session {
     ) -> SqlResult<Session> {
         let settings = Settings::new(user, catalog.role(user).is_some_and(|role| role.is_superuser), requested)?;
         let (mut style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
-        let scope = Arc::new(Scope { database: database.oid, search_path: settings.search_path(user) });
+        let role = catalog.role(user).map_or(0, |role| role.oid);
+        let scope = Arc::new(Scope {
+            database: database.oid,
+            search_path: settings.search_path(user),
+            role,
+            temp_schema: None,
+        });
         style.catalog = Some(Arc::new(Lookup { catalog: catalog.clone(), scope: scope.clone() }));
         let shared = Arc::new(Shared {
             database: database.name.clone(),
@@ -107,6 +113,7 @@ impl Session {
             interrupt: registration.interrupt.clone(),
             has_news: false.into(),
             seed: 0.into(),
+            deferred: Default::default(),
             state: Mutex::new(State { settings, notices: Vec::new(), catalog, sequence_values: HashMap::default() }),
         });
         Ok(Session {
@@ -187,7 +194,7 @@ impl Session {
         self.has_settings_to_report = true;
         let search_path = state.settings.search_path(&self.shared.user);
         if search_path != self.scope.search_path {
-            self.scope = Arc::new(Scope { database: self.scope.database, search_path });
+            self.scope = Arc::new(Scope { search_path, ..Scope::clone(&self.scope) });
         }
         self.context.style.catalog =
             Some(Arc::new(Lookup { catalog: state.catalog.clone(), scope: self.scope.clone() }));

@@ -23,6 +23,7 @@ pub(crate) struct Shared {
     /// Where the random numbers go on from, or 0 until `setseed` is called.
     pub seed: AtomicU64,
     pub state: Mutex<State>,
+    pub deferred: weft_table::Deferred,
 }
 
 pub(crate) struct State {
@@ -96,6 +97,10 @@ impl weft_functions::Session for Shared {
     fn next_seed(&self) -> Option<u64> {
         // An even step keeps it odd, and so never 0.
         (self.seed.load(Acquire) != 0).then(|| self.seed.fetch_add(2, Release))
+    }
+
+    fn deferred_checks(&self) -> &dyn std::any::Any {
+        &self.deferred
     }
 
     fn note_sequence_value(&self, sequence: Oid, value: i64) {

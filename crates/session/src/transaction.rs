@@ -39,6 +39,7 @@ pub(crate) struct Savepoint {
     pub writes: weft_txn::Savepoint,
     pub overlay: Overlay,
     pub settings: Changes,
+    pub deferred: weft_table::DeferredMark,
 }
 
 impl Session {
@@ -97,6 +98,7 @@ impl Session {
             }
             self.catalog_stamp = catalog.stamp();
             self.shared.change().catalog = catalog.clone();
+            self.find_temp_schema(&catalog);
             self.absorb_news();
         }
         Ok(catalog)
@@ -119,6 +121,12 @@ impl Session {
 
     /// The transaction ends whether or not it commits.
     pub(crate) async fn commit(&mut self) -> SqlResult<()> {
+        if (self.scope.temp_schema.is_some() || !self.shared.deferred.is_empty())
+            && let Err(error) = Box::pin(self.before_commit()).await
+        {
+            self.rollback();
+            return Err(error);
+        }
         let result = match &self.transaction.inner {
             Some(inner) => inner.commit().await,
             None => Ok(None),
@@ -148,6 +156,7 @@ impl Session {
 
     fn end_transaction(&mut self, is_committed: bool) {
         self.absorb_news();
+        self.shared.deferred.end_transaction();
         if std::mem::take(&mut self.transaction).changes_settings {
             self.shared.change().settings.end_transaction(is_committed);
             self.absorb_news();

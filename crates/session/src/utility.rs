@@ -11,7 +11,6 @@ use crate::control::modes;
 use crate::query::explained_execute;
 use crate::results::{Delivery, Outcome, Results};
 use crate::settings::{COMMIT_TIMESTAMP, spelling, zone_at_offset};
-use crate::transaction::restart;
 use crate::{Client, Session, Tag};
 
 impl Session {
@@ -38,7 +37,7 @@ impl Session {
             NodeEnum::FetchStmt(fetch) => return self.fetch(fetch, delivery, client).await,
             NodeEnum::CopyStmt(copy) => return self.copy(copy, is_alone, client).await,
             NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone)?,
-            NodeEnum::DiscardStmt(discard) => self.discard(discard.target(), is_alone)?,
+            NodeEnum::DiscardStmt(discard) => self.discard(discard.target(), is_alone).await?,
             NodeEnum::PrepareStmt(prepare) => self.prepare(prepare).await.map(|()| "PREPARE")?,
             NodeEnum::DeallocateStmt(deallocate) if deallocate.isall => {
                 self.statements.named.clear();
@@ -66,35 +65,6 @@ impl Session {
             _ => return Err(SqlError::unsupported("this kind of statement").at(parsed.range.start as i32)),
         };
         Ok(Outcome::Complete(Tag::new(command)))
-    }
-
-    async fn change_schema(&mut self, parsed: &Parsed, command: &str, is_alone: bool) -> SqlResult<String> {
-        match command {
-            "LOCK TABLE" if is_alone => self.require_block(command)?,
-            "LOCK TABLE" | "VACUUM" | "ANALYZE" => {}
-            _ => self.check_writable(command)?,
-        }
-        if weft_ddl::needs_own_transaction(parsed) {
-            require_alone(command, is_alone)?;
-        }
-        let mut statement = self.begin_statement().await?;
-        loop {
-            let catalog = self.catalog(&statement).await?;
-            let engine = &self.registration.engine;
-            let context = weft_ddl::Context {
-                statement: &statement,
-                store: &engine.store,
-                catalog,
-                overlay: &mut self.transaction.overlay,
-                scope: &self.scope,
-                engine: &engine.executor,
-                functions: &self.context,
-            };
-            match weft_ddl::execute(parsed, context).await {
-                Ok(tag) => return Ok(tag),
-                Err(error) => restart(&mut statement, error).await?,
-            }
-        }
     }
 
     pub(crate) fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<()> {
@@ -162,9 +132,10 @@ impl Session {
         self.cursors.clear();
     }
 
-    fn discard(&mut self, target: DiscardMode, is_alone: bool) -> SqlResult<&'static str> {
+    async fn discard(&mut self, target: DiscardMode, is_alone: bool) -> SqlResult<&'static str> {
         if target == DiscardMode::DiscardAll {
             require_alone("DISCARD ALL", is_alone)?;
+            self.discard_temporary_objects().await?;
             self.close_cursors();
             self.statements.named.clear();
             self.shared.change().settings.reset_all();
@@ -172,11 +143,10 @@ impl Session {
         if matches!(target, DiscardMode::DiscardAll | DiscardMode::DiscardSequences) {
             self.shared.state.lock().sequence_values.clear();
         }
-        // Plans are never stale, and there are no temporary tables.
+        // Plans are never stale.
         Ok(match target {
             DiscardMode::DiscardPlans => "DISCARD PLANS",
             DiscardMode::DiscardSequences => "DISCARD SEQUENCES",
-            DiscardMode::DiscardTemp => "DISCARD TEMP",
             _ => "DISCARD ALL",
         })
     }
@@ -188,7 +158,7 @@ pub(crate) fn runs_alone(parsed: &Parsed) -> bool {
         || weft_ddl::needs_own_transaction(parsed)
 }
 
-fn require_alone(command: &str, is_alone: bool) -> SqlResult<()> {
+pub(crate) fn require_alone(command: &str, is_alone: bool) -> SqlResult<()> {
     if is_alone {
         Ok(())
     } else {

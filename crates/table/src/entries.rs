@@ -2,13 +2,13 @@
 
 use foldhash::HashSet;
 use smallvec::SmallVec;
-use weft_catalog::{ColumnState, Index, Table, txn_error};
+use weft_catalog::{ColumnState, Index, IndexKind, Table, txn_error};
 use weft_kv::{Key, Row, RowBuilder};
 use weft_txn::{LockMode, LockWait, Statement};
 use weft_types::{SqlResult, Value};
 
 use crate::keys::entry_key;
-use crate::violation;
+use crate::{Decoder, inverted, key_prefix, violation};
 
 /// A row before and after, whole and by slot. The row before is locked.
 #[derive(Clone, Copy)]
@@ -40,8 +40,14 @@ pub(crate) async fn apply(
     index: &Index,
     edits: &[Edit<'_>],
 ) -> SqlResult<Option<usize>> {
+    statement.spill().await.map_err(txn_error)?;
+    if index.kind == IndexKind::Inverted {
+        return inverted::apply(statement, table, index, edits).map(|()| None);
+    } else if !index.is_valid && index.is_unique {
+        return Box::pin(apply_while_building(statement, table, index, edits)).await;
+    }
     let storage = index.storage;
-    let is_row_id = index.is_primary && !index.is_constraint;
+    let is_row_id = index.is_primary && !index.is_constraint();
     let mut builder = RowBuilder::with_capacity(128);
     let (mut released, mut claimed) = (SmallVec::<[Key; 1]>::new(), SmallVec::<[Key; 1]>::new());
     let mut claims = SmallVec::<[(usize, &[Value]); 1]>::new();
@@ -86,6 +92,39 @@ pub(crate) async fn apply(
     }
     for (key, (_, row)) in claimed.into_iter().zip(claims) {
         statement.put(storage, key, encode(table, index, row, &mut builder)).map_err(txn_error)?;
+    }
+    Ok(None)
+}
+
+/// Until a unique index is whole, the entry for a row's value may be missing, or that of a duplicate.
+async fn apply_while_building(
+    statement: &Statement,
+    table: &Table,
+    index: &Index,
+    edits: &[Edit<'_>],
+) -> SqlResult<Option<usize>> {
+    let key_slots: Vec<_> = table.primary.key.iter().map(|column| column.slot).collect();
+    let (decoder, mut builder) = (Decoder::new(table, index, &key_slots), RowBuilder::with_capacity(128));
+    for is_new in [false, true] {
+        let rows = edits
+            .iter()
+            .enumerate()
+            .filter_map(|(position, edit)| Some((position, if is_new { edit.new } else { edit.old }?)));
+        let rows: Vec<_> = rows.filter(|(_, row)| holds(index, row)).collect();
+        let keys: Vec<_> = rows.iter().map(|(_, row)| entry_key(index, row).0).collect();
+        let (holders, repeat) = (lock(statement, index, &keys).await?, first_repeat(&keys));
+        for (number, (((position, row), key), holder)) in rows.into_iter().zip(keys).zip(holders).enumerate() {
+            let holder = holder.map(|entry| decoder.values(&entry)).transpose()?;
+            let is_another =
+                holder.is_some_and(|holder| key_prefix(&table.primary, &holder) != entry_key(&table.primary, row).0);
+            match (is_new, is_another) {
+                (true, _) if is_another || repeat == Some(number) => return Ok(Some(position)),
+                (true, _) => statement.put(index.storage, key, encode(table, index, row, &mut builder)),
+                (false, false) => statement.delete(index.storage, key),
+                (false, true) => Ok(()),
+            }
+            .map_err(txn_error)?;
+        }
     }
     Ok(None)
 }

@@ -7,6 +7,8 @@ use weft_catalog::Index;
 use weft_kv::{Key, Span, prefix_end};
 use weft_types::{NON_NULL_KEYS, Value, quote_literal};
 
+use crate::shards::{in_shard, shard_of};
+
 /// Appends the tags that come after the first `columns` key columns.
 #[inline]
 fn push_tags(index: &Index, columns: usize, key: &mut Key) {
@@ -33,14 +35,31 @@ fn encode<'a>(index: &Index, values: impl IntoIterator<Item = &'a Value>) -> (Ke
 /// key, or the declared columns of a unique index with no NULL) it is that row's key.
 #[inline]
 pub fn key_prefix<'a>(index: &Index, values: impl IntoIterator<Item = &'a Value>) -> Key {
+    match index.placement.shards {
+        None => unsharded_prefix(index, values),
+        Some(shards) => {
+            let values: Vec<&Value> = values.into_iter().collect();
+            let hashed = encode(index, values.iter().copied().take(shards.columns)).0;
+            in_shard(&unsharded_prefix(index, values), shard_of(shards, &hashed[size_of::<u32>()..]))
+        }
+    }
+}
+
+#[inline]
+fn unsharded_prefix<'a>(index: &Index, values: impl IntoIterator<Item = &'a Value>) -> Key {
     let (mut key, count) = encode(index, values);
     push_tags(index, count, &mut key);
     key
 }
 
 /// The boundary just below the rows with these leading key columns, and below the ancestor that has no other.
-pub fn split_key(index: &Index, values: &[Value]) -> Key {
-    encode(index, values).0
+/// Each shard has its own.
+pub fn split_keys(index: &Index, values: &[Value]) -> Vec<Key> {
+    let key = encode(index, values).0;
+    match index.placement.shards {
+        None => vec![key],
+        Some(shards) => (0..shards.count).map(|shard| in_shard(&key, shard as u8)).collect(),
+    }
 }
 
 /// Whether at most one row can have these values in the declared columns.
@@ -58,9 +77,10 @@ pub(crate) fn entry_key(index: &Index, row: &[Value]) -> (Key, bool) {
 }
 
 /// The rows whose leading key columns equal `prefix`, and whose next one lies between the bounds. The bounds are in
-/// SQL's order, whatever the column's direction; with either, NULLs are left out.
+/// SQL's order, whatever the column's direction; with either, NULLs are left out. Read it with [`crate::IndexScan`], or
+/// if it is a point with [`crate::point_key`].
 pub fn key_span(index: &Index, prefix: &[Value], low: Bound<&Value>, high: Bound<&Value>) -> Span {
-    let base = key_prefix(index, prefix);
+    let base = unsharded_prefix(index, prefix);
     let Some(column) = index.key.get(prefix.len()).filter(|_| (low, high) != (Bound::Unbounded, Bound::Unbounded))
     else {
         let is_one_row = prefix.len() == index.declared && is_identifying(index, prefix.iter());
@@ -92,6 +112,7 @@ pub fn key_span(index: &Index, prefix: &[Value], low: Bound<&Value>, high: Bound
 /// A split's boundary as a SQL row of the index's leading key columns, or `None` if it lies outside the family.
 pub(crate) fn print_boundary(index: &Index, key: &[u8]) -> Option<String> {
     let mut rest = key.strip_prefix(&index.placement.family.to_be_bytes())?;
+    let shard = index.placement.shards.and_then(|_| rest.split_off_first());
     let mut values = Vec::new();
     // A boundary may stop anywhere, or turn off to a sibling.
     for column in &index.key {
@@ -107,7 +128,8 @@ pub(crate) fn print_boundary(index: &Index, key: &[u8]) -> Option<String> {
             _ => quote_literal(&value.to_string()),
         });
     }
-    (!values.is_empty()).then(|| format!("({})", values.iter().join(", ")))
+    let row = (!values.is_empty()).then(|| format!("({})", values.iter().join(", ")));
+    shard.map(|shard| format!("shard {shard}")).into_iter().chain(row).reduce(|shard, row| format!("{shard} {row}"))
 }
 
 #[cfg(test)]
@@ -117,28 +139,13 @@ mod tests {
     use rand::rngs::SmallRng;
     use rand::{Rng, SeedableRng};
     use weft_catalog::{KeyColumn, Placement};
-    use weft_kv::StorageId;
     use weft_types::Type;
 
     use super::*;
 
     fn index(placement: Placement, types: &[Type], descending: bool, nulls_first: bool) -> Index {
-        Index {
-            oid: 0,
-            name: String::new(),
-            storage: StorageId(20),
-            placement,
-            key: types.iter().enumerate().map(|(slot, &ty)| KeyColumn { slot, ty, descending, nulls_first }).collect(),
-            declared: types.len(),
-            include: Vec::new(),
-            predicate: None,
-            is_unique: false,
-            nulls_not_distinct: false,
-            is_primary: false,
-            is_constraint: false,
-            interleaved_in: None,
-            options: Vec::new(),
-        }
+        let key = types.iter().enumerate().map(|(slot, &ty)| KeyColumn { slot, ty, descending, nulls_first });
+        Index { placement, ..Index::new(0, key.collect()) }
     }
 
     #[test]
@@ -148,7 +155,7 @@ mod tests {
         let row = [Value::Int8(1), "it's".into()];
         let (parent_key, child_key) = (entry_key(&parent, &row).0, entry_key(&child, &row).0);
         assert!(child_key.starts_with(&parent_key) && child_key < key_prefix(&parent, [&Value::Int8(2)]));
-        assert_eq!(split_key(&child, &row[..1]), parent_key);
+        assert_eq!(split_keys(&child, &row[..1]), [parent_key]);
         assert_eq!(print_boundary(&child, &child_key).as_deref(), Some("(1, 'it''s')"));
         assert_eq!(print_boundary(&parent, &child_key).as_deref(), Some("(1)"));
         assert_eq!(print_boundary(&parent, &8u32.to_be_bytes()), None);

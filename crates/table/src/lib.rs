@@ -1,7 +1,7 @@
 //! Tables and indexes as rows in the key space: their keys, their cells, and writes that keep them consistent.
 //!
 //! # Invariants
-//! - A key is the routing key: the family, the root's key, then a tag and the rest of the key for each interleaved
+//! - A key is the routing key: the family, a shard byte if it is sharded, the root's key, then a tag and the rest of the key for each interleaved
 //!   level. So a child's key starts with its parent's whole key (`a_child_follows_its_parent`).
 //! - Keys sort as their SQL values do, and a span holds exactly the rows it was asked for (`spans_match_sql`).
 //! - Nothing reads values back from keys, except to print a split's bounds. Every column is also a cell.
@@ -10,21 +10,33 @@
 //! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
 mod decoder;
+mod deferred;
 mod entries;
+mod exclusion;
+mod inverted;
 mod keys;
 mod link;
+mod reach;
 mod references;
+mod routing;
 mod rules;
 mod scan;
+mod shards;
 mod system;
 mod violation;
 mod writer;
 
 pub use decoder::Decoder;
+pub use deferred::{Deferred, DeferredMark};
 pub use entries::fill_index;
-pub use keys::{key_prefix, key_span, split_key};
+pub use exclusion::{check_new_entries, exclusion_operator};
+pub use inverted::InvertedSearch;
+pub use keys::{key_prefix, key_span, split_keys};
+pub use link::have_same_keys;
 pub use references::{PostponedChecks, check_references};
+pub use routing::{Leaf, PartitionConstraint, Router, same_slot};
 pub use rules::{Compile, Derivations, RowExpression};
 pub use scan::TableScan;
+pub use shards::{IndexScan, point_key};
 pub use system::system_rows;
 pub use writer::{Change, Write, WriteKind, Writer};

@@ -5,46 +5,87 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use weft_catalog::{Catalog, ColumnDefault, ForeignKey, Index, OnDelete, ReferenceAction, Table};
+use itertools::Itertools;
+use weft_catalog::{Catalog, ColumnDefault, Deferral, ForeignKey, Index, OnDelete, ReferenceAction, Table, txn_error};
+use weft_functions::{Context, Function};
 use weft_kv::Key;
-use weft_txn::{Sought, Statement};
+use weft_txn::{LockMode, LockWait, Sought, Statement};
 use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
-use crate::{Compile, Decoder, RowExpression, TableScan, key_prefix, key_span};
+use crate::{Compile, Decoder, Router, RowExpression, TableScan, key_prefix, key_span, same_slot};
 
+/// The values of linked columns are held in the parent's types.
 pub(crate) struct Link {
     /// The foreign key's OID, or the interleaved table's.
     pub oid: Oid,
     /// The foreign key's name.
     pub constraint: Option<String>,
+    pub deferral: Deferral,
     pub child: Arc<Table>,
     pub child_slots: Vec<usize>,
+    /// For each of `child_slots`, the cast to the parent's type, unless their keys are alike.
+    casts: Vec<Option<&'static Function>>,
     pub parent: Arc<Table>,
     pub parent_slots: Vec<usize>,
-    parent_index: Oid,
+    /// The parent, or else its leaves in the order of `router`.
+    holders: Vec<Holder>,
+    router: Option<Router>,
     pub is_full_match: bool,
     pub on_update: ReferenceAction,
     pub on_delete: ReferenceAction,
     pub set_on_delete: Vec<usize>,
-    /// For `SET DEFAULT`, those of `child_slots` that have a default, once [`Link::compile_defaults`] has run.
+    /// For `SET DEFAULT`, those of `child_slots` that have a default.
     pub defaults: Vec<(usize, RowExpression)>,
+}
+
+/// A table that holds parent rows.
+struct Holder {
+    table: Arc<Table>,
+    index: Oid,
+    slots: Vec<usize>,
+}
+
+/// Whether equal values of the two types have equal keys.
+pub fn have_same_keys(a: Type, b: Type) -> bool {
+    let class = |ty: Type| match ty.base() {
+        Type::Int2 | Type::Int4 => Type::Int8,
+        Type::Varchar | Type::Name => Type::Text,
+        base => base,
+    };
+    class(a) == class(b)
 }
 
 impl Link {
     /// The links from `child` to the tables that its rows need.
-    pub fn from_child(catalog: &Catalog, child: &Arc<Table>) -> Vec<Link> {
-        let foreign_keys = child.foreign_keys.iter().filter_map(|key| Link::foreign_key(catalog, child, key));
-        Link::interleave(catalog, child).into_iter().chain(foreign_keys).collect()
+    pub fn from_child(catalog: &Catalog, child: &Arc<Table>, compiler: &dyn Compile) -> SqlResult<Vec<Link>> {
+        let keys = child.foreign_keys.iter().filter(|_| !child.skips_foreign_keys).map(|key| key.constraint.oid);
+        [child.oid].into_iter().chain(keys).map(|oid| Link::find(catalog, child, oid, compiler)).flatten_ok().collect()
     }
 
-    /// The links to `parent` from the tables that need its rows.
-    pub fn to_parent(catalog: &Catalog, parent: &Table) -> Vec<Link> {
-        let others = parent.referenced_by.iter().filter(|oid| !parent.children.contains(oid));
-        let children = parent.children.iter().chain(others).filter_map(|&oid| catalog.table(oid));
-        children
-            .flat_map(|child| Link::from_child(catalog, child))
-            .filter(|link| link.parent.oid == parent.oid)
-            .collect()
+    /// The links to `parent`, or to a table that it is a partition of, from the tables that need its rows.
+    pub fn to_parent(catalog: &Catalog, parent: &Arc<Table>, compiler: &dyn Compile) -> SqlResult<Vec<Link>> {
+        let mut links = Vec::new();
+        for child in parent.children.iter().filter_map(|&oid| catalog.table(oid)) {
+            links.extend(Link::find(catalog, child, child.oid, compiler)?);
+        }
+        let referenced = if parent.bound.is_some() { catalog.ancestors(parent) } else { vec![parent.clone()] };
+        for referenced in referenced.iter().filter(|_| !parent.skips_foreign_keys) {
+            let children = referenced.referenced_by.iter().filter_map(|&oid| catalog.table(oid));
+            for child in children.filter(|child| child.partition_key().is_none()) {
+                for key in child.foreign_keys.iter().filter(|key| key.referenced_table == referenced.oid) {
+                    links.extend(Link::find(catalog, child, key.constraint.oid, compiler)?);
+                }
+            }
+        }
+        Ok(links)
+    }
+
+    /// The child's foreign key with this OID or, given its own OID, its interleaving, if that is enforced.
+    pub fn find(catalog: &Catalog, child: &Arc<Table>, oid: Oid, compiler: &dyn Compile) -> SqlResult<Option<Link>> {
+        match child.foreign_keys.iter().find(|key| key.constraint.oid == oid) {
+            Some(key) if key.constraint.is_enforced => Link::foreign_key(catalog, child, key, compiler).map(Some),
+            _ => Ok(Link::interleave(catalog, child).filter(|_| oid == child.oid)),
+        }
     }
 
     fn interleave(catalog: &Catalog, child: &Arc<Table>) -> Option<Link> {
@@ -54,11 +95,14 @@ impl Link {
         Some(Link {
             oid: child.oid,
             constraint: None,
+            deferral: Deferral::NotDeferrable,
             child: child.clone(),
             child_slots: slots(child),
+            casts: vec![None; parent.primary.key.len()],
             parent: parent.clone(),
             parent_slots: slots(parent),
-            parent_index: parent.primary.oid,
+            holders: vec![Holder { table: parent.clone(), index: parent.primary.oid, slots: slots(parent) }],
+            router: None,
             is_full_match: false,
             on_update: ReferenceAction::NoAction,
             set_on_delete: Vec::new(),
@@ -70,51 +114,101 @@ impl Link {
         })
     }
 
-    fn foreign_key(catalog: &Catalog, child: &Arc<Table>, key: &ForeignKey) -> Option<Link> {
-        Some(Link {
-            oid: key.oid,
-            constraint: Some(key.name.clone()),
+    fn foreign_key(catalog: &Catalog, child: &Arc<Table>, key: &ForeignKey, compiler: &dyn Compile) -> SqlResult<Link> {
+        let parent =
+            catalog.table(key.referenced_table).ok_or_else(|| SqlError::internal("a referenced table is gone"))?;
+        let router = parent.partition_key().map(|_| Router::new(catalog, parent, compiler)).transpose()?;
+        let holder = |table: &Arc<Table>| {
+            let index = catalog.attached_index(table, key.referenced_index);
+            let index = index.ok_or_else(|| SqlError::internal("a partition lacks a referenced index"))?.oid;
+            let slots = key.referenced_slots.iter().map(|&slot| same_slot(parent, slot, table)).try_collect()?;
+            SqlResult::Ok(Holder { table: table.clone(), index, slots })
+        };
+        let cast = |(&own, &theirs): (&usize, &usize)| {
+            let (from, to) = (child.columns[own].ty.base(), parent.columns[theirs].ty.base());
+            weft_functions::cast(from, to).filter(|_| !have_same_keys(from, to))?.function
+        };
+        let sets_default = [key.on_update, key.on_delete].contains(&ReferenceAction::SetDefault);
+        let defaulted = key.slots.iter().filter(|_| sets_default);
+        Ok(Link {
+            oid: key.constraint.oid,
+            constraint: Some(key.constraint.name.clone()),
+            deferral: key.constraint.deferral,
             child: child.clone(),
             child_slots: key.slots.clone(),
-            parent: catalog.table(key.referenced_table)?.clone(),
+            casts: key.slots.iter().zip(&key.referenced_slots).map(cast).collect(),
+            parent: parent.clone(),
             parent_slots: key.referenced_slots.clone(),
-            parent_index: key.referenced_index,
+            holders: match &router {
+                Some(router) => router.leaves().iter().map(|leaf| holder(&leaf.table)).try_collect()?,
+                None => vec![holder(parent)?],
+            },
+            router,
             is_full_match: key.is_full_match,
             on_update: key.on_update,
             on_delete: key.on_delete,
-            set_on_delete: key.set_on_delete.clone(),
-            defaults: Vec::new(),
+            set_on_delete: if key.set_on_delete.is_empty() { key.slots.clone() } else { key.set_on_delete.clone() },
+            defaults: defaulted.map(|&slot| compile_default(child, slot, compiler)).flatten_ok().try_collect()?,
         })
     }
 
-    pub fn compile_defaults(&mut self, compiler: &dyn Compile) -> SqlResult<()> {
-        if ![self.on_update, self.on_delete].contains(&ReferenceAction::SetDefault) {
-            return Ok(());
-        }
-        for &slot in &self.child_slots {
-            let column = &self.child.columns[slot];
-            let default: RowExpression = match &column.default {
-                None => continue,
-                Some(ColumnDefault::Expression(sql)) => {
-                    compiler.compile(&self.child, sql, (column.ty, column.typmod))?
-                }
-                Some(ColumnDefault::Sequence(_)) => {
-                    Box::new(|_, _| Err(SqlError::unsupported("SET DEFAULT from a sequence")))
-                }
-            };
-            self.defaults.push((slot, default));
-        }
-        Ok(())
+    /// The tables that enforcing it reads.
+    pub fn tables(&self) -> impl Iterator<Item = Oid> {
+        [self.child.oid, self.parent.oid].into_iter().chain(self.holders.iter().map(|holder| holder.table.oid))
     }
 
-    pub fn parent_index(&self) -> &Index {
-        self.parent.index(self.parent_index).expect("a referenced index is dropped with its foreign keys")
+    /// The linked slots of `table`, if it holds parent rows.
+    pub fn parent_slots_in(&self, table: Oid) -> Option<&[usize]> {
+        self.holders.iter().find(|holder| holder.table.oid == table).map(|holder| &holder.slots[..])
     }
 
-    /// The key in [`Link::parent_index`] of the row that has these values in the linked columns.
-    pub fn parent_key(&self, values: &[Value]) -> Key {
-        let index = self.parent_index();
-        key_prefix(index, leading_values(index, &self.parent_slots, values))
+    /// Turns the values of the child's linked columns into the parent's.
+    pub fn to_parent_types<'a>(
+        &self,
+        values: impl Iterator<Item = &'a Value>,
+        context: &Context,
+    ) -> SqlResult<Vec<Value>> {
+        let convert = |(value, cast): (&Value, &Option<&Function>)| match cast {
+            Some(cast) => cast.call(std::slice::from_ref(value), context),
+            None => Ok(value.clone()),
+        };
+        values.zip(&self.casts).map(convert).collect()
+    }
+
+    /// Keeps the parent rows that have these values from going, and tells which exist.
+    pub async fn share_parents(
+        &self,
+        statement: &Statement,
+        wanted: &[Vec<Value>],
+        context: &Context,
+    ) -> SqlResult<Vec<bool>> {
+        let mut lookups = Vec::with_capacity(wanted.len());
+        for (position, values) in wanted.iter().enumerate() {
+            if let Some(holder) = self.holder_of(values, context)? {
+                let Holder { slots, .. } = &self.holders[holder];
+                let index = self.holders[holder].index();
+                lookups.push((holder, key_prefix(index, leading_values(index, slots, values)), position));
+            }
+        }
+        lookups.sort_unstable();
+        let mut exists = vec![false; wanted.len()];
+        for lookups in lookups.chunk_by(|a, b| a.0 == b.0) {
+            let keys: Vec<Key> = lookups.iter().map(|lookup| &lookup.1).dedup().cloned().collect();
+            let storage = self.holders[lookups[0].0].index().storage;
+            let rows = statement.lock(storage, &keys, LockMode::KeyShare, LockWait::Block).await.map_err(txn_error)?;
+            for (alike, row) in lookups.chunk_by(|a, b| a.1 == b.1).zip(rows) {
+                alike.iter().for_each(|lookup| exists[lookup.2] = row.is_some());
+            }
+        }
+        Ok(exists)
+    }
+
+    /// A unique key of a partitioned table includes its partition key, so the linked values are enough to route by.
+    fn holder_of(&self, values: &[Value], context: &Context) -> SqlResult<Option<usize>> {
+        let Some(router) = &self.router else { return Ok(Some(0)) };
+        let mut row = vec![Value::Null; self.parent.columns.len()];
+        self.parent_slots.iter().zip(values).for_each(|(&slot, value)| row[slot] = value.clone());
+        Ok(router.find(&row, context)?.ok().map(|leaf| leaf.position))
     }
 
     /// The child rows that have one of `wanted` in the linked columns: the position in `wanted`, and the row's key.
@@ -124,15 +218,19 @@ impl Link {
         statement: &Statement,
         wanted: &[&[Value]],
         is_one_enough: bool,
+        context: &Context,
     ) -> SqlResult<Vec<(usize, Key)>> {
         let (table, width) = (&*self.child, self.child_slots.len());
         let slots: Vec<_> = self.child_slots.iter().copied().chain(table.primary.key.iter().map(|c| c.slot)).collect();
-        let leading = |index: &&Index| leading_values(index, &self.child_slots, wanted[0]).count();
+        // Values that were cast cannot bound a scan of the child.
+        let is_cast = self.casts.iter().any(Option::is_some);
+        let keyed = if is_cast { &[] } else { &self.child_slots[..] };
+        let leading = |index: &&Index| leading_values(index, keyed, wanted[0]).count();
         let usable = table.complete_indexes().filter(|index| slots.iter().all(|&slot| index.covers(slot)));
         // Reversed, so that the primary index wins a tie.
         let index = Vec::from_iter(usable).into_iter().rev().max_by_key(leading).unwrap_or(&table.primary);
         let span = |values: &&[Value]| {
-            let prefix: Vec<_> = leading_values(index, &self.child_slots, values).cloned().collect();
+            let prefix: Vec<_> = leading_values(index, keyed, values).cloned().collect();
             key_span(index, &prefix, Bound::Unbounded, Bound::Unbounded)
         };
         let mut spans: Vec<_> = wanted.iter().map(|values| (span(values), *values)).collect();
@@ -141,13 +239,14 @@ impl Link {
         let positions: HashMap<&[Value], usize> = wanted.iter().copied().zip(0..).collect();
         let (decoder, mut found) = (Decoder::new(table, index, &slots), Vec::new());
         for alike in spans.chunk_by(|a, b| a.0 == b.0) {
-            let statement = statement.seeking(self.sought(index, alike.iter().map(|(_, values)| *values)));
-            let mut scan = TableScan::new(&statement, index, alike[0].0.clone(), decoder.clone());
+            let sought = self.sought(index, alike.iter().map(|(_, values)| *values)).filter(|_| !is_cast);
+            let mut scan = TableScan::new(&statement.seeking(sought), index, alike[0].0.clone(), decoder.clone());
             while let Some(rows) = scan.next().await? {
-                let child = |row: &Vec<Value>| {
-                    Some((*positions.get(&row[..width])?, key_prefix(&table.primary, &row[width..])))
-                };
-                found.extend(rows.iter().filter_map(child));
+                for (linked, key) in rows.iter().map(|row| row.split_at(width)) {
+                    let converted = is_cast.then(|| self.to_parent_types(linked.iter(), context)).transpose()?;
+                    let position = positions.get(converted.as_deref().unwrap_or(linked));
+                    found.extend(position.map(|&position| (position, key_prefix(&table.primary, key))));
+                }
                 if is_one_enough && !found.is_empty() {
                     return Ok(found);
                 }
@@ -164,7 +263,7 @@ impl Link {
         let position = self.child_slots.iter().position(|&slot| index.is_primary && !is_keyed(slot))?;
         let slot = self.child_slots[position];
         let cell = |value: &Value| {
-            let own = match (self.child.columns[slot].ty, value.as_i64()) {
+            let own = match (self.child.columns[slot].ty.base(), value.as_i64()) {
                 (Type::Int2, Some(integer)) => Value::Int2(integer.try_into().ok()?),
                 (Type::Int4, Some(integer)) => Value::Int4(integer.try_into().ok()?),
                 (Type::Int8, Some(integer)) => Value::Int8(integer),
@@ -181,4 +280,24 @@ impl Link {
 fn leading_values<'a>(index: &Index, slots: &[usize], values: &'a [Value]) -> impl Iterator<Item = &'a Value> {
     let positions = index.declared_key().iter().map_while(|column| slots.iter().position(|&slot| slot == column.slot));
     positions.map(|position| &values[position])
+}
+
+impl Holder {
+    fn index(&self) -> &Index {
+        self.table.index(self.index).expect("a referenced index is dropped with its foreign keys")
+    }
+}
+
+fn compile_default(
+    table: &Arc<Table>,
+    slot: usize,
+    compiler: &dyn Compile,
+) -> SqlResult<Option<(usize, RowExpression)>> {
+    let column = &table.columns[slot];
+    let default: RowExpression = match &column.default {
+        None => return Ok(None),
+        Some(ColumnDefault::Expression(sql)) => compiler.compile(table, &sql.text, (column.ty, column.typmod))?,
+        Some(ColumnDefault::Sequence(_)) => Box::new(|_, _| Err(SqlError::unsupported("SET DEFAULT from a sequence"))),
+    };
+    Ok(Some((slot, default)))
 }

@@ -5,17 +5,18 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, ReferenceAction, Table, txn_error};
+use weft_catalog::{Catalog, Deferral, ReferenceAction, Table, txn_error};
 use weft_functions::Context;
-use weft_kv::Key;
-use weft_txn::{LockMode, LockWait, Statement};
+use weft_txn::Statement;
 use weft_types::{Oid, SqlError, SqlResult, Value};
 
+use crate::deferred::{Deferred, Written};
 use crate::entries::{self, Edit};
+use crate::exclusion::{Exclusion, written_key};
 use crate::link::Link;
 use crate::rules::Rules;
 use crate::writer::apply_edits;
-use crate::{Decoder, TableScan, violation};
+use crate::{Compile, Decoder, TableScan, violation};
 
 /// Past so many, the parents in another table are checked before the statement ends.
 const NEEDED_PARENTS_MAX: usize = 4096;
@@ -28,38 +29,48 @@ struct Removal {
 }
 
 #[derive(Default)]
-struct Pending {
-    needed: Vec<(Key, Vec<Value>)>,
+pub(crate) struct Pending {
+    needed: Vec<Vec<Value>>,
     /// Those whose children are to be deleted or changed.
     cascading: Vec<Removal>,
-    /// Those that must have no children, each with whether its action is `RESTRICT`.
-    forbidden: Vec<(Vec<Value>, bool)>,
+    /// Those that must have no children, unless another row now has the key.
+    vacated: Vec<Vec<Value>>,
+    /// Those that must have no children in any case.
+    restricted: Vec<Vec<Value>>,
 }
+
+/// The keys that were written to an index that can hold conflicts.
+type Claims = (Arc<Table>, Oid, Vec<Vec<Value>>);
 
 /// The work that a statement's writes leave for its end.
 pub(crate) struct References<'a> {
     catalog: &'a Catalog,
     rules: &'a [Rules],
-    links: Vec<(&'a Link, Pending)>,
+    links: Vec<(&'a Arc<Link>, Pending)>,
+    claims: Vec<Claims>,
 }
 
 /// The checks of a statement with several writes, where a later one may add the parent or remove the children.
 #[derive(Default)]
-pub struct PostponedChecks(Vec<(Arc<Table>, Oid, Pending)>);
+pub struct PostponedChecks {
+    links: Vec<(Arc<Link>, Pending)>,
+    claims: Vec<Claims>,
+}
 
 impl PostponedChecks {
-    pub async fn run(self, statement: &Statement, catalog: &Catalog) -> SqlResult<()> {
-        for (child, oid, mut pending) in self.0 {
-            if let Some(link) = find_link(catalog, &child, oid) {
-                pending.check(catalog, &link, statement).await?;
-            }
+    pub async fn run(self, statement: &Statement, catalog: &Catalog, context: &Context) -> SqlResult<()> {
+        for (table, index, mut keys) in self.claims {
+            let Some((index, Some(constraint))) = table.index(index).map(|index| (index, &index.constraint)) else {
+                continue;
+            };
+            Deferred::put_off(context, (constraint.oid, constraint.deferral), table.oid, Written::Row, &mut keys);
+            Exclusion::new(&table, index)?.check(statement, catalog, keys, context).await?;
+        }
+        for (link, mut pending) in self.links {
+            pending.check(&link, statement, catalog, context).await?;
         }
         Ok(())
     }
-}
-
-fn find_link(catalog: &Catalog, child: &Arc<Table>, oid: Oid) -> Option<Link> {
-    Link::from_child(catalog, child).into_iter().find(|link| link.oid == oid)
 }
 
 fn pick(row: &[Value], slots: &[usize]) -> Vec<Value> {
@@ -68,62 +79,76 @@ fn pick(row: &[Value], slots: &[usize]) -> Vec<Value> {
 
 impl<'a> References<'a> {
     #[inline]
-    pub fn new(catalog: &'a Catalog, rules: &'a [Rules], links: &'a [Link]) -> References<'a> {
-        References { catalog, rules, links: links.iter().map(|link| (link, Pending::default())).collect() }
+    pub fn new(catalog: &'a Catalog, rules: &'a [Rules], links: &'a [Arc<Link>]) -> References<'a> {
+        let links = links.iter().map(|link| (link, Pending::default())).collect();
+        References { catalog, rules, links, claims: Vec::new() }
     }
 
+    /// Whether the write can leave anything to do.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.links.is_empty()
+        self.links.is_empty() && !self.rules[0].has_conflict_checks
     }
 
-    pub fn note(&mut self, table: &Table, edits: &[Edit]) -> SqlResult<()> {
+    pub fn note(&mut self, table: &Arc<Table>, edits: &[Edit], context: &Context) -> SqlResult<()> {
         for (link, pending) in &mut self.links {
-            if link.child.oid == table.oid {
-                edits.iter().try_for_each(|edit| pending.note_child(self.catalog, link, edit))?;
-            }
-            if link.parent.oid == table.oid {
-                edits.iter().for_each(|edit| pending.note_parent(link, edit));
+            if link.child.oid == table.oid && (link.constraint.is_none() || !table.skips_foreign_keys) {
+                edits.iter().try_for_each(|edit| pending.note_child(self.catalog, link, edit, context))?;
             }
         }
+        self.note_parents(table, edits);
+        for index in table.indexes.iter().filter(|index| index.needs_conflict_check()) {
+            let keys: Vec<_> = edits.iter().filter_map(|edit| written_key(index, edit)).collect();
+            self.claims.extend((!keys.is_empty()).then(|| (table.clone(), index.oid, keys)));
+        }
         Ok(())
+    }
+
+    pub fn note_parents(&mut self, table: &Table, edits: &[Edit]) {
+        for (link, pending) in &mut self.links {
+            if let Some(slots) =
+                link.parent_slots_in(table.oid).filter(|_| link.constraint.is_none() || !table.skips_foreign_keys)
+            {
+                edits.iter().for_each(|edit| pending.note_parent(link, slots, edit));
+            }
+        }
     }
 
     /// Keeps the memory of a long load small.
-    pub async fn check_early(&mut self, statement: &Statement) -> SqlResult<()> {
+    pub async fn check_early(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
         for (link, pending) in &mut self.links {
-            if pending.needed.len() > NEEDED_PARENTS_MAX && link.child.oid != link.parent.oid {
-                pending.check_parents(self.catalog, link, statement).await?;
+            if pending.needed.len() > NEEDED_PARENTS_MAX && link.parent_slots_in(link.child.oid).is_none() {
+                pending.check_parents(link, statement, self.catalog, context).await?;
             }
         }
         Ok(())
     }
 
-    pub async fn finish(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
-        self.cascade_all(statement, context).await?;
-        for (link, pending) in &mut self.links {
-            pending.check(self.catalog, link, statement).await?;
-        }
-        Ok(())
-    }
-
+    /// Runs the cascades, and leaves the checks.
     pub async fn postpone(
         mut self,
         statement: &Statement,
         context: &Context,
         checks: &mut PostponedChecks,
     ) -> SqlResult<()> {
-        self.cascade_all(statement, context).await?;
-        checks.0.extend(self.links.into_iter().map(|(link, pending)| (link.child.clone(), link.oid, pending)));
-        Ok(())
-    }
-
-    async fn cascade_all(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
         while let Some((link, pending)) = self.links.iter_mut().find(|(_, pending)| !pending.cascading.is_empty()) {
             let (link, removals) = (*link, std::mem::take(&mut pending.cascading));
             self.cascade(statement, context, link, &removals).await?;
         }
+        checks.links.extend(self.links.into_iter().map(|(link, pending)| (link.clone(), pending)));
+        checks.claims.append(&mut self.claims);
         Ok(())
+    }
+
+    pub async fn finish(self, statement: &Statement, context: &Context) -> SqlResult<()> {
+        let (catalog, mut checks) = (self.catalog, PostponedChecks::default());
+        self.postpone(statement, context, &mut checks).await?;
+        checks.run(statement, catalog, context).await
+    }
+
+    fn rules_of(&self, table: Oid) -> SqlResult<&'a Rules> {
+        let rules = self.rules.iter().find(|rules| rules.table.oid == table);
+        rules.ok_or_else(|| SqlError::internal("a cascade reached a table that was not planned"))
     }
 
     async fn cascade(
@@ -135,28 +160,63 @@ impl<'a> References<'a> {
     ) -> SqlResult<()> {
         let present = statement.checks().await.map_err(txn_error)?;
         let wanted: Vec<_> = removals.iter().map(|removal| &removal.old[..]).collect();
-        let children = link.find_children(&present, &wanted, false).await?;
-        let (table, decoder) = (&*link.child, Decoder::whole(&link.child));
-        let rules = self.rules.iter().find(|rules| rules.table.oid == table.oid);
-        let rules = rules.ok_or_else(|| SqlError::internal("a cascade reached a table that was not planned"))?;
+        let children = link.find_children(&present, &wanted, false, context).await?;
+        let (table, decoder, rules) = (&link.child, Decoder::whole(&link.child), self.rules_of(link.child.oid)?);
         for batch in children.chunks(CASCADE_BATCH_ROWS) {
             let keys: Vec<_> = batch.iter().map(|(_, key)| key.clone()).collect();
-            let mut rows = Vec::with_capacity(batch.len());
+            let (mut rows, mut moved) = (Vec::with_capacity(batch.len()), Vec::new());
             for ((position, _), row) in batch.iter().zip(entries::lock(statement, &table.primary, &keys).await?) {
-                let (removal, old) = (&removals[*position], row.map(|row| decoder.values(&row)).transpose()?);
-                // The row may have gone, or moved to another parent, while its lock was awaited.
-                if let Some(mut old) = old.filter(|old| pick(old, &link.child_slots) == removal.old) {
-                    rules.derivations.fill(&mut old, context)?;
-                    let mut new = cascaded(link, removal, &old, context)?;
-                    new.iter_mut().try_for_each(|new| rules.admit(self.catalog, new, context))?;
-                    rows.push((new, old));
+                let (removal, Some(row)) = (&removals[*position], row) else { continue };
+                let mut old = decoder.values(&row)?;
+                // The row may have moved to another parent while its lock was awaited.
+                if link.to_parent_types(link.child_slots.iter().map(|&slot| &old[slot]), context)? != removal.old {
+                    continue;
+                }
+                rules.derivations.fill(&mut old, context)?;
+                match cascaded(link, removal, &old, context)? {
+                    Some(mut new) if rules.root.is_some() && !rules.fits(&mut new.clone(), context)? => {
+                        rules.generate(&mut new, context)?;
+                        moved.push((old, new));
+                    }
+                    mut new => {
+                        new.iter_mut().try_for_each(|new| rules.admit(self.catalog, new, context))?;
+                        rows.push((new, old));
+                    }
                 }
             }
             let edits: Vec<_> = rows.iter().map(|(new, old)| Edit { old: Some(old), new: new.as_deref() }).collect();
             apply_edits(statement, self.catalog, table, &edits, &mut None).await?;
-            self.note(table, &edits)?;
+            self.note(table, &edits, context)?;
+            for (old, new) in moved {
+                self.move_row(statement, context, rules, &old, &new).await?;
+            }
         }
         Ok(())
+    }
+
+    /// Takes a row that a cascade has changed to the partition where it now belongs.
+    async fn move_row(
+        &mut self,
+        statement: &Statement,
+        context: &Context,
+        from: &Rules,
+        old: &[Value],
+        new: &[Value],
+    ) -> SqlResult<()> {
+        let Some((root, router)) = &from.root else { return Ok(()) };
+        apply_edits(statement, self.catalog, &from.table, &[Edit { old: Some(old), new: None }], &mut None).await?;
+        self.note_parents(&from.table, &[Edit { old: Some(old), new: Some(new) }]);
+        let value = |column: &weft_catalog::Column| from.table.column(&column.name).map(|(slot, _)| new[slot].clone());
+        let whole: Vec<Value> = root.columns.iter().map(|column| value(column).unwrap_or_default()).collect();
+        let leaf = router.route(&whole, context)?;
+        let mut row = leaf.convert(&whole);
+        if let Some(slot) = leaf.table.row_id_slot() {
+            row[slot] = Value::Uuid(statement.gateway().row_ids(1).to_be_bytes());
+        }
+        self.rules_of(leaf.table.oid)?.admit(self.catalog, &mut row, context)?;
+        let edits = [Edit { old: None, new: Some(&row) }];
+        apply_edits(statement, self.catalog, &leaf.table, &edits, &mut None).await?;
+        self.note(&leaf.table, &edits, context)
     }
 }
 
@@ -171,11 +231,14 @@ fn cascaded(link: &Link, removal: &Removal, old: &[Value], context: &Context) ->
     for (position, &slot) in slots.iter().enumerate() {
         let (column, default) = (&link.child.columns[slot], link.defaults.iter().find(|(own, _)| *own == slot));
         new[slot] = match (action, &removal.new, default) {
-            // Linked columns differ at most in their width.
-            (ReferenceAction::Cascade, Some(values), _) => match values[position].as_i64() {
-                Some(integer) => Value::parse(column.ty, &integer.to_string(), &context.style)?,
-                None => values[position].clone().coerce(column.ty, column.typmod, false)?,
-            },
+            (ReferenceAction::Cascade, Some(values), _) => {
+                let cast = weft_functions::cast(link.parent.columns[link.parent_slots[position]].ty, column.ty);
+                let value = &values[position..=position];
+                let value = cast
+                    .and_then(|cast| cast.function)
+                    .map_or(Ok(value[0].clone()), |cast| cast.call(value, context))?;
+                value.coerce(column.ty, column.typmod, false)?
+            }
             (ReferenceAction::SetDefault, _, Some((_, default))) => default(old, context)?,
             _ => Value::Null,
         };
@@ -184,15 +247,13 @@ fn cascaded(link: &Link, removal: &Removal, old: &[Value], context: &Context) ->
 }
 
 impl Pending {
-    fn note_child(&mut self, catalog: &Catalog, link: &Link, edit: &Edit) -> SqlResult<()> {
+    fn note_child(&mut self, catalog: &Catalog, link: &Link, edit: &Edit, context: &Context) -> SqlResult<()> {
         let (Some(new), slots) = (edit.new, &link.child_slots) else { return Ok(()) };
+        let values = || slots.iter().map(|&slot| &new[slot]);
         let is_unchanged = edit.old.is_some_and(|old| slots.iter().all(|&slot| old[slot] == new[slot]));
-        let is_repeat = self.needed.last().is_some_and(|(_, last)| slots.iter().map(|&slot| &new[slot]).eq(last));
-        match slots.iter().filter(|&&slot| new[slot].is_null()).count() {
-            0 if !is_unchanged && !is_repeat => {
-                let values = pick(new, slots);
-                self.needed.push((link.parent_key(&values), values));
-            }
+        let is_repeat = self.needed.last().is_some_and(|last| values().eq(last));
+        match values().filter(|value| value.is_null()).count() {
+            0 if !is_unchanged && !is_repeat => self.needed.push(link.to_parent_types(values(), context)?),
             nulls if link.is_full_match && (1..slots.len()).contains(&nulls) => {
                 return Err(violation::partly_null(catalog, link));
             }
@@ -201,77 +262,114 @@ impl Pending {
         Ok(())
     }
 
-    fn note_parent(&mut self, link: &Link, edit: &Edit) {
-        let Some(old) = edit.old.map(|row| pick(row, &link.parent_slots)) else { return };
-        let new = edit.new.map(|row| pick(row, &link.parent_slots));
-        if old.iter().any(Value::is_null) || new.as_ref() == Some(&old) {
+    fn note_parent(&mut self, link: &Link, slots: &[usize], edit: &Edit) {
+        let Some(old) = edit.old.map(|row| pick(row, slots)) else { return };
+        let new = edit.new.map(|row| pick(row, slots));
+        let is_kept = new.as_ref().is_some_and(|new| new.iter().zip(&old).all(|(new, old)| new.is_identical(old)));
+        if is_kept || old.iter().any(Value::is_null) {
             return;
         }
         match if new.is_some() { link.on_update } else { link.on_delete } {
             ReferenceAction::Cascade | ReferenceAction::SetNull => self.cascading.push(Removal { old, new }),
             ReferenceAction::SetDefault => {
                 // The default may be the very key that goes.
-                self.forbidden.push((old.clone(), false));
+                self.vacated.push(old.clone());
                 self.cascading.push(Removal { old, new });
             }
-            action => self.forbidden.push((old, action == ReferenceAction::Restrict)),
+            ReferenceAction::NoAction => self.vacated.push(old),
+            ReferenceAction::Restrict => self.restricted.push(old),
         }
     }
 
-    async fn check(&mut self, catalog: &Catalog, link: &Link, statement: &Statement) -> SqlResult<()> {
-        self.check_no_children(catalog, link, statement).await?;
-        self.check_parents(catalog, link, statement).await
+    async fn check(
+        &mut self,
+        link: &Link,
+        statement: &Statement,
+        catalog: &Catalog,
+        context: &Context,
+    ) -> SqlResult<()> {
+        if let Some(values) = first_with_child(link, &self.restricted, statement, context).await? {
+            return Err(violation::remaining_child(catalog, link, values, true));
+        }
+        Deferred::put_off(context, (link.oid, link.deferral), link.parent.oid, Written::ParentKey, &mut self.vacated);
+        if !self.vacated.is_empty() {
+            Pending::check_deferred(
+                link,
+                Written::ParentKey,
+                std::mem::take(&mut self.vacated),
+                statement,
+                catalog,
+                context,
+            )
+            .await?;
+        }
+        self.check_parents(link, statement, catalog, context).await
     }
 
-    async fn check_parents(&mut self, catalog: &Catalog, link: &Link, statement: &Statement) -> SqlResult<()> {
-        if self.needed.is_empty() {
-            return Ok(());
-        }
-        self.needed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        self.needed.dedup_by(|a, b| a.0 == b.0);
-        let (keys, values): (Vec<_>, Vec<_>) = self.needed.drain(..).unzip();
-        match share_parents(statement, link, &keys).await?.iter().position(|exists| !exists) {
-            Some(missing) => Err(violation::missing_parent(catalog, link, &values[missing])),
+    async fn check_parents(
+        &mut self,
+        link: &Link,
+        statement: &Statement,
+        catalog: &Catalog,
+        context: &Context,
+    ) -> SqlResult<()> {
+        Deferred::put_off(context, (link.oid, link.deferral), link.child.oid, Written::Row, &mut self.needed);
+        let needed = std::mem::take(&mut self.needed);
+        match link.share_parents(statement, &needed, context).await?.iter().position(|exists| !exists) {
+            Some(missing) => Err(violation::missing_parent(catalog, link, &needed[missing])),
             None => Ok(()),
         }
     }
 
-    async fn check_no_children(&mut self, catalog: &Catalog, link: &Link, statement: &Statement) -> SqlResult<()> {
-        if self.forbidden.is_empty() {
-            return Ok(());
-        }
-        // Under NO ACTION it is enough that another row now has the key.
-        let keys: Vec<_> = self.forbidden.iter().map(|(values, _)| link.parent_key(values)).collect();
-        let replaced = share_parents(statement, link, &keys).await?;
-        let gone =
-            self.forbidden.drain(..).zip(replaced).filter(|((_, is_restrict), is_back)| *is_restrict || !is_back);
-        let gone: Vec<_> = gone.map(|(removed, _)| removed).collect();
-        if gone.is_empty() {
-            return Ok(());
-        }
-        let present = statement.checks().await.map_err(txn_error)?;
-        let wanted: Vec<_> = gone.iter().map(|(values, _)| &values[..]).collect();
-        match link.find_children(&present, &wanted, true).await?.first() {
-            Some(&(position, _)) => Err(violation::remaining_child(catalog, link, wanted[position], gone[position].1)),
-            None => Ok(()),
+    /// Fails if one of the keys has a child and no parent.
+    pub async fn check_deferred(
+        link: &Link,
+        written: Written,
+        mut keys: Vec<Vec<Value>>,
+        statement: &Statement,
+        catalog: &Catalog,
+        context: &Context,
+    ) -> SqlResult<()> {
+        let mut exists = link.share_parents(statement, &keys, context).await?.into_iter();
+        keys.retain(|_| exists.next() == Some(false));
+        match (first_with_child(link, &keys, statement, context).await?, written) {
+            (Some(values), Written::Row) => Err(violation::missing_parent(catalog, link, values)),
+            (Some(values), Written::ParentKey) => Err(violation::remaining_child(catalog, link, values, false)),
+            (None, _) => Ok(()),
         }
     }
 }
 
-/// Keeps the parent rows from going, and tells which exist.
-async fn share_parents(statement: &Statement, link: &Link, keys: &[Key]) -> SqlResult<Vec<bool>> {
-    let rows = statement.lock(link.parent_index().storage, keys, LockMode::KeyShare, LockWait::Block).await;
-    Ok(rows.map_err(txn_error)?.iter().map(Option::is_some).collect())
+async fn first_with_child<'k>(
+    link: &Link,
+    keys: &'k [Vec<Value>],
+    statement: &Statement,
+    context: &Context,
+) -> SqlResult<Option<&'k [Value]>> {
+    if keys.is_empty() {
+        return Ok(None);
+    }
+    let (present, wanted) =
+        (statement.checks().await.map_err(txn_error)?, Vec::from_iter(keys.iter().map(Vec::as_slice)));
+    Ok(link.find_children(&present, &wanted, true, context).await?.first().map(|&(position, _)| wanted[position]))
 }
 
-/// Checks that all of a table's rows have their parents under one new foreign key or, given the table's own OID,
-/// under its interleaving.
-pub async fn check_references(statement: &Statement, catalog: &Catalog, table: &Arc<Table>, oid: Oid) -> SqlResult<()> {
-    let Some(link) = find_link(catalog, table, oid) else { return Ok(()) };
+/// Checks that all of a table's rows have their parents under one foreign key or, given the table's own OID, under its
+/// interleaving.
+pub async fn check_references(
+    statement: &Statement,
+    catalog: &Catalog,
+    (table, oid): (&Arc<Table>, Oid),
+    compiler: &(dyn Compile + Sync),
+    context: &Context,
+) -> SqlResult<()> {
+    let Some(mut link) = Link::find(catalog, table, oid, compiler)? else { return Ok(()) };
+    link.deferral = Deferral::NotDeferrable;
     let (mut scan, mut pending) = (TableScan::whole(statement, table), Pending::default());
     while let Some(rows) = scan.next().await? {
-        rows.iter().try_for_each(|row| pending.note_child(catalog, &link, &Edit { old: None, new: Some(row) }))?;
-        pending.check_parents(catalog, &link, statement).await?;
+        rows.iter()
+            .try_for_each(|row| pending.note_child(catalog, &link, &Edit { old: None, new: Some(row) }, context))?;
+        pending.check_parents(&link, statement, catalog, context).await?;
     }
     Ok(())
 }

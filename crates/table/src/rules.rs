@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, Table};
+use weft_catalog::{Catalog, Index, Table};
 use weft_functions::Context;
 use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
 
-use crate::violation;
+use crate::{PartitionConstraint, Router, violation};
 
 /// A stored expression, compiled for the rows of its table, which are given by slot.
 pub type RowExpression = Box<dyn Fn(&[Value], &Context) -> SqlResult<Value> + Send + Sync>;
@@ -31,8 +31,11 @@ impl Derivations {
         let mut all = Vec::new();
         for (slot, column) in table.columns.iter().enumerate() {
             let Some(derivation) = &column.derivation else { continue };
-            let expression = compiler.compile(table, &derivation.expression, (column.ty, column.typmod))?;
+            let expression = compiler.compile(table, &derivation.expression.text, (column.ty, column.typmod))?;
             let users = table.indexes.iter().filter(|index| index.own_slots().any(|used| used == slot));
+            if !users.clone().any(Index::is_maintained) {
+                continue;
+            }
             let guards = users.map(|index| index.predicate.filter(|&predicate| predicate != slot)).collect();
             all.push(Derived { slot, expression, guards });
         }
@@ -54,33 +57,71 @@ impl Derivations {
 pub(crate) struct Rules {
     pub table: Arc<Table>,
     pub derivations: Derivations,
-    checks: Vec<RowExpression>,
+    generated: Vec<(usize, RowExpression)>,
+    /// Each with its position in the table's list.
+    checks: Vec<(usize, RowExpression)>,
+    bound: PartitionConstraint,
+    pub has_conflict_checks: bool,
+    /// If a cascade may move its rows to other partitions, the table that leads there.
+    pub root: Option<(Arc<Table>, Router)>,
 }
 
 impl Rules {
-    pub fn new(table: &Arc<Table>, compiler: &dyn Compile) -> SqlResult<Rules> {
-        let checks =
-            table.checks.iter().map(|check| compiler.compile(table, &check.expression, (Type::Bool, NO_TYPMOD)));
+    pub fn new(catalog: &Catalog, table: &Arc<Table>, compiler: &dyn Compile) -> SqlResult<Rules> {
+        let (mut generated, mut checks) = (Vec::new(), Vec::new());
+        for (slot, column) in table.visible_columns() {
+            if let Some(definition) = &column.generated {
+                generated.push((
+                    slot,
+                    compiler.compile(table, &definition.from.expression.text, (column.ty, column.typmod))?,
+                ));
+            }
+        }
+        for (position, check) in table.checks.iter().enumerate().filter(|(_, check)| check.constraint.is_enforced) {
+            checks.push((position, compiler.compile(table, &check.expression.text, (Type::Bool, NO_TYPMOD))?));
+        }
         Ok(Rules {
             table: table.clone(),
             derivations: Derivations::new(table, compiler)?,
-            checks: checks.collect::<SqlResult<_>>()?,
+            generated,
+            checks,
+            bound: PartitionConstraint::new(catalog, table, compiler)?,
+            has_conflict_checks: table.indexes.iter().any(Index::needs_conflict_check),
+            root: None,
         })
     }
 
-    /// Enforces NOT NULL and CHECK on a new row, and completes it.
+    #[inline]
+    pub fn generate(&self, row: &mut [Value], context: &Context) -> SqlResult<()> {
+        for (slot, expression) in &self.generated {
+            row[*slot] = expression(row, context)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the row is within the table's partition bound.
+    pub fn fits(&self, row: &mut [Value], context: &Context) -> SqlResult<bool> {
+        self.generate(row, context)?;
+        self.bound.admits(row, context)
+    }
+
+    /// Completes a new row, and enforces NOT NULL, CHECK and the partition bound on it.
     #[inline]
     pub fn admit(&self, catalog: &Catalog, row: &mut [Value], context: &Context) -> SqlResult<()> {
         let table = &*self.table;
+        self.generate(row, context)?;
         if let Some(slot) =
-            table.columns.iter().zip(&*row).position(|(column, value)| column.not_null && value.is_null())
+            table.columns.iter().zip(&*row).position(|(column, value)| value.is_null() && column.refuses_null())
         {
             return Err(violation::null(catalog, table, slot, row));
         }
-        for (check, condition) in table.checks.iter().zip(&self.checks) {
+        for (position, condition) in &self.checks {
             if condition(row, context)?.as_bool() == Some(false) {
-                return Err(violation::check(catalog, table, &check.name, row));
+                return Err(violation::check(catalog, table, &table.checks[*position].constraint.name, row));
             }
+        }
+        if !self.bound.admits(row, context)? {
+            return Err(violation::outside_partition(catalog, table, row));
         }
         self.derivations.fill(row, context)
     }

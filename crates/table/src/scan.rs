@@ -1,15 +1,15 @@
 use weft_catalog::{Index, Table, txn_error};
 use weft_kv::Span;
-use weft_txn::{Scan, Statement};
+use weft_txn::Statement;
 use weft_types::{SqlResult, Value};
 
-use crate::Decoder;
+use crate::{Decoder, IndexScan};
 
 const BATCH_ROWS: usize = 1024;
 
 /// Reads rows in batches, for work that keeps a table consistent rather than for queries.
 pub struct TableScan {
-    scan: Scan,
+    scan: IndexScan,
     decoder: Decoder,
 }
 
@@ -20,7 +20,7 @@ impl TableScan {
     }
 
     pub(crate) fn new(statement: &Statement, index: &Index, span: Span, decoder: Decoder) -> TableScan {
-        TableScan { scan: statement.scan(index.storage, span, decoder.columns(), false), decoder }
+        TableScan { scan: IndexScan::new(statement, index, span, decoder.columns(), false), decoder }
     }
 
     pub async fn next(&mut self) -> SqlResult<Option<Vec<Vec<Value>>>> {

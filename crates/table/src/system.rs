@@ -54,6 +54,7 @@ fn class_row(relation: &Relation) -> Vec<Value> {
         Relation::Index(table, oid) => {
             (b'i', table.index(*oid).map_or(0, |index| index.declared + index.include.len()))
         }
+        Relation::Composite(table) => (b'c', table.columns.iter().filter(|column| column.number > 0).count()),
         Relation::Sequence(_) => (b'S', 3),
         Relation::View(view) => (b'v', view.columns.len()),
         Relation::System(view) => (b'v', view.columns.len()),

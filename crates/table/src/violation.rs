@@ -1,5 +1,7 @@
 //! The errors of broken constraints, in PostgreSQL's words, which clients parse.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use weft_catalog::{Catalog, Index, Table};
 use weft_types::{SqlError, Value, quote_identifier, sql_error};
@@ -20,14 +22,20 @@ fn failing_row(table: &Table, row: &[Value]) -> String {
     format!("Failing row contains ({}).", values.join(", "))
 }
 
-fn index_key(table: &Table, index: &Index, row: &[Value]) -> String {
-    let slots = || index.declared_key().iter().map(|column| column.slot);
-    let name = |slot: usize| match &table.columns[slot].derivation {
-        Some(derivation) => derivation.expression.as_str().into(),
+pub(crate) fn slot_name(table: &Table, slot: usize) -> Cow<'_, str> {
+    match &table.columns[slot].derivation {
+        Some(derivation) => derivation.expression.text.as_str().into(),
         None => quote_identifier(&table.columns[slot].name),
-    };
-    let names = slots().map(name).join(", ");
-    format!("Key ({names})=({})", slots().map(|slot| &row[slot]).join(", "))
+    }
+}
+
+fn key_text<'a>(table: &Table, index: &Index, values: impl IntoIterator<Item = &'a Value>) -> String {
+    let names = index.declared_key().iter().map(|column| slot_name(table, column.slot)).join(", ");
+    format!("({names})=({})", values.into_iter().join(", "))
+}
+
+fn row_key<'a>(index: &Index, row: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+    index.declared_key().iter().map(|column| &row[column.slot])
 }
 
 fn link_key(table: &Table, slots: &[usize], values: &[Value]) -> String {
@@ -49,14 +57,43 @@ pub(crate) fn check(catalog: &Catalog, table: &Table, check: &str, row: &[Value]
     about(error, catalog, table).constraint(check).detail(failing_row(table, row))
 }
 
+pub(crate) fn outside_partition(catalog: &Catalog, table: &Table, row: &[Value]) -> SqlError {
+    let error = sql_error!(CHECK_VIOLATION, "new row for relation \"{}\" violates partition constraint", table.name);
+    about(error, catalog, table).detail(failing_row(table, row))
+}
+
 pub(crate) fn duplicate(catalog: &Catalog, table: &Table, index: &Index, row: &[Value]) -> SqlError {
-    let error = sql_error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", index.name);
-    about(error, catalog, table).constraint(&index.name).detail(index_key(table, index, row) + " already exists.")
+    excluded(catalog, table, index, &Vec::from_iter(row_key(index, row).cloned()), &[])
 }
 
 pub(crate) fn duplicated(table: &Table, index: &Index, row: &[Value]) -> SqlError {
-    let error = sql_error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
-    error.table(&table.name).constraint(&index.name).detail(index_key(table, index, row) + " is duplicated.")
+    already_excluded(table, index, &Vec::from_iter(row_key(index, row).cloned()), &[])
+}
+
+/// For a written row's key, which conflicts with `theirs`.
+pub(crate) fn excluded(catalog: &Catalog, table: &Table, index: &Index, ours: &[Value], theirs: &[Value]) -> SqlError {
+    let (name, [ours, theirs]) = (&index.name, [ours, theirs].map(|key| key_text(table, index, key)));
+    let error = if index.is_declared_unique() {
+        sql_error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{name}\"")
+            .detail(format!("Key {ours} already exists."))
+    } else {
+        sql_error!(EXCLUSION_VIOLATION, "conflicting key value violates exclusion constraint \"{name}\"")
+            .detail(format!("Key {ours} conflicts with existing key {theirs}."))
+    };
+    about(error, catalog, table).constraint(name)
+}
+
+/// For two rows that were there before the index.
+pub(crate) fn already_excluded(table: &Table, index: &Index, ours: &[Value], theirs: &[Value]) -> SqlError {
+    let (name, [ours, theirs]) = (&index.name, [ours, theirs].map(|key| key_text(table, index, key)));
+    let error = if index.is_declared_unique() {
+        sql_error!(UNIQUE_VIOLATION, "could not create unique index \"{name}\"")
+            .detail(format!("Key {ours} is duplicated."))
+    } else {
+        sql_error!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{name}\"")
+            .detail(format!("Key {ours} conflicts with key {theirs}."))
+    };
+    error.table(&table.name).constraint(name)
 }
 
 fn broken_link(catalog: &Catalog, link: &Link, error: SqlError) -> SqlError {

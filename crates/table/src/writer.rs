@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use weft_catalog::{Catalog, ColumnState, Index, ReferenceAction, Table, txn_error};
+use weft_catalog::{Catalog, ColumnState, Index, Table, txn_error};
 use weft_functions::Context;
 use weft_kv::{Key, Row, RowBuilder};
 use weft_txn::{Access, LockMode, Statement};
 use weft_types::{SqlResult, Value};
 
 use crate::entries::{self, Edit};
+use crate::exclusion::{Exclusion, written_key};
 use crate::keys::entry_key;
 use crate::link::Link;
+use crate::reach::Reach;
 use crate::references::{PostponedChecks, References};
 use crate::rules::Rules;
 use crate::{Compile, Decoder, key_prefix, violation};
@@ -22,6 +24,18 @@ pub enum WriteKind {
     /// With the slots that are assigned.
     Update(Vec<usize>),
     Delete,
+}
+
+impl WriteKind {
+    pub(crate) fn with_generated(self, table: &Table) -> WriteKind {
+        let WriteKind::Update(mut slots) = self else { return self };
+        for (slot, column) in table.visible_columns() {
+            let reads_assigned =
+                column.generated.as_ref().is_some_and(|own| own.from.slots.iter().any(|read| slots.contains(read)));
+            slots.extend((reads_assigned && !slots.contains(&slot)).then_some(slot));
+        }
+        WriteKind::Update(slots)
+    }
 }
 
 /// A locked row and its new values, in the order of the assigned slots.
@@ -40,7 +54,7 @@ pub struct Writer {
     /// For an update that concerns no key, index or constraint but NOT NULL: by slot, which new value it takes.
     in_place: Option<Vec<Option<usize>>>,
     /// All that the write can come to enforce, through cascades too.
-    links: Vec<Link>,
+    links: Vec<Arc<Link>>,
     /// For the table, and then for each that a cascade writes to.
     rules: Vec<Rules>,
     objects: Vec<(u32, Access)>,
@@ -54,12 +68,8 @@ impl Writer {
         kind: WriteKind,
         compiler: &dyn Compile,
     ) -> SqlResult<Writer> {
-        let (mut links, mut objects) = (Vec::new(), Vec::new());
-        gather_links(catalog, table, &kind, &mut links, &mut objects);
-        links.iter_mut().try_for_each(|link| link.compile_defaults(compiler))?;
-        let written = objects.iter().filter(|(oid, access)| *oid != table.oid && matches!(access, Access::Write));
-        let written = [table].into_iter().chain(written.filter_map(|&(oid, _)| catalog.table(oid)));
-        let rules = written.map(|table| Rules::new(table, compiler)).collect::<SqlResult<_>>()?;
+        let kind = kind.with_generated(table);
+        let Reach { links, objects, rules } = Reach::new(catalog, table, &kind, compiler)?;
         let is_update = matches!(kind, WriteKind::Update(_));
         let assigned = if let WriteKind::Update(slots) = kind { slots } else { Vec::new() };
         let is_assigned = |slot| assigned.contains(&slot);
@@ -67,7 +77,13 @@ impl Writer {
         let keeps_keys = is_update && !unique_keys.any(|column| is_assigned(column.slot));
         let is_in_place = keeps_keys
             && links.is_empty()
-            && table.checks.iter().all(|check| !check.slots.iter().copied().any(is_assigned))
+            && table.bound.is_none()
+            && assigned.iter().all(|&slot| table.columns[slot].generated.is_none())
+            && table
+                .checks
+                .iter()
+                .all(|check| check.constraint.is_valid && !check.slots.iter().copied().any(is_assigned))
+            && table.columns.iter().all(|column| column.not_null == column.refuses_null())
             && !table.indexes.iter().any(|index| assigned.iter().any(|&slot| table.index_reads(index, slot)));
         let sources = (0..table.columns.len()).map(|slot| assigned.iter().position(|&target| target == slot));
         Ok(Writer {
@@ -81,6 +97,34 @@ impl Writer {
             objects,
             lock_mode: if keeps_keys { LockMode::NoKeyUpdate } else { LockMode::Update },
         })
+    }
+
+    /// The slots that an update was made for, then the generated ones that change with them.
+    pub fn assigned(&self) -> &[usize] {
+        &self.assigned
+    }
+
+    /// Completes an update's values with those of the generated slots in [`Writer::assigned`].
+    #[inline]
+    pub fn generate(&self, old: &Row, values: &mut Vec<Value>, context: &Context) -> SqlResult<()> {
+        if self.in_place.is_some() || self.assigned.iter().all(|&slot| self.table.columns[slot].generated.is_none()) {
+            return Ok(());
+        }
+        let mut row = self.decoder.values(old)?;
+        self.assigned.iter().zip(values.drain(..)).for_each(|(&slot, value)| row[slot] = value);
+        self.complete(&mut row, context)?;
+        values.extend(self.assigned.iter().map(|&slot| row[slot].clone()));
+        Ok(())
+    }
+
+    /// Computes the generated columns of a whole row.
+    pub fn complete(&self, row: &mut [Value], context: &Context) -> SqlResult<()> {
+        self.rules[0].generate(row, context)
+    }
+
+    /// Whether a whole row is within the table's partition bound.
+    pub fn fits(&self, row: &mut [Value], context: &Context) -> SqlResult<bool> {
+        self.rules[0].fits(row, context)
     }
 
     /// The tables that the write may touch, for [`Statement::use_objects`].
@@ -141,55 +185,6 @@ impl Writer {
     }
 }
 
-/// Adds the links that a write to `table` concerns and the tables that it uses, following cascades.
-fn gather_links(
-    catalog: &Catalog,
-    table: &Arc<Table>,
-    kind: &WriteKind,
-    links: &mut Vec<Link>,
-    objects: &mut Vec<(u32, Access)>,
-) {
-    let (mut writes, mut followed) = (vec![(table.clone(), kind.clone())], Vec::new());
-    while let Some((table, kind)) = writes.pop() {
-        use_table(objects, table.oid, Access::Write);
-        let (is_insert, is_delete) = (kind == WriteKind::Insert, kind == WriteKind::Delete);
-        let assigned = if let WriteKind::Update(slots) = &kind { &slots[..] } else { &[] };
-        let is_assigned = |slots: &[usize]| assigned.iter().any(|slot| slots.contains(slot));
-        let mut concerned = Link::from_child(catalog, &table);
-        concerned.retain(|link| is_insert || is_assigned(&link.child_slots));
-        for link in Link::to_parent(catalog, &table) {
-            if !is_delete && !is_assigned(&link.parent_slots) {
-                continue;
-            }
-            let action = if is_delete { link.on_delete } else { link.on_update };
-            let is_cascading = !matches!(action, ReferenceAction::NoAction | ReferenceAction::Restrict);
-            if is_cascading && !followed.contains(&(link.oid, is_delete)) {
-                followed.push((link.oid, is_delete));
-                let deletes_children = is_delete && action == ReferenceAction::Cascade;
-                let kind =
-                    if deletes_children { WriteKind::Delete } else { WriteKind::Update(link.child_slots.clone()) };
-                writes.push((link.child.clone(), kind));
-            }
-            concerned.push(link);
-        }
-        for link in concerned {
-            if links.iter().all(|known| known.oid != link.oid) {
-                use_table(objects, link.parent.oid, Access::Read);
-                use_table(objects, link.child.oid, Access::Read);
-                links.push(link);
-            }
-        }
-    }
-}
-
-fn use_table(objects: &mut Vec<(u32, Access)>, oid: u32, access: Access) {
-    match (objects.iter_mut().find(|(used, _)| *used == oid), access) {
-        (Some(used), Access::Write) => used.1 = access,
-        (Some(_), Access::Read) => {}
-        (None, _) => objects.push((oid, access)),
-    }
-}
-
 /// One statement's write. It takes any number of batches, and is not complete before [`Write::finish`].
 pub struct Write<'a> {
     writer: &'a Writer,
@@ -241,9 +236,21 @@ impl Write<'_> {
         Box::pin(self.apply(&edits)).await
     }
 
+    /// Removes a row that an update takes to another partition. The rows that refer to it see the update.
+    pub async fn move_away(&mut self, change: &Change) -> SqlResult<()> {
+        let Writer { catalog, table, assigned, .. } = self.writer;
+        let old = self.writer.whole_row(&change.old, self.context)?;
+        let mut new = old.clone();
+        assigned.iter().zip(&change.values).for_each(|(&slot, value)| new[slot] = value.clone());
+        entries::lock(self.statement, &table.primary, std::slice::from_ref(&change.key)).await?;
+        apply_edits(self.statement, catalog, table, &[Edit { old: Some(&old), new: None }], &mut None).await?;
+        self.references.note_parents(table, &[Edit { old: Some(&old), new: Some(&new) }]);
+        Ok(())
+    }
+
     /// Checks parents, and cascades to children.
     #[inline]
-    pub async fn finish(mut self) -> SqlResult<()> {
+    pub async fn finish(self) -> SqlResult<()> {
         if self.references.is_empty() {
             Ok(())
         } else {
@@ -267,6 +274,11 @@ impl Write<'_> {
 
     /// Locks the value that `row` has in a unique index, and gives the primary key of the row that holds it.
     pub async fn conflict(&mut self, index: &Index, row: &[Value]) -> SqlResult<Option<Key>> {
+        if index.needs_conflict_check() {
+            let Some(key) = written_key(index, &Edit { old: None, new: Some(row) }) else { return Ok(None) };
+            return Box::pin(Exclusion::new(&self.writer.table, index)?.holder(self.statement, &key, self.context))
+                .await;
+        }
         let ((key, true), true) = (entry_key(index, row), entries::holds(index, row)) else { return Ok(None) };
         let Some(holder) = entries::lock(self.statement, index, &[key]).await?.remove(0) else { return Ok(None) };
         let table = &self.writer.table;
@@ -286,8 +298,8 @@ impl Write<'_> {
         let Writer { catalog, table, .. } = self.writer;
         apply_edits(self.statement, catalog, table, edits, &mut self.failed_row).await?;
         if !self.references.is_empty() {
-            self.references.note(table, edits)?;
-            Box::pin(self.references.check_early(self.statement)).await?;
+            self.references.note(table, edits, self.context)?;
+            Box::pin(self.references.check_early(self.statement, self.context)).await?;
         }
         Ok(())
     }
@@ -300,7 +312,7 @@ pub(crate) async fn apply_edits(
     edits: &[Edit<'_>],
     failed_row: &mut Option<usize>,
 ) -> SqlResult<()> {
-    for index in table.all_indexes() {
+    for index in table.all_indexes().filter(|index| index.is_maintained()) {
         *failed_row = entries::apply(statement, table, index, edits).await?;
         if let Some(row) = failed_row.and_then(|position| edits[position].new) {
             return Err(violation::duplicate(catalog, table, index, row));

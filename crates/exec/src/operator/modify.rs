@@ -197,9 +197,12 @@ impl Targets {
         let (mut keys, mut inputs) = (SmallVec::new(), Rows::default());
         match self {
             Targets::Point(scan) => keys.extend(scan.point_key(Input::none(), env).await?),
-            Targets::Points(scan) => {
-                keys.extend(scan.spans(Input::none(), env).await?.into_iter().map(|span| span.start))
-            }
+            Targets::Points(scan) => keys.extend(
+                scan.spans(Input::none(), env)
+                    .await?
+                    .into_iter()
+                    .map(|span| weft_table::point_key(&table.primary, span)),
+            ),
             Targets::Query(program, positions) => {
                 let (mut stream, mut seen) = (Stream::open(program), HashSet::default());
                 while let Some(mut rows) = stream.next(env, BATCH_ROWS).await? {

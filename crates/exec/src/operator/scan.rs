@@ -12,7 +12,7 @@ use weft_catalog::{Index, Table, txn_error};
 use weft_functions::Comparison;
 use weft_kv::{Key, Row, Span};
 use weft_planner::{KeyChoice, KeyRange, Node, Physical, Scan};
-use weft_table::{Decoder, key_prefix, key_span};
+use weft_table::{Decoder, IndexScan, key_prefix, key_span, point_key};
 use weft_txn::{LockMode, LockWait, Statement};
 use weft_types::{SqlResult, Value};
 
@@ -251,7 +251,7 @@ struct ScanOperator {
     program: Arc<ScanProgram>,
     /// Those not yet begun. `None` until they have been computed.
     spans: Option<VecDeque<Span>>,
-    current: Option<weft_txn::Scan>,
+    current: Option<IndexScan>,
 }
 
 #[async_trait]
@@ -272,12 +272,12 @@ impl Operator for ScanOperator {
             }
             let points = spans.iter().take(want).take_while(|span| span.is_point()).count();
             if points > 0 {
-                let keys: Vec<Key> = spans.drain(..points).map(|span| span.start).collect();
+                let keys: Vec<Key> = spans.drain(..points).map(|span| point_key(&program.index, span)).collect();
                 return program.decode_all(&program.fetch(&keys, statement).await?).map(Some);
             }
             let Some(span) = spans.pop_front() else { return Ok(None) };
             self.current =
-                Some(statement.scan(program.index.storage, span, program.decoder.columns(), program.is_reverse));
+                Some(IndexScan::new(statement, &program.index, span, program.decoder.columns(), program.is_reverse));
         };
         let width = if program.table_decoder.is_some() { program.table.primary.key.len() } else { program.width };
         let mut rows = Rows::with_capacity(width, slices.iter().map(|slice| slice.rows.len()).sum());

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_catalog::{Index, Interleave, OnDelete, Placement, Table};
-use weft_parser::{InterleaveClause, ParentRule, ast};
+use weft_catalog::{Index, IndexKind, Interleave, Object, OnDelete, Placement, Relation, Table};
+use weft_parser::{Clause, InterleaveClause, ParentRule, ast};
 use weft_txn::Recall;
 use weft_types::{Oid, SqlError, SqlResult, quote_identifier, sql_error};
 
-use crate::ddl::Ddl;
+use crate::ddl::{Ddl, refuse};
+use crate::options::{self, Holder, Parameters};
 
 /// The most tables in a chain, its root included.
 const DEPTH_MAX: usize = 7;
@@ -53,7 +54,7 @@ fn check_key(table: &Table, index: &Index, parent: &Table) -> SqlResult<()> {
 
 impl Ddl<'_> {
     /// The table's parent, grandparent and so on.
-    fn ancestors(&self, table: &Table) -> Vec<Oid> {
+    fn hosts(&self, table: &Table) -> Vec<Oid> {
         let parent = |table: &Table| table.interleave.map(|interleave| interleave.parent);
         std::iter::successors(parent(table), |&oid| parent(self.catalog().table(oid)?)).collect()
     }
@@ -70,19 +71,111 @@ impl Ddl<'_> {
 
     pub fn interleave_index(&self, table: &Table, index: &mut Index, ancestor: &ast::RangeVar) -> SqlResult<()> {
         let ancestor = self.resolve_table(ancestor)?;
-        if !self.ancestors(table).contains(&ancestor.oid) {
+        if !self.hosts(table).contains(&ancestor.oid) {
             let reason = format!("Table \"{}\" is not interleaved in table \"{}\".", table.name, ancestor.name);
             return Err(cannot_interleave(table, index, &ancestor).detail(reason));
         }
+        refuse([(index.kind == IndexKind::Inverted, "interleaving an inverted index")])?;
         check_key(table, index, &ancestor)?;
         (index.placement, index.interleaved_in) = (Placement::under(&ancestor.primary, index.oid), Some(ancestor.oid));
         Ok(())
     }
 
+    /// A dump adds primary keys last, and may create a child before its parent. So parameters that cannot take effect
+    /// on a table with no primary key yet are kept, for [`Ddl::resume_interleaving`].
+    pub(super) async fn interleave_as_requested(
+        &mut self,
+        oid: Oid,
+        clause: Option<&Clause>,
+        parameters: &Parameters,
+    ) -> SqlResult<()> {
+        if let (None, Some((parent, is_enforced)), false) =
+            (clause, &parameters.parent, self.table(oid)?.has_primary_key())
+        {
+            let rule = parameters.rule.map(|rule| if rule == ParentRule::Cascade { "cascade" } else { "no action" });
+            let name = if *is_enforced { options::IN_PARENT } else { options::IN };
+            let waiting = [(name, &parent[..])].into_iter().chain(rule.map(|rule| (options::ON_DELETE, rule)));
+            self.edit_table(oid, |table| {
+                table.options.extend(waiting.map(|(name, value)| (name.into(), value.into())))
+            })?;
+            self.notice(format!(
+                "table \"{}\" will be interleaved once it and its parent have primary keys",
+                self.table(oid)?.name
+            ));
+            return Ok(());
+        }
+        match self.requested_interleave(clause, parameters)? {
+            Some(interleave) => self.set_interleave(oid, &interleave).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Interleaves the tables that were waiting for a primary key, and now have all they need.
+    pub(super) async fn resume_interleaving(&mut self) -> SqlResult<()> {
+        if self.empty_table.is_some() {
+            return Ok(());
+        }
+        let waiting = self.catalog().objects().filter_map(|object| match object {
+            Object::Table(table)
+                if table.has_primary_key() && self.catalog().database_of(object) == Some(self.scope.database) =>
+            {
+                let option = |name| table.options.iter().find(|option| option.0 == name).map(|option| &option.1);
+                let parent =
+                    self.catalog().resolve_text(&self.scope, option(options::IN_PARENT).or(option(options::IN))?).ok();
+                let parent =
+                    parent.filter(|parent| matches!(parent, Relation::Table(parent) if parent.has_primary_key()))?;
+                let cascades = option(options::ON_DELETE).is_some_and(|rule| rule == "cascade");
+                let rule = option(options::IN_PARENT)
+                    .map(|_| if cascades { ParentRule::Cascade } else { ParentRule::NoAction });
+                Some((table.oid, InterleaveClause { parent: self.qualified_name(&parent), rule }))
+            }
+            _ => None,
+        });
+        for (oid, clause) in Vec::from_iter(waiting) {
+            self.take(oid, Recall::Everyone).await?;
+            self.edit_table(oid, |table| table.options.retain(|option| !option.0.starts_with("interleave_")))?;
+            self.set_interleave(oid, &clause).await?;
+        }
+        Ok(())
+    }
+
+    /// `SET (...)` or `RESET (...)` on a table.
+    pub(super) async fn change_parameters(&mut self, oid: Oid, list: &[ast::Node], is_reset: bool) -> SqlResult<()> {
+        let (old, mut table) = (self.table(oid)?, self.table_copy(oid)?);
+        let parameters = Parameters::change(&mut table.options, list, Holder::Table, is_reset)?;
+        if table.partition_key().is_some() && !table.options.is_empty() {
+            return Err(super::bound::parameters_of_partitioned());
+        }
+        let is_resharded = options::shard_count(&table.options) != options::shard_count(&old.options);
+        self.editor.put(table);
+        if is_resharded {
+            let placement = if old.interleave.is_some() {
+                old.primary.placement.clone()
+            } else {
+                Placement::root(self.new_id().await?)
+            };
+            self.move_family(oid, placement).await?;
+        }
+        let Some(Interleave { parent, on_delete }) = old.interleave else {
+            return self.interleave_as_requested(oid, None, &parameters).await;
+        };
+        let is_named =
+            |name: &str| weft_parser::OptionList::options(list).any(|option| options::full_name(option) == name);
+        let parent = self.qualified_name(&Relation::Table(self.table(parent)?));
+        if is_reset && is_named(if on_delete.is_some() { options::IN_PARENT } else { options::IN }) {
+            self.drop_interleave(oid).await
+        } else if on_delete.is_some() && is_named(options::ON_DELETE) && parameters.parent.is_none() {
+            self.set_interleave(oid, &InterleaveClause { parent, rule: parameters.rule.or(Some(ParentRule::NoAction)) })
+                .await
+        } else {
+            self.interleave_as_requested(oid, None, &parameters).await
+        }
+    }
+
     /// Interleaves a flat table, or changes how an interleaved one is enforced.
     pub async fn set_interleave(&mut self, oid: Oid, clause: &InterleaveClause) -> SqlResult<()> {
         let parent = self.resolve_table(&clause.parent)?;
-        self.lock(parent.oid, Recall::Writers).await?;
+        self.take(parent.oid, Recall::Writers).await?;
         let mut table = self.table_copy(oid)?;
         let before = table.interleave;
         match before {
@@ -111,6 +204,13 @@ impl Ddl<'_> {
         if family.iter().any(|member| member.oid == parent.oid) {
             return Err(cannot_interleave(table, &table.primary, parent).detail("It would be its own ancestor."));
         }
+        if [table, parent].iter().any(|table| table.partition_key().is_some() || table.is_materialized()) {
+            return Err(
+                cannot_interleave(table, &table.primary, parent).detail("Only plain tables can be interleaved.")
+            );
+        } else if table.persistence.is_temporary() != parent.persistence.is_temporary() {
+            return Err(cannot_interleave(table, &table.primary, parent).detail("Only one of them is temporary."));
+        }
         check_key(table, &table.primary, parent)?;
         let levels = |table: &Table| table.primary.placement.levels.len() + 1;
         if levels(parent) + family.iter().map(|member| levels(member)).max().unwrap_or(1) > DEPTH_MAX {
@@ -124,7 +224,7 @@ impl Ddl<'_> {
 
     pub async fn drop_interleave(&mut self, oid: Oid) -> SqlResult<()> {
         let mut table = self.table_copy(oid)?;
-        let (name, ancestors) = (table.name.clone(), self.ancestors(&table));
+        let (name, ancestors) = (table.name.clone(), self.hosts(&table));
         let Some(Interleave { parent, .. }) = table.interleave.take() else {
             return Err(sql_error!(INVALID_TABLE_DEFINITION, "table \"{name}\" is not interleaved"));
         };
@@ -144,7 +244,7 @@ impl Ddl<'_> {
     }
 
     /// Moves a table to `placement`, and with it everything that is interleaved below it.
-    async fn move_family(&mut self, oid: Oid, placement: Placement) -> SqlResult<()> {
+    pub(super) async fn move_family(&mut self, oid: Oid, placement: Placement) -> SqlResult<()> {
         for member in self.with_descendants(oid)? {
             self.lock(member.oid, Recall::Everyone).await?;
             let mut table = Table::clone(&member);

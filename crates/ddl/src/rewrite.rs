@@ -1,0 +1,262 @@
+//! Keeps stored text true when something that it names is renamed or moved.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use weft_catalog::{Address, ColumnDefault, DefinedTypeKind, Object, StoredSql, TableKind};
+use weft_exec::{ExpressionKind, Loose};
+use weft_parser::{Mention, MentionKind, mentions, parse_expression, splice};
+use weft_txn::Recall;
+use weft_types::{Oid, SqlError, SqlResult, Type, quote_identifier, quote_literal};
+
+use crate::ddl::Ddl;
+use crate::stored_text::query_node;
+
+type Edits = Vec<(Range<usize>, String)>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Query,
+    /// An expression that may have subqueries.
+    Policy,
+    /// An expression whose only columns are those of its own table.
+    Expression,
+}
+
+const EXPRESSION_PREFIX: &str = "SELECT ";
+
+/// Edits a text, given the names in it. Their ranges count from the start of the statement that it makes.
+fn edited(text: &str, form: Form, edit: impl FnOnce(&[Mention]) -> SqlResult<Edits>) -> SqlResult<String> {
+    let prefix = if form == Form::Query { "" } else { EXPRESSION_PREFIX };
+    let statement = format!("{prefix}{text}");
+    Ok(splice(&statement, edit(&mentions(&statement)?)?).split_off(prefix.len()))
+}
+
+fn is_column(mention: &Mention) -> bool {
+    matches!(mention.kind, MentionKind::Column { .. })
+}
+
+/// Turns `table.a` into `a`.
+pub(crate) fn without_qualifier(expression: &str, table: &str) -> SqlResult<String> {
+    edited(expression, Form::Expression, |mentions| {
+        let columns =
+            mentions.iter().filter(|mention| matches!(mention.kind, MentionKind::Column { has_star: false, .. }));
+        let edit = |mention: &Mention| match &mention.parts[..] {
+            [.., qualifier, column] if qualifier.0 == table => {
+                Some((mention.range().start..column.1.start, String::new()))
+            }
+            _ => None,
+        };
+        Ok(columns.filter_map(edit).collect())
+    })
+}
+
+fn stored_texts(object: &mut Object) -> Vec<(&mut StoredSql, Form)> {
+    let (mut expressions, mut others) = (Vec::new(), Vec::new());
+    let (columns, triggers) = match object {
+        Object::Table(table) => {
+            let table = Arc::make_mut(table);
+            expressions.extend(table.checks.iter_mut().map(|check| &mut check.expression));
+            let conditions =
+                table.policies.iter_mut().flat_map(|policy| policy.using.iter_mut().chain(&mut policy.check));
+            others.extend(conditions.map(|sql| (sql, Form::Policy)));
+            if let TableKind::Materialized { query, .. } = &mut table.kind {
+                others.push((query, Form::Query));
+            }
+            (&mut table.columns[..], &mut table.triggers[..])
+        }
+        Object::View(view) => {
+            let view = Arc::make_mut(view);
+            others.push((&mut view.query, Form::Query));
+            (&mut view.columns[..], &mut view.triggers[..])
+        }
+        Object::DefinedType(ty) => {
+            if let DefinedTypeKind::Domain(domain) = &mut Arc::make_mut(ty).kind {
+                expressions
+                    .extend(domain.checks.iter_mut().map(|check| &mut check.expression).chain(&mut domain.default));
+            }
+            Default::default()
+        }
+        _ => Default::default(),
+    };
+    expressions.extend(triggers.iter_mut().filter_map(|trigger| trigger.condition.as_mut()));
+    for column in columns {
+        let derivations =
+            column.derivation.iter_mut().chain(column.generated.as_mut().map(|generated| &mut generated.from));
+        expressions.extend(derivations.map(|derived| &mut derived.expression));
+        if let Some(ColumnDefault::Expression(sql)) = &mut column.default {
+            expressions.push(sql);
+        }
+    }
+    expressions.into_iter().map(|sql| (sql, Form::Expression)).chain(others).collect()
+}
+
+impl Ddl<'_> {
+    /// Rewrites each text that uses an object or one of its parts. It is bound, if at all, as things were named before.
+    async fn rewrite_users(
+        &mut self,
+        used: Oid,
+        rewrite: impl Fn(&Self, Oid, &StoredSql, Form) -> SqlResult<String>,
+    ) -> SqlResult<()> {
+        let used = self.object(used)?;
+        let oids: Vec<Oid> = used.parts().into_iter().chain([used.oid()]).collect();
+        let mut users: Vec<Object> =
+            oids.iter().flat_map(|&oid| self.catalog().users_of(oid)).cloned().chain([used]).collect();
+        users.sort_by_key(Object::oid);
+        users.dedup_by_key(|user| user.oid());
+        let mut changed = Vec::new();
+        for mut user in users {
+            let (oid, mut is_changed) = (user.oid(), false);
+            for (sql, form) in stored_texts(&mut user) {
+                if sql.uses.iter().any(|address| oids.contains(&address.oid)) {
+                    let text = rewrite(self, oid, sql, form)?;
+                    is_changed |= text != std::mem::replace(&mut sql.text, text.clone());
+                }
+            }
+            changed.extend(is_changed.then_some(user));
+        }
+        for user in changed {
+            self.lock(user.oid(), Recall::Everyone).await?;
+            self.editor.put(user);
+        }
+        Ok(())
+    }
+
+    /// Call it before the object takes its new schema and name.
+    pub async fn follow_move(&mut self, oid: Oid, schema: &str, name: &str) -> SqlResult<()> {
+        let object = self.object(oid)?;
+        let (old_schema, old_name) =
+            (self.catalog().schema_name(object.schema().unwrap_or_default()).to_owned(), object.name());
+        let new = format!("{}.{}", quote_identifier(schema), quote_identifier(name));
+        let is_named = |mention: &Mention| {
+            mention.is(&[&old_schema, old_name])
+                && match (mention.kind, &object) {
+                    (MentionKind::Relation { .. }, Object::Table(_) | Object::View(_) | Object::Sequence(_)) => true,
+                    (MentionKind::Function, Object::Routine(_))
+                    | (MentionKind::Collation, Object::DefinedCollation(_)) => true,
+                    (MentionKind::Type | MentionKind::Function, _) => object.type_oids().is_some(),
+                    _ => false,
+                }
+        };
+        self.rewrite_users(oid, |_, holder, sql, form| {
+            edited(&sql.text, form, |mentions| {
+                let qualifies =
+                    |mention: &Mention| is_column(mention) && mention.parts.iter().any(|part| part.0 == old_name);
+                let is_ambiguous = mentions.iter().any(|mention| mention.parts.iter().any(|part| part.0 == name));
+                let keeps_name = name != old_name && (is_ambiguous || mentions.iter().any(qualifies));
+                let edit = |mention: &Mention| match (mention.kind, &mention.parts[..]) {
+                    (MentionKind::Relation { has_alias: false }, _)
+                        if is_named(mention) && keeps_name && holder != oid =>
+                    {
+                        Some((mention.range(), format!("{new} {}", quote_identifier(old_name))))
+                    }
+                    _ if is_named(mention) => Some((mention.range(), new.clone())),
+                    (MentionKind::Column { .. }, [schema, table, _])
+                        if schema.0 == old_schema && table.0 == old_name =>
+                    {
+                        Some((schema.1.start..table.1.start, String::new()))
+                    }
+                    // A table's own expressions have no FROM in which to give it an alias.
+                    (MentionKind::Column { has_star, .. }, [first, rest @ ..])
+                        if holder == oid && first.0 == old_name =>
+                    {
+                        let is_table = has_star
+                            || !rest.is_empty()
+                            || object.columns().iter().all(|column| column.name != old_name);
+                        is_table.then(|| (first.1.clone(), quote_identifier(name).into()))
+                    }
+                    _ => None,
+                };
+                Ok(mentions.iter().filter_map(edit).collect())
+            })
+        })
+        .await
+    }
+
+    /// Call it before the column takes its new name.
+    pub async fn follow_column_rename(&mut self, column: Address, old: &str, new: &str) -> SqlResult<()> {
+        self.rewrite_users(column.oid, |ddl, holder, sql, form| {
+            if !sql.uses.contains(&column) {
+                return Ok(sql.text.clone());
+            }
+            let tokens = ddl.column_tokens(holder, sql, form)?;
+            edited(&sql.text, form, |mentions| {
+                let is_it = |mention: &Mention| {
+                    let location = mention.range().start as i32;
+                    tokens.as_ref().is_none_or(|tokens| tokens.contains(&(location, column)))
+                };
+                let edit = |mention: &Mention| {
+                    let MentionKind::Column { names_output, has_star: false } = mention.kind else { return None };
+                    let (name, range) = mention.parts.last()?;
+                    let is_output = names_output && (form == Form::Query || range.start > EXPRESSION_PREFIX.len());
+                    let alias = if is_output && form != Form::Expression {
+                        format!(" AS {}", quote_identifier(old))
+                    } else {
+                        String::new()
+                    };
+                    (name == old && is_it(mention))
+                        .then(|| (range.clone(), format!("{}{alias}", quote_identifier(new))))
+                };
+                Ok(mentions.iter().filter_map(edit).collect())
+            })
+        })
+        .await
+    }
+
+    /// Call it before the label takes its new name.
+    pub async fn follow_label_rename(&mut self, ty: Type, old: &str, new: &str) -> SqlResult<()> {
+        let (old, new) = (quote_literal(old), quote_literal(new));
+        self.rewrite_users(ty.oid(), |ddl, _, sql, _| {
+            let name = ddl.type_spelling(ty);
+            Ok(sql.text.replace(&format!("{old}::{name}"), &format!("{new}::{name}")))
+        })
+        .await
+    }
+
+    /// Which column each name in the text stands for. `None` if they are all of one table.
+    fn column_tokens(&self, holder: Oid, sql: &StoredSql, form: Form) -> SqlResult<Option<Vec<(i32, Address)>>> {
+        let columns = |tokens: &[(i32, Loose)]| {
+            let column = |(location, loose): &(i32, Loose)| match *loose {
+                Loose::Column { relation, slot } => Some((*location, Address::column(relation, slot))),
+                _ => None,
+            };
+            Some(tokens.iter().filter_map(column).collect())
+        };
+        let request = self.unchecked_request();
+        Ok(match form {
+            Form::Query => columns(weft_exec::plan(&query_node(&sql.text)?, &request)?.loose_tokens()),
+            Form::Policy => {
+                let (node, table) = (parse_expression(&sql.text)?, self.table(holder)?);
+                columns(
+                    weft_exec::expression(&node, ExpressionKind::Policy, Some(&table), None, &request)?.loose_tokens(),
+                )
+            }
+            Form::Expression => None,
+        })
+    }
+
+    /// Fails if a change to a relation's columns has changed what a query on it means, as it can through `USING`,
+    /// `NATURAL` or a name that has become ambiguous.
+    pub fn check_queries_hold(&self, relation: Oid) -> SqlResult<()> {
+        for user in self.catalog().users_of(relation) {
+            let query = match user {
+                Object::View(view) => &view.query,
+                Object::Table(table) => match &table.kind {
+                    TableKind::Materialized { query, .. } => query,
+                    _ => continue,
+                },
+                _ => continue,
+            };
+            let plan = weft_exec::plan(&query_node(&query.text)?, &self.unchecked_request());
+            let read = || query.uses.iter().filter_map(|address| Some((address.oid, address.slot?)));
+            if !plan.is_ok_and(|plan| read().all(|column| plan.columns_used().contains(&column))) {
+                return Err(SqlError::unsupported(format_args!(
+                    "a change that alters the meaning of {}",
+                    self.describe(user.oid())
+                ))
+                .hint("Drop the view first, and create it again afterwards."));
+            }
+        }
+        Ok(())
+    }
+}

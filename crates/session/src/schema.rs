@@ -1,0 +1,80 @@
+//! Runs schema changes, and looks after the session's temporary schema.
+
+use std::sync::Arc;
+
+use weft_catalog::{Catalog, Scope, SessionId};
+use weft_parser::Parsed;
+use weft_txn::Statement;
+use weft_types::{SqlResult, SqlState};
+
+use crate::transaction::restart;
+use crate::utility::require_alone;
+use crate::{Session, password};
+
+impl Session {
+    async fn schema_context<'a>(&'a mut self, statement: &'a Statement) -> SqlResult<weft_ddl::Context<'a>> {
+        let (catalog, engine) = (self.catalog(statement).await?, &self.registration.engine);
+        Ok(weft_ddl::Context {
+            statement,
+            store: &engine.store,
+            catalog,
+            overlay: &mut self.transaction.overlay,
+            scope: &self.scope,
+            engine: &engine.executor,
+            functions: &self.context,
+            hash_password: password::stored_form,
+        })
+    }
+
+    pub(crate) async fn change_schema(&mut self, parsed: &Parsed, command: &str, is_alone: bool) -> SqlResult<String> {
+        match command {
+            "LOCK TABLE" if is_alone => self.require_block(command)?,
+            "SET CONSTRAINTS" if is_alone => {
+                self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "SET CONSTRAINTS can only be used in transaction blocks")
+            }
+            "LOCK TABLE" | "SET CONSTRAINTS" | "VACUUM" | "ANALYZE" | "REINDEX" | "CLUSTER" => {}
+            _ => self.check_writable(command)?,
+        }
+        if weft_ddl::needs_own_transaction(parsed) {
+            require_alone(command, is_alone)?;
+        }
+        let mut statement = self.begin_statement().await?;
+        loop {
+            match weft_ddl::execute(parsed, self.schema_context(&statement).await?).await {
+                // The session must know at once of a temporary schema, to clear it up.
+                Ok(tag) => return self.catalog(&statement).await.map(|_| tag),
+                Err(error) => restart(&mut statement, error).await?,
+            }
+        }
+    }
+
+    pub(crate) async fn discard_temporary_objects(&mut self) -> SqlResult<()> {
+        if self.scope.temp_schema.is_some() {
+            self.change_schema(&weft_parser::parse("DISCARD TEMP")?[0], "DISCARD TEMP", true).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks the deferred constraints, and takes the `ON COMMIT` actions.
+    pub(crate) async fn before_commit(&mut self) -> SqlResult<()> {
+        let catalog = self.shared.state.lock().catalog.clone();
+        if self.transaction.inner.is_none() || !weft_ddl::has_commit_work(&catalog, &self.scope, &self.shared.deferred)
+        {
+            return Ok(());
+        }
+        let mut statement = self.begin_statement().await?;
+        while let Err(error) = weft_ddl::before_commit(self.schema_context(&statement).await?).await {
+            restart(&mut statement, error).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn find_temp_schema(&mut self, catalog: &Catalog) {
+        let session = SessionId { node: self.engine().gateway.node_id(), process: self.shared.process_id };
+        let temp_schema = catalog.temp_schema(self.scope.database, session);
+        if temp_schema != self.scope.temp_schema {
+            self.scope = Arc::new(Scope { temp_schema, ..Scope::clone(&self.scope) });
+            self.registration.temp_schema = temp_schema.or(self.registration.temp_schema);
+        }
+    }
+}
