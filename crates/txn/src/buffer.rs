@@ -29,6 +29,13 @@ pub(crate) struct Held {
     pub at: Timestamp,
 }
 
+impl Held {
+    pub fn is_contradicted_by(&self, later: &Held) -> bool {
+        let [before, after] = [self, later].map(|held| held.row.as_ref().map(Row::as_bytes));
+        Columns::changed(before, after).intersects(self.mode.columns())
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct StorageBuffer {
     /// Made by this transaction, so that nothing of it is anywhere else.

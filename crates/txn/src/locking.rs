@@ -1,6 +1,7 @@
 //! Row locks, as a statement takes them.
 
 use std::borrow::Cow;
+use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -112,7 +113,14 @@ impl Statement {
                 let mut state = self.transaction().state();
                 let buffer = state.buffer.storages.entry(storage).or_default();
                 for (key, held) in wanted.into_iter().zip(acquired) {
-                    buffer.locks.insert(key.clone(), held);
+                    match buffer.locks.entry(key.clone()) {
+                        Entry::Vacant(entry) => drop(entry.insert(held)),
+                        // The weaker lock was lost. Once it is replaced, the commit could not tell.
+                        Entry::Occupied(weaker) if weaker.get().is_contradicted_by(&held) => {
+                            return Err(TxnError::Conflict);
+                        }
+                        Entry::Occupied(mut weaker) => drop(weaker.insert(held)),
+                    }
                 }
                 buffer.check_lock_count()?;
             }
