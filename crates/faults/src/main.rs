@@ -1,4 +1,4 @@
-//! A fault test on real processes. Clients on every node append to lists and move money, over scattered splits, while a
+//! A fault test on real processes. Clients on every node append to lists and move money while the schema changes, over scattered splits, while a
 //! minority of the nodes is killed, paused or cut off. Then the cluster is healed, and what the clients were told is
 //! checked against what it holds.
 //!
@@ -9,6 +9,7 @@ mod client;
 mod lists;
 mod nemesis;
 mod pulse;
+mod schema;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -105,8 +106,13 @@ async fn test(Options { weft, nodes, seconds, seed, clients, faults, eager }: Op
         run.end();
         outages
     };
-    let (outages, ..) =
-        tokio::join!(trouble, join_all(seeds.into_iter().enumerate().map(work)), join_all((0..nodes).map(beat)));
+    let mut changers: Vec<_> = urls.iter().map(|url| Client::new(&run, url)).collect();
+    let (outages, comparisons, ..) = tokio::join!(
+        trouble,
+        schema::churn(&mut changers),
+        join_all(seeds.into_iter().enumerate().map(work)),
+        join_all((0..nodes).map(beat))
+    );
 
     let checked = async {
         let (outages, judge) = (outages?, weft_local::connect(&urls[0]).await?);
@@ -118,6 +124,7 @@ async fn test(Options { weft, nodes, seconds, seed, clients, faults, eager }: Op
             Ok(count) => println!("bank: {count} transfers, none lost or doubled"),
             Err(error) => run.report(format!("bank: {error:#}")),
         }
+        println!("schema: the index was compared with its table {comparisons} times");
         let mut gaps = BTreeMap::<_, Duration>::new();
         for outage in &outages {
             let longest = gaps.entry(outage.fault).or_default();
