@@ -17,6 +17,7 @@ pub fn txn_error(error: TxnError) -> SqlError {
             .hint("A majority of its replicas must be running and able to reach each other."),
         TxnError::SnapshotTooOld => sql_error!(SNAPSHOT_TOO_OLD, "snapshot too old"),
         TxnError::SnapshotInFuture => sql_error!(INVALID_PARAMETER_VALUE, "the read timestamp is in the future"),
+        TxnError::PendingTimestamp => SqlError::new(SqlState::FEATURE_NOT_SUPPORTED, error.to_string()),
         TxnError::TooLarge(message) => SqlError::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message),
         TxnError::Storage(message) => SqlError::corrupt(message),
     }

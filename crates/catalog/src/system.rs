@@ -29,6 +29,10 @@ pub struct SystemView {
 pub enum SystemTable {
     Nodes,
     Splits,
+    Health,
+    Hotspots,
+    Decisions,
+    ClusterSettings,
     Class,
     Namespace,
     Database,
@@ -49,18 +53,27 @@ macro_rules! system_views {
 }
 
 pub(crate) static VIEWS: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
-    use Type::{Bool, Char, Float8, Int2, Int8, Name, Oid, Text};
+    use Type::{Bool, Char, Float8, Int2, Int8, Name, Oid, Text, TimestampTz};
     let node_ids = Int8.array().expect("bigint has an array type");
     system_views! {
         Nodes = 15010, WEFT.nodes {
             node_id: Int8, zone: Text, sql_address: Text, peer_address: Text, is_live: Bool, replicas: Int8,
-            leaders: Int8,
+            leaders: Int8, is_leaving: Bool, size_bytes: Int8, reads_per_second: Float8, writes_per_second: Float8,
         }
         Splits = 15011, WEFT.splits {
             split_id: Int8, table_name: Text, index_name: Text, start_key: Text, end_key: Text, leader_node: Int8,
             replica_nodes: node_ids, size_bytes: Int8, reads_per_second: Float8, writes_per_second: Float8,
+            schema_name: Text, is_pinned: Bool,
+        }
+        Health = 15012, WEFT.health {
+            nodes: Int8, nodes_down: Int8, splits: Int8, without_leader: Int8, under_replicated: Int8,
+        }
+        Hotspots = 15013, WEFT.hotspots {
+            split_id: Int8, table_name: Text, index_name: Text, cause: Text, advice: Text, load_share: Float8,
             schema_name: Text,
         }
+        Decisions = 15014, WEFT.decisions { decided_at: TimestampTz, split_id: Int8, action: Text, reason: Text }
+        ClusterSettings = 15015, WEFT.settings { name: Text, setting: Text, description: Text }
         Class = 1259, PG_CATALOG.pg_class {
             oid: Oid, relname: Name, relnamespace: Oid, relowner: Oid, relhasindex: Bool, relpersistence: Char,
             relkind: Char, relnatts: Int2, relchecks: Int2, relispartition: Bool,

@@ -109,7 +109,7 @@ impl Jobs {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             let gateway = self.store.gateway();
-            let Ok(nodes) = gateway.nodes().await else { continue };
+            let nodes = gateway.nodes();
             let live: Vec<NodeId> = nodes.iter().filter(|node| node.is_live).map(|node| node.id).collect();
             if live.len() < nodes.len()
                 && live.iter().min() == Some(&gateway.node_id())

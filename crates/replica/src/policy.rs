@@ -41,7 +41,7 @@ pub enum PolicyChange {
     Retention(Nanos),
     ReplaceAfter(Nanos),
     Balancing(Balancing),
-    Leave(NodeId),
+    Leaving(BTreeSet<NodeId>),
     Retire(NodeId),
 }
 
@@ -69,7 +69,7 @@ impl Policy {
             PolicyChange::Retention(duration) => policy.retention = duration,
             PolicyChange::ReplaceAfter(duration) => policy.replace_after = duration,
             PolicyChange::Balancing(balancing) => policy.balancing = balancing,
-            PolicyChange::Leave(node) => drop(policy.leaving.insert(node)),
+            PolicyChange::Leaving(nodes) => policy.leaving = nodes,
             PolicyChange::Retire(node) => drop(policy.retired.insert(node)),
         }
         policy.leaving.retain(|node| !policy.retired.contains(node));

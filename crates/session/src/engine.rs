@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pgwire::api::auth::sasl::scram::ScramSecret;
 use tokio_util::task::AbortOnDropHandle;
 use weft_batch::DataFusionEngine;
-use weft_catalog::{CatalogStore, SUPERUSER, txn_error};
+use weft_catalog::{CatalogStore, SUPERUSER};
 use weft_ddl::Jobs;
 use weft_txn::{Gateway, NodeStatus};
 use weft_types::{SqlResult, sql_error};
@@ -63,6 +63,7 @@ impl Engine {
         let (plans, sessions) = Default::default();
         let jobs = Jobs { store: store.clone(), engine: executor.clone() };
         jobs.sweep(|node| node == gateway.node_id()).await?;
+        gateway.host().env.spawn(Box::pin(weft_table::describe_directories(store.clone())));
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(jobs.clone().watch()));
         Ok(Arc::new(Engine { gateway, store, executor, plans, jobs, _sweeper, memory_bytes, sessions }))
     }
@@ -120,7 +121,7 @@ impl Engine {
     pub async fn cancel(&self, key: CancelKey) -> SqlResult<Option<NodeStatus>> {
         let is_of = |node| Engine::first_process_id(node) >> SESSION_BITS == key.process_id >> SESSION_BITS;
         if !is_of(self.gateway.node_id()) {
-            return Ok(self.gateway.nodes().await.map_err(txn_error)?.into_iter().find(|node| is_of(node.id)));
+            return Ok(self.gateway.nodes().into_iter().find(|node| is_of(node.id)));
         }
         if let Some((_, interrupt)) = self.sessions.lock().open.get(&key.process_id).filter(|(own, _)| *own == key) {
             interrupt.cancel();

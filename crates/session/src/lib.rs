@@ -11,6 +11,7 @@
 //! - An error leaves this crate with its position in characters, not bytes.
 
 mod client;
+mod cluster;
 mod control;
 mod copy;
 mod cursor;

@@ -13,8 +13,7 @@ pub(crate) fn parse(text: &str) -> Option<Staleness> {
     match (&*bound.to_ascii_uppercase(), argument.trim()) {
         ("STRONG", "") => Some(Staleness::None),
         ("EXACT_STALENESS", age) => duration(age).map(Staleness::Exact),
-        // Leaders serve all reads, and nothing older than the present is cheaper for them.
-        ("MAX_STALENESS", age) => duration(age).map(|_| Staleness::None),
+        ("MAX_STALENESS", age) => duration(age).map(Staleness::AtMost),
         // The setting is read anew at times, so words such as `now` would not keep their meaning.
         ("READ_TIMESTAMP", time) if time.starts_with(|first: char| first.is_ascii_digit()) => {
             let micros = TimestampTz::parse(time, &Style::default()).ok()?.0;

@@ -38,6 +38,7 @@ impl Session {
             NodeEnum::CopyStmt(copy) => return self.copy(copy, is_alone, client).await,
             NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone)?,
             NodeEnum::DiscardStmt(discard) => self.discard(discard.target(), is_alone).await?,
+            NodeEnum::AlterSystemStmt(alter) => self.alter_system(alter, is_alone).await?,
             NodeEnum::PrepareStmt(prepare) => self.prepare(prepare).await.map(|()| "PREPARE")?,
             NodeEnum::DeallocateStmt(deallocate) if deallocate.isall => {
                 self.statements.named.clear();
@@ -155,6 +156,7 @@ impl Session {
 /// Whether the statement must be the only one in its transaction, which then ends with it.
 pub(crate) fn runs_alone(parsed: &Parsed) -> bool {
     matches!(&parsed.node.node, Some(NodeEnum::DiscardStmt(discard)) if discard.target() == DiscardMode::DiscardAll)
+        || matches!(parsed.node.node, Some(NodeEnum::AlterSystemStmt(_)))
         || weft_ddl::needs_own_transaction(parsed)
 }
 

@@ -112,7 +112,7 @@ fn strike(cluster: &Arc<Cluster>, fault: Fault, node: NodeId) -> Result<()> {
         Unsplit => world.spawn(process, async move { drop(gateway.unsplit(&Span::all()).await) }),
         ChangeReplicas | Decommission => {
             let change = match fault {
-                Decommission if nodes.len() > 3 => PolicyChange::Leave(nodes.len() as NodeId),
+                Decommission if nodes.len() > 3 => PolicyChange::Leaving([nodes.len() as NodeId].into()),
                 _ => PolicyChange::Replicas(world.pick(&[3, 5])),
             };
             world.spawn(process, async move { drop(gateway.change_policy(change).await) });

@@ -9,6 +9,7 @@
 //!
 //! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
+mod cluster;
 mod decoder;
 mod deferred;
 mod entries;
@@ -26,6 +27,7 @@ mod system;
 mod violation;
 mod writer;
 
+pub use cluster::{change_cluster_setting, cluster_rows, describe_directories};
 pub use decoder::Decoder;
 pub use deferred::{Deferred, DeferredMark};
 pub use entries::fill_index;

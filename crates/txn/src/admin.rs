@@ -17,8 +17,6 @@ pub struct NodeStatus {
     pub sql_address: String,
     pub peer_address: String,
     pub is_live: bool,
-    pub replicas: u64,
-    pub leaders: u64,
     pub is_leaving: bool,
 }
 
@@ -31,16 +29,11 @@ pub struct SplitStatus {
     pub learners: Vec<NodeId>,
     pub storage_bytes: Vec<(StorageId, u64)>,
     pub load: Load,
-    pub reads_per_second: f64,
-    pub writes_per_second: f64,
     pub is_pinned: bool,
 }
 
 impl Gateway {
-    pub async fn nodes(&self) -> TxnResult<Vec<NodeStatus>> {
-        let splits = self.survey(false).await;
-        let count =
-            |is_counted: &dyn Fn(&SplitStatus) -> bool| splits.iter().filter(|split| is_counted(split)).count() as u64;
+    pub fn nodes(&self) -> Vec<NodeStatus> {
         let status = |NodeInfo { id, zone, sql_address, peer_address, .. }| NodeStatus {
             id,
             zone,
@@ -48,15 +41,13 @@ impl Gateway {
             peer_address,
             is_live: self.host().is_live(id),
             is_leaving: self.host().directory().policy.leaving.contains(&id),
-            replicas: count(&|split| split.voters.contains(&id) || split.learners.contains(&id)),
-            leaders: count(&|split| split.leader == Some(id)),
         };
-        Ok(self.host().directory().nodes.values().cloned().map(status).collect())
+        self.host().directory().nodes.values().cloned().map(status).collect()
     }
 
     /// In key order.
     pub async fn splits(&self) -> TxnResult<Vec<SplitStatus>> {
-        Ok(self.survey(true).await)
+        Ok(self.survey().await)
     }
 
     /// As this node knows it, which may be a moment behind.
@@ -99,8 +90,8 @@ impl Gateway {
         }
     }
 
-    async fn survey(&self, with_sizes: bool) -> Vec<SplitStatus> {
-        let mut reports = self.complete_reports(with_sizes).await.splits.into_iter().peekable();
+    async fn survey(&self) -> Vec<SplitStatus> {
+        let mut reports = self.complete_reports(true).await.splits.into_iter().peekable();
         let directory = self.host().directory();
         let statuses = directory.overlapping(&Span::all()).iter().map(|route| {
             let descriptor = &route.descriptor;
@@ -113,8 +104,6 @@ impl Gateway {
                 learners: descriptor.learners.clone(),
                 leader: report.as_ref().map(|report| report.leader),
                 load: report.as_ref().and_then(|report| report.load.clone()).unwrap_or_default(),
-                reads_per_second: report.iter().flat_map(|report| &report.load).fold(0.0, |_, load| load.reads),
-                writes_per_second: report.iter().flat_map(|report| &report.load).fold(0.0, |_, load| load.writes),
                 is_pinned: descriptor.is_pinned,
                 storage_bytes: report.map(|report| report.size.storages).unwrap_or_default(),
             }

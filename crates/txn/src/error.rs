@@ -22,6 +22,8 @@ pub enum TxnError {
     SnapshotTooOld,
     #[error("the read timestamp is in the future")]
     SnapshotInFuture,
+    #[error("a column that was set to the commit timestamp cannot be read before the commit")]
+    PendingTimestamp,
     #[error("{0}")]
     TooLarge(String),
     #[error("{0}")]

@@ -311,13 +311,7 @@ impl State {
     ) -> TxnResult<()> {
         let stamps = || self.stamps.iter().filter(|stamp| stamp.storage == storage && columns.contains(stamp.slot));
         let is_pending = |row| stamps().any(|stamp| Cells::of(row).nth(stamp.slot) == Some(Some(&PENDING_COMMIT_CELL)));
-        if !self.stamps.is_empty() && rows.any(is_pending) {
-            Err(TxnError::TooLarge(
-                "a column that was set to the commit timestamp cannot be read before the commit".into(),
-            ))
-        } else {
-            Ok(())
-        }
+        if !self.stamps.is_empty() && rows.any(is_pending) { Err(TxnError::PendingTimestamp) } else { Ok(()) }
     }
 }
 

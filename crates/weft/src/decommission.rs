@@ -8,7 +8,10 @@ use crate::client::Target;
 
 pub async fn run(cluster: Target, node: u32) -> Result<()> {
     let connection = cluster.connect().await?;
-    connection.rows(&format!("CALL weft.decommission({node})")).await?;
+    let others = connection.rows("SELECT node_id FROM weft.nodes WHERE is_leaving").await?;
+    let leaving: Vec<_> =
+        others.iter().map(|row| row.get(0)).chain([i64::from(node)]).map(|id| id.to_string()).collect();
+    connection.rows(&format!("ALTER SYSTEM SET weft.leaving_nodes = {}", leaving.join(", "))).await?;
     let mut last_count = None;
     loop {
         let count = match connection.rows(&format!("SELECT replicas FROM weft.nodes WHERE node_id = {node}")).await {

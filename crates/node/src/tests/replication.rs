@@ -91,8 +91,9 @@ async fn a_cluster_grows_divides_and_moves_under_load() {
         eventually(async || (1..=5).all(|node| cluster.gateway(3).host().is_live(node)).then_some(())).await;
         spread(&cluster.gateway(3)).await;
         wait_for_leaders(&cluster.gateway(0), 4).await;
-        let nodes = cluster.gateway(4).nodes().await.unwrap();
-        assert!(nodes.iter().all(|node| (2..=3).contains(&node.replicas)), "{nodes:?}");
+        let splits = cluster.gateway(4).splits().await.unwrap();
+        let replicas = |node| splits.iter().filter(|split| split.voters.contains(&node)).count();
+        assert!((1..=5).all(|node| (2..=3).contains(&replicas(node))), "{splits:?}");
     })
     .await;
 }

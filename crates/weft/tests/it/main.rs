@@ -3,9 +3,11 @@
 mod bad_input;
 mod cluster;
 mod conformance;
+mod hotspots;
 mod interleaving;
 mod isolation;
 mod layering;
+mod membership;
 mod protocol;
 mod start;
 
