@@ -4,6 +4,7 @@
 //! connection counts as one failure, and the file goes on. `conformance/README.md` describes the files.
 
 mod answer;
+mod floor;
 mod script;
 mod server;
 
@@ -11,7 +12,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+pub use floor::Floor;
 pub use script::run_file;
+
+/// The path of the recorded [`Floor`].
+pub const FLOOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/floor.txt");
 
 #[derive(Clone)]
 pub struct Options {
@@ -38,8 +43,39 @@ impl Options {
 #[derive(Debug, Default)]
 pub struct Report {
     pub passed: usize,
-    /// For each: where it is, its SQL, what was expected and what came.
-    pub failures: Vec<String>,
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub cause: Cause,
+    /// Where the record is, its SQL, what was expected and what came.
+    pub text: String,
+}
+
+/// From the most harmful to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Cause {
+    /// The server crashed, hung or reported an internal error.
+    Lost,
+    /// It succeeded with other rows, or another count of them.
+    WrongRows,
+    /// It succeeded, and should have failed.
+    Accepted,
+    /// It failed, and should have succeeded or failed with another SQLSTATE.
+    Error,
+    /// It failed with 0A000, and should not have.
+    NotBuilt,
+}
+
+impl Cause {
+    fn of_error(state: &str) -> Cause {
+        match state {
+            "0A000" => Cause::NotBuilt,
+            _ if state.starts_with("XX") => Cause::Lost,
+            _ => Cause::Error,
+        }
+    }
 }
 
 /// The given files, and the `.slt` files anywhere under the given folders in order of name.

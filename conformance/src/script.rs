@@ -10,7 +10,7 @@ use sqllogictest::{
 
 use crate::answer::Answer;
 use crate::server::Database;
-use crate::{Options, Report};
+use crate::{Cause, Failure, Options, Report};
 
 type Record = sqllogictest::Record<DefaultColumnType>;
 
@@ -21,12 +21,14 @@ const LINES_SHOWN_MAX: usize = 20;
 /// Fails only if the file cannot be read or run at all.
 pub async fn run_file(path: &Path, options: &Options) -> anyhow::Result<Report> {
     // The parser panics on a file that is not text.
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut records: Vec<Record> = sqllogictest::parse_file(path)?;
+    let statements: String =
+        records.iter().filter(|record| matches!(record, Record::Statement { .. })).map(Record::to_string).collect();
     let database = Database::create(options).await?;
     let mut script = Script { options, database, sort: None, hash_threshold: 0 };
     let report = script.run(&mut records).await;
-    let lowercase = text.to_lowercase();
+    let lowercase = statements.to_lowercase();
     let creates_roles = ["role", "user", "group"].iter().any(|kind| lowercase.contains(&format!("{kind} regress_")));
     if let Err(error) = script.database.destroy(creates_roles).await {
         eprintln!("{}: could not clean up: {error:#}", path.display());
@@ -60,6 +62,7 @@ fn is_skipped(conditions: &[Condition]) -> bool {
 
 /// A record's expectation and the answer that differs from it.
 struct Mismatch {
+    cause: Cause,
     expected: String,
     actual: String,
 }
@@ -94,9 +97,10 @@ impl Script<'_> {
             };
             match outcome {
                 Ok(()) => report.passed += 1,
-                Err(Mismatch { expected, actual }) => {
+                Err(Mismatch { cause, expected, actual }) => {
                     let (file, line) = (location.file(), location.line());
-                    report.failures.push(format!("{file}:{line}\n{sql}\n-- expected: {expected}\n-- actual: {actual}"));
+                    let text = format!("{file}:{line}\n{sql}\n-- expected: {expected}\n-- actual: {actual}");
+                    report.failures.push(Failure { cause, text });
                 }
             }
         }
@@ -124,14 +128,14 @@ impl Script<'_> {
         let before = show_query(expected);
         let rows = match self.database.run(connection, sql).await {
             Answer::Done(rows) => rows,
-            Answer::Lost(reason) => return Err(Mismatch { expected: before, actual: reason }),
+            Answer::Lost(reason) => return Err(Mismatch { cause: Cause::Lost, expected: before, actual: reason }),
             Answer::Error { state, message } => {
                 if matches!(expected, QueryExpect::Error(error) if error.is_match(&message, Some(&state))) {
                     return Ok(());
                 }
-                let actual = format!("error ({state}) {message}");
+                let (cause, actual) = (Cause::of_error(&state), format!("error ({state}) {message}"));
                 *expected = QueryExpect::Error(ExpectedError::SqlState(state));
-                return Err(Mismatch { expected: before, actual });
+                return Err(Mismatch { cause, expected: before, actual });
             }
         };
         let (old_types, sort_mode, label, old_lines) = match expected.clone() {
@@ -143,34 +147,35 @@ impl Script<'_> {
         let described = if wants_types { self.database.types(connection, sql).await } else { None };
         let types = described.unwrap_or_else(|| old_types.clone());
         let folded = |lines: &[String]| lines.iter().map(default_normalizer).collect::<Vec<_>>();
-        if types == old_types && old_lines.is_some_and(|old| folded(&old) == folded(&results)) {
+        if types == old_types && old_lines.as_ref().is_some_and(|old| folded(old) == folded(&results)) {
             return Ok(());
         }
         *expected = QueryExpect::Results { types, sort_mode, result_mode: None, label, results };
-        Err(Mismatch { expected: before, actual: show_query(expected) })
+        let cause = if old_lines.is_some() { Cause::WrongRows } else { Cause::Accepted };
+        Err(Mismatch { cause, expected: before, actual: show_query(expected) })
     }
 }
 
 fn judge_statement(answer: Answer, expected: &mut StatementExpect) -> Result<(), Mismatch> {
     let before = show_statement(expected);
-    let actual = match (answer, &*expected) {
-        (Answer::Lost(reason), _) => reason,
+    let (cause, actual) = match (answer, &*expected) {
+        (Answer::Lost(reason), _) => (Cause::Lost, reason),
         (Answer::Done(_), StatementExpect::Ok) => return Ok(()),
         (Answer::Done(rows), StatementExpect::Count(count)) if rows.count == *count => return Ok(()),
         (Answer::Done(rows), old) => {
             let is_counted = matches!(old, StatementExpect::Count(_));
             *expected = if is_counted { StatementExpect::Count(rows.count) } else { StatementExpect::Ok };
-            show_statement(expected)
+            (if is_counted { Cause::WrongRows } else { Cause::Accepted }, show_statement(expected))
         }
         (Answer::Error { state, message }, StatementExpect::Error(error)) if error.is_match(&message, Some(&state)) => {
             return Ok(());
         }
         (Answer::Error { state, message }, _) => {
             *expected = StatementExpect::Error(ExpectedError::SqlState(state.clone()));
-            format!("error ({state}) {message}")
+            (Cause::of_error(&state), format!("error ({state}) {message}"))
         }
     };
-    Err(Mismatch { expected: before, actual })
+    Err(Mismatch { cause, expected: before, actual })
 }
 
 fn show_error(error: &ExpectedError) -> String {

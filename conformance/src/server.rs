@@ -43,11 +43,13 @@ impl<'a> Database<'a> {
         if drops_roles {
             let listed =
                 administer(self.options, r"SELECT rolname FROM pg_roles WHERE rolname LIKE 'regress\_%'").await?;
-            for message in listed {
-                if let SimpleQueryMessage::Row(row) = message {
-                    let role = row.get(0).unwrap_or_default().replace('"', "\"\"");
-                    administer(self.options, &format!("DROP ROLE \"{role}\"")).await?;
-                }
+            let name = |message: &SimpleQueryMessage| match message {
+                SimpleQueryMessage::Row(row) => Some(format!("\"{}\"", row.get(0)?.replace('"', "\"\""))),
+                _ => None,
+            };
+            let roles = listed.iter().filter_map(name).collect::<Vec<_>>().join(", ");
+            if !roles.is_empty() {
+                administer(self.options, &format!("DROP OWNED BY {roles}; DROP ROLE {roles}")).await?;
             }
         }
         Ok(())

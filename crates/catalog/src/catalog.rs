@@ -181,7 +181,7 @@ impl Catalog {
 
     /// Whether the OID is that of a user's type, a row type, or the array of either.
     pub fn is_type(&self, oid: Oid) -> bool {
-        self.whole_object(oid).and_then(Object::type_oids).is_some_and(|(ty, array)| oid == ty || oid == array)
+        self.whole_object(oid).is_some_and(|object| object.all_type_oids().contains(&oid))
     }
 
     /// Built-in types too.
@@ -190,7 +190,12 @@ impl Catalog {
             return Type::from_oid(oid);
         }
         let ty = self.whole_object(oid)?.defined_type()?;
-        if ty.oid() == oid { Some(ty) } else { ty.array() }
+        [Some(ty), ty.multirange()]
+            .into_iter()
+            .flatten()
+            .flat_map(|ty| [Some(ty), ty.array()])
+            .flatten()
+            .find(|ty| ty.oid() == oid)
     }
 
     pub fn relation(&self, oid: Oid) -> Option<Relation> {

@@ -176,7 +176,7 @@ impl Edges {
 impl Object {
     /// The OIDs of what is stored with it.
     pub fn parts(&self) -> Vec<Oid> {
-        let mut parts: Vec<Oid> = self.type_oids().into_iter().flat_map(<[Oid; 2]>::from).collect();
+        let mut parts: Vec<Oid> = self.all_type_oids();
         parts.extend(self.columns().iter().map(|column| column.default_oid));
         parts.extend(self.triggers().iter().map(|trigger| trigger.oid));
         parts.extend(self.constraints().into_iter().map(|constraint| constraint.oid));
@@ -191,7 +191,7 @@ impl Object {
     /// What it and its parts depend on, apart from its schema and from what is built in.
     fn edges(&self) -> Vec<Dependency> {
         let (oid, mut edges) = (self.oid(), Edges::default());
-        if let Some((ty, array)) = self.type_oids() {
+        for &[ty, array] in self.all_type_oids().as_chunks().0 {
             edges.add(ty, oid, Internal);
             edges.add(array, ty, Internal);
         }
@@ -207,7 +207,10 @@ impl Object {
                     .into_iter()
                     .for_each(|(table, slot)| edges.add(oid, Address::column(table, slot), Auto));
             }
-            Object::DefinedType(ty) => ty.domain().into_iter().for_each(|domain| edges.of_domain(oid, domain)),
+            Object::DefinedType(ty) => {
+                ty.domain().into_iter().for_each(|domain| edges.of_domain(oid, domain));
+                types.extend(ty.range().map(|range| range.subtype));
+            }
             Object::Routine(routine) => {
                 types.extend(routine.parameters.iter().map(|parameter| parameter.ty).chain([routine.result]));
                 routine.uses.iter().for_each(|&used| edges.add(oid, used, Normal));

@@ -65,4 +65,4 @@ pub use table::{
     Column, ColumnDefault, ColumnState, ColumnTuning, Derivation, Generated, Identity, Interleave, OnCommit, OnDelete,
     Persistence, RowType, StoredSql, Table, TableKind,
 };
-pub use user_type::{DefinedCollation, DefinedType, DefinedTypeKind, Domain};
+pub use user_type::{DefinedCollation, DefinedType, DefinedTypeKind, Domain, RangeType};

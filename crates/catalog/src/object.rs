@@ -337,6 +337,11 @@ impl Object {
         if let Some((row_type, _)) = self.type_oids().filter(|(ty, _)| *ty != oid) {
             names.push((Name::new(Space::Type, schema, text), row_type));
         }
+        if let Object::DefinedType(ty) = self {
+            names.extend(
+                ty.range().map(|range| (Name::new(Space::Type, schema, &range.multirange_name), range.multirange.oid)),
+            );
+        }
         if let Object::Table(table) = self {
             names.extend(
                 table.named_indexes().map(|index| (Name::new(Space::Relation, schema, &index.name), index.oid)),

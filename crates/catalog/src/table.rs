@@ -91,7 +91,7 @@ impl Persistence {
     }
 }
 
-/// The composite type that has a relation's name and columns.
+/// The OIDs of a type that comes with another object, such as the composite type with a relation's name and columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RowType {
     pub oid: Oid,

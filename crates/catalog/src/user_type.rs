@@ -24,6 +24,15 @@ pub enum DefinedTypeKind {
     /// In their order.
     Enum(Vec<Label>),
     Domain(Box<Domain>),
+    Range(RangeType),
+}
+
+/// Its multirange type is part of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeType {
+    pub subtype: Type,
+    pub multirange: RowType,
+    pub multirange_name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +74,10 @@ impl DefinedType {
         if let DefinedTypeKind::Domain(domain) = &self.kind { Some(domain) } else { None }
     }
 
+    pub fn range(&self) -> Option<&RangeType> {
+        if let DefinedTypeKind::Range(range) = &self.kind { Some(range) } else { None }
+    }
+
     pub fn domain_mut(&mut self) -> Option<&mut Domain> {
         if let DefinedTypeKind::Domain(domain) = &mut self.kind { Some(domain) } else { None }
     }
@@ -72,6 +85,12 @@ impl DefinedType {
     pub fn ty(&self) -> Type {
         let kind = match &self.kind {
             DefinedTypeKind::Enum(labels) => TypeKind::Enum(labels.clone()),
+            DefinedTypeKind::Range(range) => TypeKind::Range {
+                subtype: range.subtype,
+                multirange_oid: range.multirange.oid,
+                multirange_array_oid: range.multirange.array_oid,
+                multirange_name: range.multirange_name.clone(),
+            },
             DefinedTypeKind::Domain(domain) => {
                 TypeKind::Domain { base: domain.base, typmod: domain.typmod, collation: domain.collation }
             }
@@ -117,6 +136,14 @@ impl Object {
         }
     }
 
+    /// The OIDs of all the types that it defines, arrays too.
+    pub fn all_type_oids(&self) -> Vec<Oid> {
+        let range = if let Object::DefinedType(ty) = self { ty.range() } else { None };
+        let pairs =
+            self.type_oids().into_iter().chain(range.map(|range| (range.multirange.oid, range.multirange.array_oid)));
+        pairs.flat_map(<[Oid; 2]>::from).collect()
+    }
+
     /// Replaces the version of a type that it holds by `new`.
     pub fn retype(&mut self, new: Type) {
         let replace = |ty: &mut Type| *ty = ty.replacing(new);
@@ -126,9 +153,11 @@ impl Object {
                 let keys = Arc::make_mut(table).all_indexes_mut().flat_map(|index| &mut index.key);
                 keys.for_each(|column| replace(&mut column.ty));
             }
-            Object::DefinedType(ty) => {
-                Arc::make_mut(ty).domain_mut().into_iter().for_each(|domain| replace(&mut domain.base))
-            }
+            Object::DefinedType(ty) => match &mut Arc::make_mut(ty).kind {
+                DefinedTypeKind::Domain(domain) => replace(&mut domain.base),
+                DefinedTypeKind::Range(range) => replace(&mut range.subtype),
+                DefinedTypeKind::Enum(_) => {}
+            },
             Object::Routine(routine) => {
                 let routine = Arc::make_mut(routine);
                 routine.parameters.iter_mut().for_each(|parameter| replace(&mut parameter.ty));

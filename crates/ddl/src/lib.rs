@@ -126,6 +126,7 @@ impl Ddl<'_> {
             N::AlterDatabaseSetStmt(alter) => self.alter_database_setting(alter),
             N::DropdbStmt(drop) => self.drop_database(drop),
             N::CreateEnumStmt(create) => self.create_enum(create),
+            N::CreateRangeStmt(create) => self.create_range(create),
             N::AlterEnumStmt(alter) => self.alter_enum(alter),
             N::CreateDomainStmt(create) => self.create_domain(create),
             N::AlterDomainStmt(alter) => self.alter_domain(alter),

@@ -47,7 +47,7 @@ pub fn command_tag(parsed: &Parsed) -> Option<&'static str> {
         N::CreatedbStmt(_) => "CREATE DATABASE",
         N::AlterDatabaseStmt(_) | N::AlterDatabaseSetStmt(_) => "ALTER DATABASE",
         N::DropdbStmt(_) => "DROP DATABASE",
-        N::CreateEnumStmt(_) | N::CompositeTypeStmt(_) => "CREATE TYPE",
+        N::CreateEnumStmt(_) | N::CreateRangeStmt(_) | N::CompositeTypeStmt(_) => "CREATE TYPE",
         N::AlterEnumStmt(_) => "ALTER TYPE",
         N::CreateDomainStmt(_) => "CREATE DOMAIN",
         N::AlterDomainStmt(_) => "ALTER DOMAIN",

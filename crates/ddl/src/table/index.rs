@@ -17,7 +17,7 @@ use crate::options::{Holder, Parameters, check_tablespace};
 
 const INDEX_COLUMNS_MAX: usize = 32;
 
-pub(super) fn check_key_type(ty: Type, method: &str) -> SqlResult<()> {
+pub(crate) fn check_key_type(ty: Type, method: &str) -> SqlResult<()> {
     let is_supported = if method == "gin" {
         ty.base() == Type::Jsonb || ty.base().element().is_some_and(Type::is_ordered)
     } else {

@@ -25,3 +25,4 @@ mod storage;
 pub(crate) use column::{check_not_own_type, check_storable, push_column};
 pub(crate) use concurrent::create_index_concurrently;
 pub(crate) use create::{check_storage_clauses, into_clause, with_on_commit};
+pub(crate) use index::check_key_type;

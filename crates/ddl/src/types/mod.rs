@@ -1,16 +1,16 @@
-//! Enums, domains and composite types. A composite type is a table with no rows, and is altered as one.
+//! Enums, ranges, domains and composite types. A composite type is a table with no rows, and is altered as one.
 
 mod domain;
 
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_catalog::{AclKind, DefinedType, DefinedTypeKind, Object, Table, TableKind};
-use weft_parser::{ast, name_parts};
+use weft_catalog::{AclKind, DefinedType, DefinedTypeKind, Object, RangeType, Table, TableKind};
+use weft_parser::{NodeEnum, OptionList, OptionValue, ast, name_parts};
 use weft_txn::Recall;
 use weft_types::{Label, NAME_BYTES_MAX, Oid, SqlResult, Type, sql_error};
 
-use crate::ddl::{Ddl, fail, nodes, required};
+use crate::ddl::{Ddl, fail, items, nodes, refuse, required};
 use crate::table::push_column;
 
 fn check_label(labels: &[Label], name: &str) -> SqlResult<()> {
@@ -86,6 +86,63 @@ impl Ddl<'_> {
         Ok(())
     }
 
+    /// `subtype_diff` only guides PostgreSQL's indexes, and is checked to exist.
+    pub async fn create_range(&mut self, create: &ast::CreateRangeStmt) -> SqlResult<()> {
+        let options = create.params.distinct_options()?;
+        let find = |name: &str| options.iter().find(|option| option.defname == name);
+        let Some(NodeEnum::TypeName(subtype)) = find("subtype").and_then(|option| option.value()) else {
+            fail!(SYNTAX_ERROR, "type attribute \"subtype\" is required");
+        };
+        let subtype = self.resolve_type(subtype)?.0;
+        if !subtype.is_storable() {
+            fail!(DATATYPE_MISMATCH, "range subtype cannot be {subtype}");
+        }
+        self.require_type(subtype)?;
+        crate::table::check_key_type(subtype, "btree")?;
+        let name = name_parts(&create.type_name).pop().unwrap_or_default();
+        let mut multirange_name =
+            if name.contains("range") { name.replacen("range", "multirange", 1) } else { format!("{name}_multirange") };
+        multirange_name.truncate(multirange_name.floor_char_boundary(NAME_BYTES_MAX));
+        for option in &options {
+            let names = match option.value() {
+                Some(NodeEnum::TypeName(name)) => &name.names[..],
+                _ => items(required(&option.arg)?),
+            };
+            match option.defname.as_str() {
+                "subtype" => {}
+                "multirange_type_name" => multirange_name = name_parts(names).pop().unwrap_or_default().into(),
+                "collation" => refuse([(
+                    self.resolve_collation(names, subtype)?.is_some_and(|own| !own.is_bytewise()),
+                    "a range with this collation",
+                )])?,
+                "subtype_diff" => self.check_difference(names, subtype)?,
+                "canonical" | "subtype_opclass" => refuse([(true, &format!("type attribute \"{}\"", option.defname))])?,
+                other => fail!(SYNTAX_ERROR, "type attribute \"{other}\" not recognized"),
+            }
+        }
+        let range =
+            RangeType { subtype, multirange: self.new_row_type().await?, multirange_name: multirange_name.clone() };
+        let ty = self.new_type(&create.type_name, DefinedTypeKind::Range(range)).await?;
+        self.check_type_name_is_free(ty.schema, &multirange_name)?;
+        self.editor.put(ty);
+        Ok(())
+    }
+
+    fn check_difference(&self, names: &[ast::Node], subtype: Type) -> SqlResult<()> {
+        let (schema, name) = self.catalog().split_qualified(&self.scope, &name_parts(names))?;
+        let is_built_in = weft_functions::functions(name).iter().any(|function| function.args == [subtype; 2]);
+        if !is_built_in
+            && !self
+                .catalog()
+                .find_routines(&self.scope, schema, name)
+                .iter()
+                .any(|own| own.input_types().eq([subtype; 2]))
+        {
+            fail!(UNDEFINED_FUNCTION, "function {name}({subtype}, {subtype}) does not exist");
+        }
+        Ok(())
+    }
+
     pub async fn create_composite(&mut self, create: &ast::CompositeTypeStmt) -> SqlResult<()> {
         let name = required(&create.typevar)?;
         let (schema, persistence) = self.relation_place(name).await?;
@@ -100,7 +157,7 @@ impl Ddl<'_> {
 
     /// The objects that hold a type or its array.
     fn users_of_type(&self, oid: Oid) -> Vec<Object> {
-        let oids = self.catalog().whole_object(oid).and_then(Object::type_oids).into_iter().flat_map(<[Oid; 2]>::from);
+        let oids = self.catalog().whole_object(oid).into_iter().flat_map(Object::all_type_oids);
         oids.flat_map(|oid| self.catalog().users_of(oid)).unique_by(|user| user.oid()).cloned().collect()
     }
 
@@ -137,9 +194,7 @@ impl Ddl<'_> {
             let users = self.users_of_type(oid);
             let Some(new) = users.first().and_then(|_| self.catalog().type_by_oid(oid)) else { continue };
             for mut user in users {
-                let base =
-                    if let Object::DefinedType(ty) = &user { ty.domain().map(|domain| domain.base) } else { None };
-                if user.columns().iter().map(|column| column.ty).chain(base).any(|ty| ty.mentions(oid)) {
+                if user.defined_type().is_some_and(|own| own.mentions(oid)) {
                     unspread.extend(user.type_oids().map(|oids| oids.0).filter(|own| *own != oid));
                 }
                 self.lock(user.oid(), Recall::Writers).await?;

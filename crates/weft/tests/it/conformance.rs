@@ -1,6 +1,8 @@
-//! Our own sqllogictest files, on one node, on three, and on PostgreSQL.
+//! Our own sqllogictest files, on one node, on three, and on PostgreSQL; and the public corpora, if they are given.
 
-use weft_conformance::{Options, find_files, run_file};
+use std::path::Path;
+
+use weft_conformance::{Cause, FLOOR, Floor, Options, find_files, run_file};
 use weft_local::Postgres;
 
 use crate::{postgres_programs, repository, start};
@@ -11,7 +13,7 @@ async fn passes(url: &str, folder: &str) {
     for file in find_files(&[repository().join(folder)]).unwrap() {
         let report = run_file(&file, &options).await.unwrap();
         passed += report.passed;
-        failures.extend(report.failures);
+        failures.extend(report.failures.into_iter().map(|failure| failure.text));
     }
     assert!(failures.is_empty() && passed > 0, "{}", failures.join("\n"));
 }
@@ -30,4 +32,21 @@ async fn through_a_follower_of_three() {
 async fn the_compatible_part_on_postgresql() {
     let postgres = Postgres::start(postgres_programs(), &["fsync=off"]).await.unwrap();
     passes(postgres.url(), "conformance/slt/postgres").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_corpora_pass_no_less_than_they_did() {
+    let Some(corpora) = std::env::var_os("WEFT_CORPORA") else {
+        return eprintln!("skipped: WEFT_CORPORA does not name the corpora's folder");
+    };
+    let (cluster, mut regressions) = (start(1).await, Vec::new());
+    let options = Options::new(&cluster.url(0)).unwrap();
+    for (name, least) in Floor::read(Path::new(FLOOR)).unwrap().0 {
+        let report = run_file(&Path::new(&corpora).join(&name), &options).await.unwrap();
+        regressions.extend((report.passed < least).then(|| format!("{name}: {} pass, and {least} did", report.passed)));
+        regressions.extend(
+            report.failures.into_iter().filter(|failure| failure.cause == Cause::Lost).map(|failure| failure.text),
+        );
+    }
+    assert!(regressions.is_empty(), "{}", regressions.join("\n"));
 }
