@@ -21,7 +21,7 @@ as_user=()
 /usr/sbin/pgbouncer "${as_user[@]}" "$work/pgbouncer.ini" &
 trap 'kill $!; rm -rf "$work"' EXIT
 export TARGET="host=$work port=6432 dbname=pooled user=$user password=$password"
-for _ in $(seq 50); do sql -c '' 2>/dev/null && break || sleep 0.1; done
+for _ in $(seq 50); do sql -c '' 2>/dev/null && break; sleep 0.1; done
 
 sql -c "CREATE TABLE counter (n int)" -c "INSERT INTO counter VALUES (0)"
 echo "UPDATE counter SET n = n + 1" >"$work/script"

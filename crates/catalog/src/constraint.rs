@@ -77,6 +77,8 @@ pub struct ForeignKey {
     pub referenced_slots: Vec<usize>,
     /// `MATCH FULL`: the columns are all NULL or none is.
     pub is_full_match: bool,
+    /// Whether the last column is a `PERIOD`.
+    pub has_period: bool,
     pub on_update: ReferenceAction,
     pub on_delete: ReferenceAction,
     /// Those of `slots` that `ON DELETE SET NULL` or `SET DEFAULT` sets, if it names any.

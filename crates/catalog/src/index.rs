@@ -53,6 +53,10 @@ pub enum IndexKind {
     },
     /// An ordered index on the columns of an exclusion constraint, with the operator of each.
     Exclusion(Vec<String>),
+    /// A key `WITHOUT OVERLAPS`: an exclusion constraint with `&&` on its last column and `=` on the others.
+    Temporal {
+        is_primary_key: bool,
+    },
     /// It has an entry for each element of an array, or each key and scalar of a `jsonb`.
     Inverted,
 }
@@ -168,22 +172,39 @@ impl Index {
 
     /// `pg_index.indisprimary`.
     pub fn is_primary_key(&self) -> bool {
-        (self.is_primary && self.is_constraint()) || self.kind == IndexKind::DeferrableKey { is_primary_key: true }
+        (self.is_primary && self.is_constraint())
+            || matches!(
+                self.kind,
+                IndexKind::DeferrableKey { is_primary_key: true } | IndexKind::Temporal { is_primary_key: true }
+            )
     }
 
     /// `pg_index.indisunique`.
     pub fn is_declared_unique(&self) -> bool {
-        self.is_unique || matches!(self.kind, IndexKind::DeferrableKey { .. })
+        self.is_unique || matches!(self.kind, IndexKind::DeferrableKey { .. } | IndexKind::Temporal { .. })
     }
 
     pub fn deferral(&self) -> Deferral {
         self.constraint.as_ref().map_or(Deferral::NotDeferrable, |constraint| constraint.deferral)
     }
 
+    /// The operator that two rows conflict under in the `position`th declared column.
+    pub fn operator(&self, position: usize) -> &str {
+        match &self.kind {
+            IndexKind::Exclusion(operators) => &operators[position],
+            IndexKind::Temporal { .. } if position + 1 == self.declared => "&&",
+            _ => "=",
+        }
+    }
+
+    pub fn is_temporal(&self) -> bool {
+        matches!(self.kind, IndexKind::Temporal { .. })
+    }
+
     /// Whether rows that conflict get into it, and are looked for afterwards.
     #[inline]
     pub fn needs_conflict_check(&self) -> bool {
-        matches!(self.kind, IndexKind::DeferrableKey { .. } | IndexKind::Exclusion(_))
+        matches!(self.kind, IndexKind::DeferrableKey { .. } | IndexKind::Exclusion(_) | IndexKind::Temporal { .. })
     }
 
     /// Whether writes keep it up to date.

@@ -3,6 +3,8 @@
 use weft_parser::ast::{DiscardMode, ObjectType};
 use weft_parser::{NodeEnum, OptionList, Parsed};
 
+use crate::ddl::{inner, nodes};
+
 macro_rules! kinds {
     ($($kind:ident $word:literal)*) => {
         /// The tags of `ALTER` and `DROP` for a kind of object.
@@ -106,6 +108,9 @@ pub fn needs_own_transaction(parsed: &Parsed) -> bool {
         Some(NodeEnum::ReindexStmt(reindex)) => {
             reindex.relation.is_none() || reindex.params.options().any(|option| option.defname == "concurrently")
         }
+        Some(NodeEnum::AlterTableStmt(alter)) => nodes!(alter.cmds, AlterTableCmd).any(
+            |command| matches!(inner(&command.def), Some(NodeEnum::PartitionCmd(partition)) if partition.concurrent),
+        ),
         Some(NodeEnum::ClusterStmt(cluster)) => cluster.relation.is_none(),
         _ => false,
     }

@@ -5,14 +5,14 @@
 
 use std::ops::Bound;
 
-use weft_catalog::{Catalog, Index, IndexKind, Table, txn_error};
+use weft_catalog::{Catalog, Index, Table, txn_error};
 use weft_functions::{Call, Context, Function};
 use weft_kv::Key;
 use weft_txn::Statement;
 use weft_types::{SqlResult, Type, Value, sql_error};
 
 use crate::entries::{self, Edit};
-use crate::{Decoder, TableScan, key_prefix, key_span, violation};
+use crate::{Decoder, TableScan, key_prefix, key_span, period, violation};
 
 /// The built-in operator that an exclusion constraint compares a column of this type with.
 pub fn exclusion_operator(symbol: &str, ty: Type) -> SqlResult<&'static Function> {
@@ -41,12 +41,11 @@ pub(crate) struct Exclusion<'a> {
 
 impl<'a> Exclusion<'a> {
     pub fn new(table: &'a Table, index: &'a Index) -> SqlResult<Exclusion<'a>> {
-        let mut operators = vec![None; index.declared];
-        if let IndexKind::Exclusion(symbols) = &index.kind {
-            for (position, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| *symbol != "=") {
-                operators[position] = Some(exclusion_operator(symbol, index.key[position].ty)?);
-            }
-        }
+        let operator = |position: usize| match index.operator(position) {
+            "=" => Ok(None),
+            symbol => exclusion_operator(symbol, index.key[position].ty).map(Some),
+        };
+        let operators = (0..index.declared).map(operator).collect::<SqlResult<_>>()?;
         Ok(Exclusion { table, index, operators })
     }
 
@@ -99,6 +98,14 @@ impl<'a> Exclusion<'a> {
         mut keys: Vec<Vec<Value>>,
         context: &Context,
     ) -> SqlResult<Option<[Vec<Value>; 2]>> {
+        if self.index.is_temporal() && keys.iter().any(|key| key.last().is_some_and(period::is_empty)) {
+            let (column, table) =
+                (&self.table.columns[self.index.key[self.index.declared - 1].slot].name, &self.table.name);
+            return Err(sql_error!(
+                CHECK_VIOLATION,
+                "empty WITHOUT OVERLAPS value found in column \"{column}\" in relation \"{table}\""
+            ));
+        }
         keys.sort_by(|a, b| self.prefix(a).cmp(self.prefix(b)));
         for alike in keys.chunk_by(|a, b| self.prefix(a) == self.prefix(b)) {
             let entries = self.neighbours(statement, &alike[0]).await?;

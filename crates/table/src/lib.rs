@@ -17,6 +17,7 @@ mod exclusion;
 mod inverted;
 mod keys;
 mod link;
+mod period;
 mod reach;
 mod references;
 mod routing;

@@ -12,7 +12,7 @@ use weft_kv::Key;
 use weft_txn::{LockMode, LockWait, Sought, Statement};
 use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
-use crate::{Compile, Decoder, Router, RowExpression, TableScan, key_prefix, key_span, same_slot};
+use crate::{Compile, Decoder, Router, RowExpression, TableScan, key_prefix, key_span, period, same_slot};
 
 /// The values of linked columns are held in the parent's types.
 pub(crate) struct Link {
@@ -31,6 +31,7 @@ pub(crate) struct Link {
     holders: Vec<Holder>,
     router: Option<Router>,
     pub is_full_match: bool,
+    pub has_period: bool,
     pub on_update: ReferenceAction,
     pub on_delete: ReferenceAction,
     pub set_on_delete: Vec<usize>,
@@ -104,6 +105,7 @@ impl Link {
             holders: vec![Holder { table: parent.clone(), index: parent.primary.oid, slots: slots(parent) }],
             router: None,
             is_full_match: false,
+            has_period: false,
             on_update: ReferenceAction::NoAction,
             set_on_delete: Vec::new(),
             defaults: Vec::new(),
@@ -145,6 +147,7 @@ impl Link {
             },
             router,
             is_full_match: key.is_full_match,
+            has_period: key.has_period,
             on_update: key.on_update,
             on_delete: key.on_delete,
             set_on_delete: if key.set_on_delete.is_empty() { key.slots.clone() } else { key.set_on_delete.clone() },
@@ -182,6 +185,9 @@ impl Link {
         wanted: &[Vec<Value>],
         context: &Context,
     ) -> SqlResult<Vec<bool>> {
+        if self.has_period {
+            return Box::pin(self.find_covered(statement, wanted, context)).await;
+        }
         let mut lookups = Vec::with_capacity(wanted.len());
         for (position, values) in wanted.iter().enumerate() {
             if let Some(holder) = self.holder_of(values, context)? {
@@ -201,6 +207,51 @@ impl Link {
             }
         }
         Ok(exists)
+    }
+
+    async fn find_covered(
+        &self,
+        statement: &Statement,
+        wanted: &[Vec<Value>],
+        context: &Context,
+    ) -> SqlResult<Vec<bool>> {
+        let mut covered = Vec::new();
+        for values in wanted {
+            let Some(holder) = self.holder_of(values, context)?.map(|holder| &self.holders[holder]) else {
+                covered.push(false);
+                continue;
+            };
+            let key: Vec<Value> = leading_values(holder.index(), &holder.slots, values).cloned().collect();
+            let (prefix, period) = key.split_at(key.len() - 1);
+            covered.push(period::is_covered(statement, &holder.table, holder.index(), prefix, &period[0]).await?);
+        }
+        Ok(covered)
+    }
+
+    /// With a period, the linked values of the child rows that a parent with these values had a share in.
+    pub async fn overlapping_children(
+        &self,
+        statement: &Statement,
+        parent: &[Value],
+        context: &Context,
+    ) -> SqlResult<Vec<Vec<Value>>> {
+        let (table, last, mut found) = (&*self.child, parent.len() - 1, Vec::new());
+        let mut scan = TableScan::new(
+            statement,
+            &table.primary,
+            table.primary.placement.span(),
+            Decoder::new(table, &table.primary, &self.child_slots),
+        );
+        while let Some(rows) = scan.next().await? {
+            for row in
+                rows.iter().filter(|row| period::overlaps(&row[last], &parent[last]) && !row.iter().any(Value::is_null))
+            {
+                found.extend(
+                    Some(self.to_parent_types(row.iter(), context)?).filter(|row| row[..last] == parent[..last]),
+                );
+            }
+        }
+        Ok(found)
     }
 
     /// A unique key of a partitioned table includes its partition key, so the linked values are enough to route by.

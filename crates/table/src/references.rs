@@ -330,6 +330,18 @@ impl Pending {
         catalog: &Catalog,
         context: &Context,
     ) -> SqlResult<()> {
+        if link.has_period && written == Written::ParentKey {
+            // This locks the parent's keys before their children are read.
+            link.share_parents(statement, &keys, context).await?;
+            let present = statement.checks().await.map_err(txn_error)?;
+            for parent in &keys {
+                let children = link.overlapping_children(&present, parent, context).await?;
+                if link.share_parents(statement, &children, context).await?.contains(&false) {
+                    return Err(violation::remaining_child(catalog, link, parent, false));
+                }
+            }
+            return Ok(());
+        }
         let mut exists = link.share_parents(statement, &keys, context).await?.into_iter();
         keys.retain(|_| exists.next() == Some(false));
         match (first_with_child(link, &keys, statement, context).await?, written) {

@@ -73,7 +73,7 @@ pub(crate) fn duplicated(table: &Table, index: &Index, row: &[Value]) -> SqlErro
 /// For a written row's key, which conflicts with `theirs`.
 pub(crate) fn excluded(catalog: &Catalog, table: &Table, index: &Index, ours: &[Value], theirs: &[Value]) -> SqlError {
     let (name, [ours, theirs]) = (&index.name, [ours, theirs].map(|key| key_text(table, index, key)));
-    let error = if index.is_declared_unique() {
+    let error = if index.is_declared_unique() && !index.is_temporal() {
         sql_error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{name}\"")
             .detail(format!("Key {ours} already exists."))
     } else {
@@ -86,7 +86,7 @@ pub(crate) fn excluded(catalog: &Catalog, table: &Table, index: &Index, ours: &[
 /// For two rows that were there before the index.
 pub(crate) fn already_excluded(table: &Table, index: &Index, ours: &[Value], theirs: &[Value]) -> SqlError {
     let (name, [ours, theirs]) = (&index.name, [ours, theirs].map(|key| key_text(table, index, key)));
-    let error = if index.is_declared_unique() {
+    let error = if index.is_declared_unique() && !index.is_temporal() {
         sql_error!(UNIQUE_VIOLATION, "could not create unique index \"{name}\"")
             .detail(format!("Key {ours} is duplicated."))
     } else {

@@ -53,7 +53,9 @@ fn applies(command: AlterTableType, relation: &Relation) -> bool {
                             | A::AtReplicaIdentity
                     )
             }
-            Relation::Table(table) if matches!(command, A::AtAttachPartition | A::AtDetachPartition) => {
+            Relation::Table(table)
+                if matches!(command, A::AtAttachPartition | A::AtDetachPartition | A::AtDetachPartitionFinalize) =>
+            {
                 table.partition_key().is_some()
             }
             Relation::Table(table) => {
@@ -115,7 +117,13 @@ impl Ddl<'_> {
             )
             .detail(format!("This operation is not supported for this kind of {}.", relation.kind())));
         }
-        commands.sort_by_key(|command| turn(command));
+        // A USING expression may read a column that the same statement drops.
+        let has_using = commands.iter().any(
+            |command| matches!(inner(&command.def), Some(NodeEnum::ColumnDef(column)) if column.raw_default.is_some()),
+        );
+        commands.sort_by_key(|command| {
+            if has_using && command.subtype() == A::AtDropColumn { (1, 1) } else { (turn(command), 0) }
+        });
         for run in commands.chunk_by(|a, b| [a, b].iter().all(|command| command.subtype() == A::AtAlterColumnType)) {
             let reach = Reach {
                 recurses: name.inh || matches!(relation, Relation::Composite(_)),
@@ -189,6 +197,9 @@ impl Ddl<'_> {
             }
             (A::AtDetachPartition, Some(NodeEnum::PartitionCmd(partition))) => {
                 Box::pin(self.detach(table, partition)).await
+            }
+            (A::AtDetachPartitionFinalize, _) => {
+                fail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "there's no pending concurrent detach")
             }
             (A::AtAddOf, Some(NodeEnum::TypeName(ty))) => self.set_type_of(table, Some(ty)),
             (A::AtDropOf, _) => self.set_type_of(table, None),

@@ -189,6 +189,7 @@ impl Ddl<'_> {
                 return self.skip_or_fail(command.missing_ok, error);
             }
             (A::AtSetExpression, Some(generated)) => {
+                self.check_row_type_is_not_stored(old)?;
                 generated.from = self.generation(old, slot, required(&node)?, &[])?;
                 fills.push(Fill { slot, value: self.bind_stored(&generated.from.expression, old, slot)? });
             }

@@ -28,7 +28,9 @@ fn matches(parent: &Table, model: &Index, child: &Table, own: &Index) -> bool {
         )
     };
     let has_its_constraint = !model.is_constraint()
-        || (own.is_constraint() && own.is_primary_key() == model.is_primary_key() && own.kind == model.kind);
+        || (own.is_constraint()
+            && own.is_unique == model.is_unique
+            && (own.is_declared_unique() || own.kind == model.kind));
     has_its_constraint
         && translate_index(parent, model, &mut child.clone()).is_ok_and(|wanted| shape(&wanted) == shape(own))
 }
@@ -72,7 +74,7 @@ impl Ddl<'_> {
         check_has_all_of(parent, &child)?;
         if parent.foreign_keys.iter().any(|key| key.referenced_table == child.oid) {
             fail!(
-                FEATURE_NOT_SUPPORTED,
+                OBJECT_IN_USE,
                 "cannot attach table \"{name}\" as a partition because it is referenced by a foreign key"
             );
         }
@@ -150,9 +152,7 @@ impl Ddl<'_> {
         let table = self.table(index)?;
         for &partition in table.heirs.iter().filter(|_| table.partition_key().is_some()) {
             if !recurses {
-                return self.edit_table(index, |table| {
-                    table.index_mut(index).into_iter().for_each(|own| own.is_valid = false)
-                });
+                return self.invalidate_index(index).await;
             }
             self.pass_index(index, partition).await?;
         }
@@ -165,11 +165,18 @@ impl Ddl<'_> {
         while let Some((index, child)) = steps.pop() {
             let (parent, child) = (self.table(index)?, self.take_table(child).await?);
             let model = *required(&parent.index(index))?;
-            match child
-                .named_indexes()
-                .find(|own| own.parent.is_none() && own.is_valid && matches(&parent, model, &child, own))
-            {
-                Some(own) => self.set_index_parent(own.oid, Some(model))?,
+            match child.named_indexes().find(|own| own.parent.is_none() && matches(&parent, model, &child, own)) {
+                Some(own) => {
+                    self.set_index_parent(own.oid, Some(model))?;
+                    for ancestor in self.catalog().ancestors(&parent).iter().filter(|_| !own.is_valid) {
+                        let above = ancestor
+                            .all_indexes()
+                            .filter(|above| self.catalog().attached_index(&parent, above.oid) == Some(model));
+                        for above in above.map(|above| above.oid).collect_vec() {
+                            self.invalidate_index(above).await?;
+                        }
+                    }
+                }
                 None => {
                     let copy = self.copy_index(&parent, model, child.oid, true).await?;
                     steps.extend(child.heirs.iter().map(|&heir| (copy, heir)));
@@ -177,6 +184,11 @@ impl Ddl<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn invalidate_index(&mut self, oid: Oid) -> SqlResult<()> {
+        self.lock(oid, Recall::Writers).await?;
+        self.edit_table(oid, |table| table.index_mut(oid).into_iter().for_each(|own| own.is_valid = false))
     }
 
     fn set_index_parent(&mut self, oid: Oid, parent: Option<&Index>) -> SqlResult<()> {
@@ -205,6 +217,9 @@ impl Ddl<'_> {
             .detail(reason)
         };
         if own.parent != Some(index) {
+            if model.is_primary_key() && own.declared_key().iter().any(|key| !child.columns[key.slot].not_null) {
+                fail!(INVALID_TABLE_DEFINITION, "invalid primary key definition");
+            }
             if own.parent.is_some() || child.named_indexes().any(|other| other.parent == Some(index)) {
                 return Err(error(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, "An index is already attached."));
             } else if !parent.heirs.contains(&child.oid) {

@@ -105,15 +105,7 @@ impl Ddl<'_> {
         Ok(bound.evaluate(&[], self.statement, self.functions).await?.with_cell(|cell| cell.map(Vec::from)))
     }
 
-    async fn range_limits(
-        &self,
-        list: &[ast::Node],
-        columns: &[&Column],
-        side: &str,
-    ) -> SqlResult<Vec<RangeLimit<Vec<u8>>>> {
-        if list.len() != columns.len() {
-            fail!(INVALID_TABLE_DEFINITION, "{side} must specify exactly one value per partitioning column");
-        }
+    async fn range_limits(&self, list: &[ast::Node], columns: &[&Column]) -> SqlResult<Vec<RangeLimit<Vec<u8>>>> {
         let mut limits = Vec::new();
         for (node, column) in list.iter().zip(columns) {
             let limit = match bare_name(node.node.as_ref()) {
@@ -164,9 +156,14 @@ impl Ddl<'_> {
                 }
                 PartitionBound::List(cells.into_iter().unique().collect())
             }
+            (PartitionStrategy::Range, "r")
+                if [spec.lowerdatums.len(), spec.upperdatums.len()] != [columns.len(); 2] =>
+            {
+                fail!(INVALID_TABLE_DEFINITION, "FROM and TO must specify exactly one value per partitioning column")
+            }
             (PartitionStrategy::Range, "r") => PartitionBound::Range {
-                from: self.range_limits(&spec.lowerdatums, &columns, "FROM").await?,
-                to: self.range_limits(&spec.upperdatums, &columns, "TO").await?,
+                from: self.range_limits(&spec.lowerdatums, &columns).await?,
+                to: self.range_limits(&spec.upperdatums, &columns).await?,
             },
             (strategy, _) => fail!(
                 INVALID_TABLE_DEFINITION,

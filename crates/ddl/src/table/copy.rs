@@ -159,8 +159,14 @@ impl Ddl<'_> {
             let slot = self.place_column(table, bare_copy(model))?;
             let column = &mut table.columns[slot];
             column.comment = model.comment.clone().filter(|_| includes(COMMENTS));
-            column.tuning.storage = model.tuning.storage.filter(|_| includes(STORAGE));
-            column.tuning.compression = model.tuning.compression.filter(|_| includes(COMPRESSION));
+            let (storage, compression) = (
+                model.tuning.storage.filter(|_| includes(STORAGE)),
+                model.tuning.compression.filter(|_| includes(COMPRESSION)),
+            );
+            super::inherit::merge_tuning(
+                column,
+                &weft_catalog::ColumnTuning { storage, compression, ..Default::default() },
+            )?;
             if let (Some(_), Some(ColumnDefault::Sequence(sequence)), true) =
                 (model.identity, &model.default, includes(IDENTITY))
             {

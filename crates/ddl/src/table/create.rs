@@ -37,7 +37,14 @@ pub(crate) fn into_clause(select: &ast::SelectStmt) -> Option<&ast::IntoClause> 
 /// Whether a `UNIQUE` constraint only repeats another key of the same statement.
 fn repeats(unique: &ast::Constraint, other: &ast::Constraint) -> bool {
     let shape = |key: &ast::Constraint| {
-        (key.keys.clone(), key.including.clone(), key.nulls_not_distinct, key.deferrable, key.initdeferred)
+        (
+            key.keys.clone(),
+            key.including.clone(),
+            key.nulls_not_distinct,
+            key.deferrable,
+            key.initdeferred,
+            key.without_overlaps,
+        )
     };
     unique.contype() == ConstrType::ConstrUnique
         && matches!(other.contype(), ConstrType::ConstrPrimary | ConstrType::ConstrUnique)

@@ -49,8 +49,15 @@ fn referenced_key<'a>(parent: &'a Table, list: &[ast::Node]) -> SqlResult<(&'a I
                 && key_slots(index).iter().sorted().eq(wanted.iter().sorted())
         }
     };
-    match parent.named_indexes().filter(|index| index.is_valid).filter(matches).min_by_key(|index| !index.is_unique) {
-        Some(index) if index.is_unique => Ok((index, if wanted.is_empty() { key_slots(index) } else { wanted })),
+    match parent
+        .named_indexes()
+        .filter(|index| index.is_valid)
+        .filter(matches)
+        .min_by_key(|index| index.deferral().is_deferrable())
+    {
+        Some(index) if !index.deferral().is_deferrable() => {
+            Ok((index, if wanted.is_empty() { key_slots(index) } else { wanted }))
+        }
         Some(_) => fail!(
             OBJECT_NOT_IN_PREREQUISITE_STATE,
             "cannot use a deferrable unique constraint for referenced table \"{name}\""
@@ -109,7 +116,6 @@ impl Ddl<'_> {
         clause: &ast::Constraint,
         recurses: bool,
     ) -> SqlResult<()> {
-        refuse([(clause.fk_with_period || clause.pk_with_period, "PERIOD in a foreign key")])?;
         let (table, relation) = (self.table(oid)?, self.resolve(required(&clause.pktable)?)?);
         let parent = match &relation {
             Relation::Table(parent) if !parent.is_materialized() => parent,
@@ -135,6 +141,23 @@ impl Ddl<'_> {
         }
         let (index, referenced_slots) = referenced_key(parent, &clause.pk_attrs)?;
         self.catalog().require_on_columns(self.scope.role, &relation, Privileges::REFERENCES, &referenced_slots)?;
+        let has_period = clause.fk_with_period;
+        if has_period != index.is_temporal() || (!clause.pk_attrs.is_empty() && has_period != clause.pk_with_period) {
+            fail!(
+                INVALID_FOREIGN_KEY,
+                "a foreign key must use PERIOD on both sides if, and only if, it references a key WITHOUT OVERLAPS"
+            );
+        } else if has_period && referenced_slots.last() != index.declared_key().last().map(|key| &key.slot) {
+            fail!(
+                INVALID_FOREIGN_KEY,
+                "there is no unique constraint matching given keys for referenced table \"{}\"",
+                parent.name
+            );
+        }
+        let has_action = [&clause.fk_upd_action, &clause.fk_del_action]
+            .into_iter()
+            .any(|code| action(code) != ReferenceAction::NoAction);
+        refuse([(has_period && has_action, "an action other than NO ACTION on a foreign key with PERIOD")])?;
         if slots.len() != referenced_slots.len() {
             fail!(INVALID_FOREIGN_KEY, "number of referencing and referenced columns for foreign key disagree");
         }
@@ -148,6 +171,7 @@ impl Ddl<'_> {
             referenced_index: index.oid,
             referenced_slots,
             is_full_match: clause.fk_matchtype == "f",
+            has_period,
             on_update: action(&clause.fk_upd_action),
             on_delete: action(&clause.fk_del_action),
         };

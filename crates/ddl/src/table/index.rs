@@ -117,10 +117,7 @@ pub(super) fn derived_slot(table: &mut Table, column: Column) -> SqlResult<usize
 
 /// Rows that conflict must fall in the same partition.
 fn check_covers_partition_key(table: &Table, index: &Index) -> SqlResult<()> {
-    let compares_with_equality = |position: usize| match &index.kind {
-        IndexKind::Exclusion(operators) => operators[position] == "=",
-        _ => true,
-    };
+    let compares_with_equality = |position: usize| index.operator(position) == "=";
     let is_needed = index.is_unique || index.needs_conflict_check();
     for &slot in table.partition_key().filter(|_| is_needed).into_iter().flat_map(|key| &key.slots) {
         let column = &table.columns[slot];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_catalog::{Column, ColumnDefault, Object, Relation, Table, TableKind};
+use weft_catalog::{Column, ColumnDefault, ColumnTuning, Object, Relation, Table, TableKind};
 use weft_parser::ast;
 use weft_txn::Recall;
 use weft_types::{Oid, SqlResult, sql_error};
@@ -24,6 +24,19 @@ fn check_same_type(ours: &Column, theirs: &Column, subject: &str) -> SqlResult<(
         )));
     } else if ours.collation != theirs.collation {
         fail!(COLLATION_MISMATCH, "{subject} \"{}\" has a collation conflict", ours.name);
+    }
+    Ok(())
+}
+
+/// For columns of a new table that are merged.
+pub(super) fn merge_tuning(column: &mut Column, other: &ColumnTuning) -> SqlResult<()> {
+    for (ours, theirs) in
+        [(&mut column.tuning.storage, other.storage), (&mut column.tuning.compression, other.compression)]
+    {
+        if ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs) {
+            fail!(DATATYPE_MISMATCH, "column \"{}\" has a storage parameter conflict", column.name);
+        }
+        *ours = ours.or(theirs);
     }
     Ok(())
 }
@@ -250,8 +263,9 @@ impl Ddl<'_> {
             }
             for (_, model) in parent.visible_columns() {
                 match table.column(&model.name) {
-                    Some((_, earlier)) => {
+                    Some((slot, earlier)) => {
                         check_same_type(model, earlier, "inherited column")?;
+                        merge_tuning(&mut table.columns[slot], &model.tuning)?;
                         self.notice(format!("merging multiple inherited definitions of column \"{}\"", model.name));
                     }
                     None => drop(push_column(table, self.inherited_column(&parent, model, false))?),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use weft_catalog::{Column, ColumnState, Index, IndexKind, KeyColumn, Table};
 use weft_parser::ast::{self, ConstrType};
 use weft_parser::name_parts;
-use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, SqlState, Type, sql_error};
+use weft_types::{Category, NO_TYPMOD, Oid, SqlError, SqlResult, SqlState, Type, sql_error};
 
 use super::column::push_slot;
 use super::not_null::implied;
@@ -19,7 +19,9 @@ pub(super) fn multiple_primary_keys(table: &Table) -> SqlError {
 /// Makes a plain index that of a `PRIMARY KEY` or `UNIQUE` clause.
 fn make_key(index: &mut Index, clause: &ast::Constraint) {
     let is_primary_key = clause.contype() == ConstrType::ConstrPrimary;
-    if clause.deferrable {
+    if clause.without_overlaps {
+        index.kind = IndexKind::Temporal { is_primary_key };
+    } else if clause.deferrable {
         (index.kind, index.is_unique) = (IndexKind::DeferrableKey { is_primary_key }, false);
     } else {
         (index.is_primary, index.is_unique) = (is_primary_key, true);
@@ -134,10 +136,18 @@ impl Ddl<'_> {
             }
             error.at(clause.location)
         })?;
-        refuse([
-            (clause.without_overlaps, "WITHOUT OVERLAPS"),
-            (index.kind == IndexKind::Inverted, "an exclusion constraint with this access method"),
-        ])?;
+        if let Some(last) =
+            index.key.last().filter(|last| clause.without_overlaps && last.ty.category() != Category::Range)
+        {
+            fail!(
+                DATATYPE_MISMATCH,
+                "column \"{}\" in WITHOUT OVERLAPS is not a range or multirange type",
+                table.columns[last.slot].name
+            );
+        } else if clause.without_overlaps && index.declared < 2 {
+            fail!(SYNTAX_ERROR, "constraint using WITHOUT OVERLAPS needs at least two columns");
+        }
+        refuse([(index.kind == IndexKind::Inverted, "an exclusion constraint with this access method")])?;
         if is_exclusion {
             for (operator, column) in operators.iter().zip(&index.key) {
                 weft_table::exclusion_operator(operator, column.ty)?;

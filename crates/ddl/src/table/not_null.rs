@@ -75,6 +75,9 @@ impl Ddl<'_> {
             (true, true) => {
                 fail!(SYNTAX_ERROR, "conflicting NO INHERIT declaration for not-null constraint on column \"{column}\"")
             }
+            (true, false) if clause.location < 0 => {
+                fail!(FEATURE_NOT_SUPPORTED, "not-null constraint \"{name}\" on relation \"{relation}\" is NO INHERIT")
+            }
             (true, false) => fail!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "cannot change NO INHERIT status of NOT NULL constraint \"{name}\" on relation \"{relation}\""
@@ -133,7 +136,7 @@ impl Ddl<'_> {
                 }
                 Some(own) if own.no_inherit => {
                     fail!(
-                        OBJECT_NOT_IN_PREREQUISITE_STATE,
+                        FEATURE_NOT_SUPPORTED,
                         "cannot change NO INHERIT status of NOT NULL constraint \"{}\" on relation \"{}\"",
                         own.name,
                         child.name

@@ -44,9 +44,7 @@ impl Ddl<'_> {
             for (name, definition) in changes {
                 fills.extend(self.change_type(&old, &mut table, column_slot(&old, name)?, definition).await?);
             }
-            if !fills.is_empty() {
-                self.check_row_type_is_not_stored(&old)?;
-            }
+            self.check_row_type_is_not_stored(&old)?;
             self.retype_derived(&mut table)?;
             self.redefine(table, fills).await?;
         }
@@ -74,7 +72,7 @@ impl Ddl<'_> {
         }
         self.check_type_can_change(old, slot, &table.columns[slot])?;
         if old.kind == TableKind::Composite {
-            return self.check_row_type_is_not_stored(old).map(|()| None);
+            return Ok(None);
         }
         let cannot_cast = |what: &str| {
             sql_error!(DATATYPE_MISMATCH, "{what} \"{name}\" cannot be cast automatically to type {target}")

@@ -53,7 +53,8 @@ pub(super) fn lay_out(table: &mut Table) -> SqlResult<()> {
             );
         }
         refuse([(
-            count.is_some() && matches!(index.kind, IndexKind::Inverted | IndexKind::Exclusion(_)),
+            count.is_some()
+                && matches!(index.kind, IndexKind::Inverted | IndexKind::Exclusion(_) | IndexKind::Temporal { .. }),
             "parameter \"shards\" on this kind of index",
         )])?;
         if index.placement.levels.is_empty() {

@@ -9,6 +9,7 @@ mod isolation;
 mod layering;
 mod membership;
 mod protocol;
+mod schema;
 mod start;
 
 use std::path::{Path, PathBuf};
