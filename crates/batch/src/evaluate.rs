@@ -34,7 +34,7 @@ pub(crate) fn can_evaluate(scalar: &Scalar) -> bool {
             Op::Call(function) => {
                 matches!(function.body, Body::Scalar(_)) && function.volatility != Volatility::Volatile
             }
-            Op::Outer(_) | Op::Subquery(_) => false,
+            Op::Outer(_) | Op::Subquery(_) | Op::Policy => false,
             // The row program hashes a long list, where this would search it for every row.
             Op::InList => scalar.args.len() <= LIST_ITEMS_MAX,
             Op::InArray => false,

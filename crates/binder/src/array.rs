@@ -1,18 +1,19 @@
 //! Array constructors, subscripts, and `ANY` and `ALL` over an array: how they are bound, and what they compute.
 
 use itertools::Itertools;
-use weft_functions::{CastContext, Comparison};
+use weft_functions::{Body, CastContext, Comparison};
 use weft_parser::{NodeEnum, ast};
-use weft_types::{Array, Dimension, NO_TYPMOD, SqlError, SqlResult, Type, Value, sql_error};
+use weft_types::{Array, Dimension, NO_TYPMOD, SqlResult, Type, Value, sql_error};
 
 use crate::binder::Binder;
 use crate::coerce::can_coerce;
-use crate::overload::choose_operator;
-use crate::syntax::{kind, required};
+
+use crate::syntax::kind;
 use crate::{Op, Scalar};
 
 /// Bounds the memory that one distant subscript can claim.
 const GAP_MAX: usize = 1 << 20;
+const DIMENSIONS_MAX: usize = 6;
 
 pub(crate) fn array_of(element: Type) -> SqlResult<Type> {
     let missing = || sql_error!(UNDEFINED_OBJECT, "could not find array type for data type {element}");
@@ -30,7 +31,7 @@ impl Binder<'_> {
         let (items, ty, typmod) = match element {
             Some(element) => {
                 let ty =
-                    if items.iter().any(|item| item.ty.element().is_some()) { array_of(element)? } else { element };
+                    if items.iter().any(|item| item.ty.element().is_some()) && element.base().element().is_none() { array_of(element)? } else { element };
                 let items = items.into_iter().map(|item| self.cast(item, ty, NO_TYPMOD, -1));
                 (items.collect::<SqlResult<_>>()?, ty, NO_TYPMOD)
             }
@@ -44,19 +45,8 @@ impl Binder<'_> {
         Ok(Scalar::new(Op::Array(ty), items, array_of(ty)?).with_typmod(typmod).at(array.location))
     }
 
-    pub(crate) fn subscript(&mut self, indirection: &ast::AIndirection) -> SqlResult<Scalar> {
-        let array = self.expression(required(&indirection.arg)?)?;
-        if array.ty != Type::Jsonb {
-            return self.part_of(array, &indirection.indirection);
-        }
-        let path = indirection.indirection.iter().map(|step| self.path_step(step)).collect::<SqlResult<_>>()?;
-        let path = Scalar::new(Op::Array(Type::Text), path, array_of(Type::Text)?);
-        self.operator("#>", vec![array, path], -1)
-    }
-
     /// A subscript of a `jsonb` value, as text.
-    fn path_step(&mut self, step: &ast::Node) -> SqlResult<Scalar> {
-        let NodeEnum::AIndices(indices) = kind(step)? else { return Err(SqlError::unsupported("field selection")) };
+    fn path_step(&mut self, indices: &ast::AIndices) -> SqlResult<Scalar> {
         if indices.is_slice {
             return Err(sql_error!(DATATYPE_MISMATCH, "jsonb subscript does not support slices"));
         }
@@ -67,37 +57,21 @@ impl Binder<'_> {
         self.cast(step, Type::Text, NO_TYPMOD, -1)
     }
 
-    /// `array` with the element that `SET column[i]` names replaced by `value`.
-    pub(crate) fn with_element(&mut self, array: Scalar, column: &ast::ResTarget, value: Scalar) -> SqlResult<Scalar> {
-        let (array_type, name) = (array.ty, &column.name);
-        if array_type == Type::Jsonb {
-            return Err(SqlError::unsupported("assignment to part of a jsonb value").at(column.location));
+    pub(crate) fn subscripted(&mut self, array: Scalar, subscripts: &[&ast::AIndices]) -> SqlResult<Scalar> {
+        let (ty, typmod) = (array.ty.base(), array.ty.base_typmod(array.typmod));
+        if ty == Type::Jsonb {
+            let path = subscripts.iter().map(|step| self.path_step(step)).collect::<SqlResult<_>>()?;
+            let path = Scalar::new(Op::Array(Type::Text), path, array_of(Type::Text)?);
+            return self.operator("#>", vec![array, path], -1);
         }
-        let Scalar { op, mut args, ty, typmod, .. } = self.part_of(array, &column.indirection)?;
-        if op != Op::Element {
-            return Err(SqlError::unsupported("assignment to an array slice").at(column.location));
-        }
-        args.push(self.assign(value, ty, typmod, |found| {
-            let message =
-                format!("subscripted assignment to \"{name}\" requires type {ty} but expression is of type {found}");
-            sql_error!(DATATYPE_MISMATCH, "{message}")
-        })?);
-        let or_empty = vec![args.remove(0), Scalar::constant(Array::new(ty, Vec::new()), array_type)];
-        args.insert(0, Scalar::new(Op::Coalesce, or_empty, array_type));
-        Ok(Scalar::new(Op::WithElement, args, array_type))
-    }
-
-    fn part_of(&mut self, array: Scalar, steps: &[ast::Node]) -> SqlResult<Scalar> {
-        let subscripts = steps.iter().map(|step| match kind(step)? {
-            NodeEnum::AIndices(indices) => Ok(indices),
-            _ => Err(SqlError::unsupported("field selection")),
-        });
-        let subscripts = subscripts.collect::<SqlResult<Vec<_>>>()?;
-        let (ty, typmod) = (array.ty, array.typmod);
         let Some(element) = ty.element() else {
             let message = format!("cannot subscript type {ty} because it does not support subscripting");
             return Err(sql_error!(DATATYPE_MISMATCH, "{message}").at(array.location));
         };
+        if subscripts.len() > DIMENSIONS_MAX {
+            let message = format!("number of array dimensions ({}) exceeds the maximum allowed ({DIMENSIONS_MAX})", subscripts.len());
+            return Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "{message}"));
+        }
         // One slice makes slices of them all, and then a lone subscript is an upper bound.
         let (is_slice, mut args) = (subscripts.iter().any(|indices| indices.is_slice), vec![array]);
         for indices in subscripts {
@@ -109,7 +83,7 @@ impl Binder<'_> {
                 args.push(self.coerce(value, Type::Int4, CastContext::Assignment, refusal)?);
             }
         }
-        let (op, ty) = if is_slice { (Op::Slice, ty) } else { (Op::Element, element) };
+        let (op, ty) = if is_slice { (Op::Slice, array_of(element)?) } else { (Op::Element, element) };
         Ok(Scalar::new(op, args, ty).with_typmod(typmod))
     }
 
@@ -123,15 +97,19 @@ impl Binder<'_> {
     ) -> SqlResult<Scalar> {
         let (left, right) = (self.expression(args[0])?, self.expression(args[1])?);
         let misuse = |message| sql_error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {message}").at(location);
-        if right.ty.element().is_none() && right.ty != Type::Unknown {
+        if right.ty.base().element().is_none() && right.ty != Type::Unknown {
             return Err(misuse("array on right side"));
         }
-        let function = choose_operator(name, &[left.ty, right.ty.scalar()], location)?;
+        let function = self.choose_operator(name, &[left.ty, right.ty.base().scalar()], location)?;
+        if let Body::User { .. } = function.body {
+            return Err(weft_types::SqlError::unsupported("ANY or ALL of an array with a user's operator").at(location));
+        }
         if function.returns != Type::Bool {
             return Err(misuse("operator to yield boolean"));
         }
         let array = array_of(function.args[1]).map_err(|error| error.at(location))?;
         let args = vec![self.implicit(left, function.args[0], "ANY")?, self.implicit(right, array, "ANY")?];
+        let function = self.collated(function, &args)?;
         Ok(match (function.comparison, is_all) {
             (Some(Comparison::Eq), false) => Scalar::predicate(Op::InArray, args),
             (Some(Comparison::NotEq), true) => Scalar::predicate(Op::InArray, args).negated(),
@@ -168,36 +146,66 @@ pub(crate) fn element(array: &Array, args: &[Value]) -> Value {
     subscripts(args).and_then(|subscripts| array.get(&subscripts)).cloned().unwrap_or_default()
 }
 
-/// An array of one dimension grows to reach the element, with NULL in between.
+pub(crate) fn or_empty(value: &Value, element: Type) -> std::sync::Arc<Array> {
+    if let Value::Array(array) = value { array.clone() } else { Array::new(element, Vec::new()).into() }
+}
+
+fn assigned_subscripts(args: &[Value]) -> SqlResult<Vec<i32>> {
+    subscripts(args).ok_or_else(|| sql_error!(NULL_VALUE_NOT_ALLOWED, "array subscript in assignment must not be null"))
+}
+
+fn spanning(lower: i32, upper: i32) -> Dimension {
+    Dimension { lower, length: upper.saturating_sub(lower).saturating_add(1) }
+}
+
 pub(crate) fn with_element(array: &Array, args: &[Value], value: &Value) -> SqlResult<Value> {
-    let is_null = || sql_error!(NULL_VALUE_NOT_ALLOWED, "array subscript in assignment must not be null");
-    let (at, old) = (subscripts(args).ok_or_else(is_null)?, array.dimensions());
-    let dimensions = match (old, &at[..]) {
-        ([], _) => at.iter().map(|&lower| Dimension { lower, length: 1 }).collect(),
-        ([own], &[at]) => {
-            let (lower, upper) = (own.lower.min(at), own.upper().max(at));
-            vec![Dimension { lower, length: upper.saturating_sub(lower).saturating_add(1) }]
+    let part: Vec<Dimension> = assigned_subscripts(args)?.into_iter().map(|at| spanning(at, at)).collect();
+    with_part(array, &part, std::slice::from_ref(value))
+}
+
+/// A bound that was left out is the least or the greatest integer.
+pub(crate) fn with_slice(whole: &Value, element: Type, args: &[Value], value: &Value) -> SqlResult<Value> {
+    let (bounds, array) = (assigned_subscripts(args)?, or_empty(whole, element));
+    let (Value::Array(source), old) = (value, array.dimensions()) else { return Ok(whole.clone()) };
+    let mut part = Vec::new();
+    for (position, (lower, upper)) in bounds.into_iter().tuples().enumerate() {
+        let (lower, upper) = match old.get(position) {
+            Some(own) => (if lower == i32::MIN { own.lower } else { lower }, if upper == i32::MAX { own.upper() } else { upper }),
+            None if old.is_empty() && (lower == i32::MIN || upper == i32::MAX) => {
+                return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array slice subscript must provide both boundaries"));
+            }
+            None => (lower, upper),
+        };
+        if lower > upper {
+            return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "upper bound cannot be less than lower bound"));
         }
-        _ if old.len() != at.len() => {
-            return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts"));
-        }
-        _ if array.get(&at).is_none() => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array subscript out of range")),
-        _ => old.to_vec(),
+        part.push(spanning(lower, upper));
+    }
+    part.extend(old.iter().skip(part.len()));
+    let too_small = || sql_error!(ARRAY_SUBSCRIPT_ERROR, "source array too small");
+    with_part(&array, &part, source.values().get(..Array::capacity(&part)?).ok_or_else(too_small)?)
+}
+
+/// An array of one dimension grows to reach the part, with NULL in between.
+fn with_part(array: &Array, part: &[Dimension], replacement: &[Value]) -> SqlResult<Value> {
+    let is_inside = |(own, part): (&Dimension, &Dimension)| own.lower <= part.lower && part.upper() <= own.upper();
+    let dimensions = match (array.dimensions(), part) {
+        ([], _) => part.to_vec(),
+        ([own], [part]) => vec![spanning(own.lower.min(part.lower), own.upper().max(part.upper()))],
+        (old, _) if old.len() != part.len() => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts")),
+        (old, _) if old.iter().zip(part).all(is_inside) => old.to_vec(),
+        _ => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array subscript out of range")),
     };
-    if Array::capacity(&dimensions)? > array.values().len() + GAP_MAX {
-        return Err(sql_error!(
-            PROGRAM_LIMIT_EXCEEDED,
-            "an assignment can lengthen an array by at most {GAP_MAX} elements"
-        ));
+    if Array::capacity(&dimensions)? > array.values().len() + replacement.len() + GAP_MAX {
+        return Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "an assignment can lengthen an array by at most {GAP_MAX} elements"));
     }
     let mut values = vec![Value::Null; Array::capacity(&dimensions)?];
-    let start = old.first().map_or(0, |own| own.lower.abs_diff(dimensions[0].lower) as usize);
+    let start = array.dimensions().first().map_or(0, |own| own.lower.abs_diff(dimensions[0].lower) as usize);
     values[start..][..array.values().len()].clone_from_slice(array.values());
-    let offset = dimensions
-        .iter()
-        .zip(&at)
-        .fold(0, |offset, (own, at)| offset * own.length as usize + at.abs_diff(own.lower) as usize);
-    values[offset] = value.clone();
+    for (at, value) in part.iter().map(|own| own.lower..=own.upper()).multi_cartesian_product().zip(replacement) {
+        let steps = dimensions.iter().zip(at);
+        values[steps.fold(0, |offset, (own, at)| offset * own.length as usize + at.abs_diff(own.lower) as usize)] = value.clone();
+    }
     Ok(Array::with_dimensions(array.element(), dimensions, values)?.into())
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use weft_catalog::Scope;
+use weft_catalog::{Relation, Scope};
 use weft_txn::Access;
 use weft_types::{Oid, SqlError, SqlResult, Type, sql_error};
 
 use crate::cte::CteName;
 use crate::names::Entry;
+use crate::relation::Need;
 use crate::window::{NamedWindow, PendingWindowCall};
 use crate::{AggregateCall, ColumnId, Columns, Definitions, Environment, ExpressionKind, Loose, Op, Scalar};
 
@@ -71,7 +72,11 @@ impl Clause {
             Clause::Standalone(ExpressionKind::Check) => "check constraints",
             Clause::Standalone(ExpressionKind::Index) => "index expressions",
             Clause::Standalone(ExpressionKind::Using) => "transform expressions",
-            Clause::Standalone(_) => "constant expressions",
+            Clause::Standalone(ExpressionKind::Constant) => "constant expressions",
+            Clause::Standalone(ExpressionKind::Generated) => "column generation expressions",
+            Clause::Standalone(ExpressionKind::PartitionKey) => "partition key expressions",
+            Clause::Standalone(ExpressionKind::Policy) => "policy expressions",
+            Clause::Standalone(ExpressionKind::Trigger) => "trigger WHEN conditions",
         }
     }
 }
@@ -136,10 +141,20 @@ pub(crate) struct Binder<'a> {
     pub slots: HashMap<ColumnId, (usize, ColumnId)>,
     pub cte_names: Vec<CteName>,
     pub parameters: Vec<Option<Type>>,
-    /// Set while text from the catalog is bound: the scope of its names.
-    pub stored_scope: Option<Scope>,
-    /// In the RETURNING list of a MERGE, its level and the column that names the action.
-    pub merge_action: Option<(usize, ColumnId)>,
+    /// Whether text from the catalog is being bound.
+    pub is_stored: bool,
+    /// The role whose privileges the relations that are named need. Inside a view it is the view's owner.
+    pub role: Oid,
+    pub needs: Vec<Need>,
+    /// The views and the tables' policies that are being bound, each inside the one before.
+    pub expanding: Vec<Oid>,
+    /// The columns that no plan gives. Each stands for an expression over its level.
+    pub expansions: HashMap<ColumnId, Scalar>,
+    pub has_collations: bool,
+    /// Whether the FROM items that are being bound will be locked, so that the policies for UPDATE apply too.
+    pub is_locking: bool,
+    /// In the RETURNING list of a MERGE, its level and the name of the action.
+    pub merge_action: Option<(usize, Scalar)>,
     pub volatile_calls: usize,
     /// How many statements and subqueries enclose the current one, itself included.
     pub nesting: usize,
@@ -157,7 +172,7 @@ impl<'a> Binder<'a> {
             slots: HashMap::new(),
             cte_names: Vec::new(),
             parameters: declared.map(|ty| ty.filter(|&ty| ty != Type::Unknown)).collect(),
-            stored_scope: None,
+            is_stored: false,role: environment.scope.role, needs: Vec::new(), expanding: Vec::new(), expansions: HashMap::new(), has_collations: false,is_locking: false,
             merge_action: None,
             volatile_calls: 0,
             nesting: 0,
@@ -166,6 +181,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(crate) fn finish(mut self) -> Definitions {
+        self.refuse_to_run(self.check_needs());
         let usage = &mut self.definitions.usage;
         usage.columns.sort_unstable();
         usage.columns.dedup();
@@ -185,8 +201,8 @@ impl<'a> Binder<'a> {
         Scalar::column(id, &self.definitions.columns)
     }
 
-    pub(crate) fn scope(&self) -> &Scope {
-        self.stored_scope.as_ref().unwrap_or(self.environment.scope)
+    pub(crate) fn scope(&self) -> &'a Scope {
+        self.environment.scope
     }
 
     pub(crate) fn level(&mut self) -> &mut Level {
@@ -246,12 +262,26 @@ impl<'a> Binder<'a> {
         self.correlations[first_correlation..].iter_mut().for_each(|correlation| correlation.is_varying = true);
     }
 
+    /// A new column for `value`.
+    pub(crate) fn column_for(&mut self, name: &str, value: &Scalar) -> SqlResult<ColumnId> {
+        let collation = self.result_collation([value])?;
+        Ok(self.columns().collated(name, value.ty, value.typmod, collation))
+    }
+
+    /// The column, or what it stands for.
+    pub(crate) fn value_of(&self, id: ColumnId) -> Scalar {
+        self.expansions.get(&id).cloned().unwrap_or_else(|| self.column(id))
+    }
+
     /// Column `id` of `level`, as the query being bound sees it.
     pub(crate) fn reference(&mut self, level: usize, id: ColumnId, location: i32) -> Scalar {
-        if let Some(origin) = self.definitions.columns[id].origin.filter(|origin| origin.is_direct) {
-            self.definitions.usage.columns.push((origin.table, origin.slot));
-        }
         self.capture(level, id, self.correlations.len(), location)
+    }
+
+    /// Likewise for an expression over the columns of `level`.
+    pub(crate) fn seen_from(&mut self, level: usize, mut value: Scalar, location: i32) -> Scalar {
+        value.substitute(&mut |node| Some(self.reference(level, node.as_column()?, location)));
+        value.at(location)
     }
 
     /// Column `id` of `level`, as it is seen inside the first `depth` correlations.
@@ -274,16 +304,32 @@ impl<'a> Binder<'a> {
     }
 
     /// Binds text that is stored in the catalog. It sees none of the statement's names, and has no positions in it.
-    pub(crate) fn stored<T>(&mut self, scope: Scope, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
+    pub(crate) fn stored<T>(&mut self, role: Oid, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.cte_names));
-        let outer_scope = self.stored_scope.replace(scope);
+        let (outer_role, was_stored) = (std::mem::replace(&mut self.role, role), std::mem::replace(&mut self.is_stored, true));
         let result = bind(self).map_err(|mut error| {
             error.position = None;
             error
         });
         (self.levels, self.cte_names) = outer;
-        self.stored_scope = outer_scope;
+        (self.role, self.is_stored) = (outer_role, was_stored);
         result
+    }
+
+    /// For an expression outside any query, which may name the columns of a relation.
+    pub(crate) fn standalone_level(&mut self, kind: ExpressionKind, row: Option<(&Relation, &[ColumnId])>) -> Level {
+        let entry = row.map(|(relation, row)| {
+            let need = self.no_need(relation);
+            self.stored_entry(relation, row, need)
+        });
+        Level::new(entry.into_iter().collect(), Clause::Standalone(kind))
+    }
+
+    pub(crate) fn stored_expression(&mut self, text: &str, kind: ExpressionKind, row: Option<(&Relation, &[ColumnId])>) -> SqlResult<Scalar> {
+        self.stored(self.role, |binder| {
+            let (node, level) = (weft_parser::parse_expression(text)?, binder.standalone_level(kind, row));
+            Ok(binder.within(level, |binder| binder.expression(&node))?.0.at(-1))
+        })
     }
 
     pub(crate) fn use_object(&mut self, oid: Oid, access: Access) {
@@ -293,18 +339,17 @@ impl<'a> Binder<'a> {
             Some(_) => {}
             None => objects.push((oid, access)),
         }
-        self.name_relation(oid);
     }
 
     pub(crate) fn note_loose(&mut self, location: i32, loose: Loose) {
-        if self.stored_scope.is_none() {
+        if !self.is_stored {
             self.definitions.usage.loose_tokens.push((location, loose));
         }
     }
 
     pub(crate) fn name_relation(&mut self, oid: Oid) {
         let relations = &mut self.definitions.usage.relations;
-        if self.stored_scope.is_none() && !relations.contains(&oid) {
+        if !self.is_stored && !relations.contains(&oid) {
             relations.push(oid);
         }
     }

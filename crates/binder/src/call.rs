@@ -1,19 +1,21 @@
 //! Function calls: plain, set-returning and aggregate.
 
 use itertools::Itertools;
-use weft_functions::{Body, Call, Function, Host};
-use weft_parser::{ast, name_parts};
-use weft_types::{NO_TYPMOD, RegKind, SqlError, SqlResult, Type, Value, sql_error};
+use weft_functions::{Body, Call, Function, Host, Resolved, UserKind};
+use weft_parser::{NodeEnum, ast, name_parts};
+use weft_types::{Category, NO_TYPMOD, RegKind, SqlError, SqlResult, SqlState, Type, Value, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::coerce::apply_typmod;
-use crate::overload::{Mismatch, choose};
+use crate::overload::Mismatch;
 use crate::query::sort_order;
-use crate::syntax::{builtin_name, expect_node, value_function};
-use crate::{AggregateCall, ColumnId, Op, OrderedSet, Scalar, WindowFunction};
+use crate::syntax::{builtin_name, expect_node, syntax_error, value_function};
+use crate::{AggregateCall, ColumnId, Loose, Op, OrderedSet, Scalar, WindowFunction};
 
-pub(crate) fn unresolved(call: &ast::FuncCall, args: &[Scalar], mismatch: Mismatch) -> SqlError {
-    let signature = format!("{}({})", name_parts(&call.funcname).join("."), args.iter().map(|arg| arg.ty).join(", "));
+const ARGUMENTS_MAX: usize = 100;
+
+pub(crate) fn unresolved(name: &str, args: &[Scalar], mismatch: Mismatch) -> SqlError {
+    let signature = format!("{name}({})", args.iter().map(|arg| arg.ty).join(", "));
     match mismatch {
         Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "function {signature} does not exist")
             .hint("No function matches the given name and argument types. You might need to add explicit type casts."),
@@ -27,6 +29,7 @@ fn refuse_aggregate_syntax(call: &ast::FuncCall, name: &str) -> SqlResult<()> {
     let syntax = match call {
         _ if call.agg_star => format!("{name}(*)"),
         _ if call.agg_distinct => "DISTINCT".to_owned(),
+        _ if call.agg_within_group => "WITHIN GROUP".to_owned(),
         _ if !call.agg_order.is_empty() => "ORDER BY".to_owned(),
         _ if call.agg_filter.is_some() => "FILTER".to_owned(),
         _ if call.over.is_some() => {
@@ -43,31 +46,104 @@ impl Binder<'_> {
         self.resolve_call(call).map(|value| value.at(call.location)).map_err(|error| error.at(call.location))
     }
 
+    /// The arguments, and the names that the last of them have.
+    fn call_arguments<'c>(&mut self, call: &'c ast::FuncCall) -> SqlResult<(Vec<Scalar>, Vec<&'c str>)> {
+        if call.args.len() > ARGUMENTS_MAX {
+            return Err(sql_error!(TOO_MANY_ARGUMENTS, "cannot pass more than {ARGUMENTS_MAX} arguments to a function"));
+        }
+        let (mut args, mut names) = (Vec::new(), Vec::<&str>::new());
+        for node in &call.args {
+            args.push(match &node.node {
+                Some(NodeEnum::NamedArgExpr(named)) if names.contains(&&*named.name) => {
+                    return Err(syntax_error(format!("argument name \"{}\" used more than once", named.name), named.location));
+                }
+                Some(NodeEnum::NamedArgExpr(named)) => {
+                    names.push(&named.name);
+                    self.child(&named.arg)?
+                }
+                _ if names.is_empty() => self.expression(node)?,
+                _ => return Err(syntax_error("positional argument cannot follow named argument", -1)),
+            });
+        }
+        Ok((args, names))
+    }
+
+    fn choose(&mut self, call: &ast::FuncCall, args: &[Scalar], names: &[&str]) -> SqlResult<Result<Resolved, Mismatch>> {
+        let (schema, name) = self.split_name(&name_parts(&call.funcname))?;
+        let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
+        let resolved = weft_functions::resolve(&self.overloads(schema, name)?, Call { types: &types, names, is_variadic: call.func_variadic });
+        if let Some(routine) = resolved.as_ref().ok().and_then(|found| self.routine_of(found.function)).filter(|_| schema.is_none()) {
+            self.note_loose(call.location, Loose::Name { schema: routine.schema, name: name.to_owned() });
+        }
+        Ok(resolved)
+    }
+
+    pub(crate) fn resolve_procedure(&mut self, call: &ast::FuncCall) -> SqlResult<(&'static Function, Vec<Scalar>)> {
+        let (args, names) = self.call_arguments(call)?;
+        let resolved = self.choose(call, &args, &names)?.map_err(|mismatch| {
+            let mut error = unresolved(&name_parts(&call.funcname).join("."), &args, mismatch).at(call.location);
+            error.message = error.message.replacen("function", "procedure", 1);
+            error.hint = error.hint.as_ref().map(|hint| hint.replacen("function", "procedure", 1));
+            error
+        })?;
+        let (function, args) = (resolved.function, self.in_parameter_order(resolved, args)?);
+        Ok((function, self.arguments(function, args)?))
+    }
+
+    /// `value.name`, where that is no field but a function of the value.
+    pub(crate) fn call_on(&mut self, name: &str, value: Scalar) -> SqlResult<Option<Scalar>> {
+        let call = ast::FuncCall { funcname: vec![weft_parser::string_node(name)], location: -1, ..Default::default() };
+        let counts: Vec<_> = self.correlations.iter().map(|open| open.parameters.len()).collect();
+        match self.call_with(&call, vec![value], &[], &counts) {
+            Err(error) if error.state == SqlState::UNDEFINED_FUNCTION => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     fn resolve_call(&mut self, call: &ast::FuncCall) -> SqlResult<Scalar> {
         let parameter_counts: Vec<_> = self.correlations.iter().map(|open| open.parameters.len()).collect();
-        let (name, mut args) = (builtin_name(&call.funcname).unwrap_or_default(), self.expressions(&call.args)?);
-        if let Some(set) = OrderedSet::named(name) {
-            return self.ordered_set_call(call, set, args, &parameter_counts);
+        let (args, names) = self.call_arguments(call)?;
+        self.call_with(call, args, &names, &parameter_counts)
+    }
+
+    /// A type's name can be called as a cast, and a field's to select it.
+    fn call_of_other(&mut self, call: &ast::FuncCall, arg: &Scalar) -> SqlResult<Option<Scalar>> {
+        let parts = name_parts(&call.funcname);
+        if let Some(field) = crate::record::field_named(arg, parts[0]).filter(|_| parts.len() == 1) {
+            return Ok(Some(field));
         }
-        if call.agg_within_group {
-            return Err(SqlError::unsupported(format_args!("WITHIN GROUP for {name}")));
-        }
-        if let Some(function) = WindowFunction::named(name).filter(|_| weft_functions::functions(name).is_empty()) {
-            return self.window_call(call, function, args);
-        }
-        let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-        let shape = Call { types: &types, names: &[], is_variadic: call.func_variadic };
-        let resolved = match (weft_functions::resolve(weft_functions::functions(name), shape), Type::from_name(name)) {
-            (Ok(resolved), _) => resolved,
-            // A type's name can be called as a cast.
-            (Err(_), Some(ty)) if args.len() == 1 && weft_functions::cast(types[0], ty).is_some() => {
-                refuse_aggregate_syntax(call, name)?;
-                return self.cast(args.remove(0), ty, NO_TYPMOD, call.location);
+        let is_castable = |ty: &Type| {
+            weft_functions::cast(arg.ty, *ty).is_some() && !ty.is_record() && !(arg.ty.is_record() && ty.category() == Category::String)
+        };
+        let ty = self.find_type(&parts, call.location)?.filter(is_castable);
+        ty.map(|ty| self.cast(arg.clone(), ty, NO_TYPMOD, call.location)).transpose()
+    }
+
+    fn call_with(&mut self, call: &ast::FuncCall, args: Vec<Scalar>, names: &[&str], parameter_counts: &[usize]) -> SqlResult<Scalar> {
+        let (builtin, name) = (builtin_name(&call.funcname).unwrap_or_default(), &*name_parts(&call.funcname).join("."));
+        let (set, window) = (OrderedSet::named(builtin), WindowFunction::named(builtin));
+        let resolved = match (self.choose(call, &args, names)?, set, window, &args[..]) {
+            (Ok(resolved), ..) => resolved,
+            (_, Some(set), ..) if call.agg_within_group || window.is_none() || !args.is_empty() => {
+                return self.ordered_set_call(call, set, args, parameter_counts);
             }
-            (Err(mismatch), _) => return Err(unresolved(call, &args, mismatch)),
+            (_, _, Some(function), _) => return self.window_call(call, function, args),
+            (Err(mismatch), _, _, [only]) if names.is_empty() && refuse_aggregate_syntax(call, name).is_ok() => {
+                return self.call_of_other(call, only)?.ok_or_else(|| unresolved(name, &args, mismatch));
+            }
+            (Err(mismatch), ..) => return Err(unresolved(name, &args, mismatch)),
         };
         let (function, args) = (resolved.function, self.in_parameter_order(resolved, args)?);
-        if let Body::Aggregate(_) = function.body {
+        if let Body::Aggregate(_) | Body::User { kind: UserKind::Aggregate, .. } = function.body {
+            if call.agg_within_group {
+                return Err(sql_error!(WRONG_OBJECT_TYPE, "{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"));
+            }
+            if !names.is_empty() {
+                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "aggregates cannot use named arguments"));
+            }
+            let function = self.collated(function, &args)?;
+            self.use_function(function);
+            self.define_aggregate(function)?;
             if args.is_empty() && !call.agg_star {
                 return Err(sql_error!(
                     WRONG_OBJECT_TYPE,
@@ -76,29 +152,36 @@ impl Binder<'_> {
             }
             return match call.over {
                 Some(_) => self.window_call(call, WindowFunction::Aggregate(function), args),
-                None => self.aggregate_call(call, function, args, &parameter_counts),
-            };
-        }
+                None => self.aggregate_call(call, function, args, parameter_counts),
+};
+}
         refuse_aggregate_syntax(call, name)?;
         match function.body {
             Body::Host(Host::TypeOf) => {
-                return Ok(Scalar::constant(Value::Reg(RegKind::Type, types[0].oid()), function.returns));
+                return Ok(Scalar::constant(Value::Reg(RegKind::Type, args[0].ty.oid()), function.returns));
             }
             Body::Host(Host::NextVal | Host::SetVal) => self.definitions.usage.has_effects = true,
+            Body::User { kind: UserKind::Procedure, .. } => {
+                let types = args.iter().map(|arg| arg.ty).join(", ");
+                return Err(sql_error!(WRONG_OBJECT_TYPE, "{name}({types}) is a procedure").hint("To call a procedure, use CALL."));
+            }
+            Body::User { .. } if function.returns == Type::Trigger => {
+                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers"));
+            }
             _ => {}
         }
         let value = self.invoke(function, args)?.at(call.location);
-        if matches!(function.body, Body::Set(_)) { self.set_call(value, name) } else { Ok(value) }
+        if crate::is_set(function) { self.set_call(value, name) } else { Ok(value) }
     }
 
     pub(crate) fn value_function(&mut self, call: &ast::SqlValueFunction) -> SqlResult<Scalar> {
         let (keyword, name) = value_function(call.op());
-        let function = choose(weft_functions::functions(name), &[]).map_err(|_| SqlError::unsupported(keyword))?;
-        let typmod = if call.typmod < 0 { NO_TYPMOD } else { function.returns.typmod(&[call.typmod])? };
-        Ok(apply_typmod(self.invoke(function, Vec::new())?, typmod, true).at(call.location))
+        let value = self.builtin(name, Vec::new()).map_err(|_| SqlError::unsupported(keyword))?;
+        let typmod = if call.typmod < 0 { NO_TYPMOD } else { value.ty.typmod(&[call.typmod])? };
+        Ok(apply_typmod(value, typmod, true).at(call.location))
     }
 
-    fn set_call(&mut self, call: Scalar, name: &str) -> SqlResult<Scalar> {
+    pub(crate) fn set_call(&mut self, call: Scalar, name: &str) -> SqlResult<Scalar> {
         let clause = self.level().clause;
         if !matches!(
             clause,
@@ -137,16 +220,17 @@ impl Binder<'_> {
         for key in &call.agg_order {
             let key = expect_node!(key, SortBy);
             let value = self.child(&key.node)?;
-            if call.agg_distinct && !args.contains(&value) {
+            if call.agg_distinct && !args.iter().any(|arg| arg.nodes().take(2).any(|own| *own == value)) {
                 let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
                 return Err(sql_error!(INVALID_COLUMN_REFERENCE, "{message}").at(value.location));
             }
-            order.push((self.comparable(value, "ordering")?, sort_order(key)?));
+            order.push((self.ordered(value)?, sort_order(key)?));
         }
         if call.agg_distinct {
-            args = args.into_iter().map(|arg| self.comparable(arg, "equality")).collect::<SqlResult<_>>()?;
+            args = args.into_iter().map(|arg| self.grouped(arg)).collect::<SqlResult<_>>()?;
         }
-        let output = self.columns().computed("", function.returns, NO_TYPMOD);
+        let collation = self.result_collation(&args)?;
+        let output = self.columns().collated("", function.returns, NO_TYPMOD, collation);
         let aggregate = AggregateCall { output, function, args, is_distinct: call.agg_distinct, filter, order };
         self.place_aggregate(aggregate, parameter_counts, call.location)
     }

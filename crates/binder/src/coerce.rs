@@ -8,21 +8,8 @@ use weft_types::{NO_TYPMOD, RegKind, SqlError, SqlResult, Style, Type, Typmod, V
 
 use crate::array::array_of;
 use crate::binder::Binder;
-use crate::syntax::{self, builtin_name, syntax_error};
+use crate::syntax::{self, syntax_error};
 use crate::{Constant, Loose, Op, Scalar};
-
-pub fn resolve_type(name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
-    let resolve = || {
-        let Some(ty) = builtin_name(&name.names).and_then(Type::from_name) else {
-            let name = name_parts(&name.names).join(".");
-            return Err(sql_error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"));
-        };
-
-        let modifiers = name.typmods.iter().map(type_modifier).collect::<SqlResult<Vec<_>>>()?;
-        Ok((if name.array_bounds.is_empty() { ty } else { array_of(ty)? }, ty.scalar().typmod(&modifiers)?))
-    };
-    resolve().map_err(|error| error.at(name.location))
-}
 
 fn type_modifier(node: &ast::Node) -> SqlResult<i32> {
     let text = match syntax::constant(node).and_then(|constant| constant.val.as_ref()) {
@@ -50,6 +37,51 @@ pub(crate) fn common_typmod<'a>(values: impl IntoIterator<Item = &'a Scalar>) ->
 }
 
 impl Binder<'_> {
+    pub(crate) fn type_named(&mut self, name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
+        let mut resolve = || {
+            let parts = name_parts(&name.names);
+            let (ty, typmod) = if name.pct_type {
+                self.type_of_column(&parts)?
+            } else {
+                let brackets = if name.array_bounds.is_empty() { "" } else { "[]" };
+                let missing = || sql_error!(UNDEFINED_OBJECT, "type \"{}{brackets}\" does not exist", parts.join("."));
+                let ty = self.find_type(&parts, name.location)?.ok_or_else(missing)?;
+                (ty, ty.scalar().typmod(&name.typmods.iter().map(type_modifier).collect::<SqlResult<Vec<_>>>()?)?)
+            };
+            Ok((if name.array_bounds.is_empty() { ty } else { array_of(ty)? }, typmod))
+        };
+        resolve().map_err(|error: SqlError| error.at(name.location))
+    }
+
+    pub(crate) fn find_type(&mut self, parts: &[&str], location: i32) -> SqlResult<Option<Type>> {
+        let ((schema, name), catalog) = (self.split_name(parts)?, self.environment.catalog);
+        if let Some(builtin) = Type::from_name(name).filter(|_| matches!(schema, None | Some("pg_catalog"))) {
+            return Ok(Some(builtin));
+        }
+        schema.map(|schema| catalog.find_schema(self.scope(), schema)).transpose()?;
+        let Some((found_in, ty)) = catalog.find_type(self.scope(), schema, name) else {
+            // An extension's type is built in, and also answers to the name of whichever schema it was created in.
+            return Ok(Type::from_name(name).filter(|ty| ty.scalar() == Type::Citext));
+        };
+        if schema.is_none() {
+            self.note_loose(location, Loose::Name { schema: found_in, name: name.to_owned() });
+        }
+        self.name_relation(ty.scalar().oid());
+        Ok(Some(ty))
+    }
+
+    fn type_of_column(&self, parts: &[&str]) -> SqlResult<(Type, Typmod)> {
+        let Some((column, qualifier @ [_, ..])) = parts.split_last() else {
+            return Err(syntax_error(format!("improper %TYPE reference (too few dotted names): {}", parts.join(".")), -1));
+        };
+        let (schema, name) = self.split_name(qualifier)?;
+        let name = ast::RangeVar { schemaname: schema.unwrap_or_default().into(), relname: name.into(), ..Default::default() };
+        let relation = self.environment.catalog.resolve(self.scope(), &name)?;
+        let found = crate::row_type(&relation)?.fields().unwrap_or_default().iter().find(|field| field.name == *column);
+        let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{column}\" of relation \"{}\" does not exist", name.relname);
+        found.map(|field| (field.ty, field.typmod)).ok_or_else(missing)
+    }
+
     /// Converts `value` to `ty`, or fails with `refusal` of its present type if `context` has no such cast.
     pub(crate) fn coerce(
         &mut self,
@@ -65,6 +97,21 @@ impl Binder<'_> {
             return self.known(value);
         }
         let location = value.location;
+        match value.op {
+            Op::Collate(_) if value.ty == Type::Unknown => {
+                let inner = self.coerce(value.args[0].clone(), ty, context, refusal)?;
+                return Ok(if ty.is_collatable() { Scalar { args: vec![inner], ty, ..value } } else { inner });
+            }
+            Op::Row(own) if own.oid() == Type::Record.oid() && ty.fields().is_some() => {
+                let row = self.construct(value.args, ty.base(), context).map_err(|error| error.at(location))?;
+                return self.implicit(row.at(location), ty, "ROW");
+            }
+            _ => {}
+        }
+        let value = match self.user_cast(value, ty, context)? {
+            Ok(converted) => return Ok(converted),
+            Err(value) => value,
+        };
         let Some(cast) = weft_functions::cast_in(value.ty, ty, context) else {
             return Err(refusal(value.ty).at(location));
         };
@@ -147,6 +194,13 @@ impl Binder<'_> {
     }
 
     pub(crate) fn cast(&mut self, value: Scalar, ty: Type, typmod: Typmod, location: i32) -> SqlResult<Scalar> {
+        if ty == Type::Bit && value.ty.base().is_integer() {
+            // The length decides which of the number's bits are taken.
+            return Ok(self.builtin("bit", vec![value, Scalar::constant(typmod.max(1), Type::Int4)])?.with_typmod(typmod));
+        }
+        if ty.is_polymorphic() {
+            return Ok(value);
+        }
         let refusal = |from| sql_error!(CANNOT_COERCE, "cannot cast type {from} to {ty}").at(location);
         Ok(apply_typmod(
             self.coerce(interval_literal(value, ty, typmod)?, ty, CastContext::Explicit, refusal)?,

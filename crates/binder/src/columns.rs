@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use weft_types::{Oid, Type, Typmod};
+use weft_types::{Collation, Oid, Type, Typmod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnId(pub u32);
@@ -13,9 +13,7 @@ pub struct Origin {
     pub table: Oid,
     pub slot: usize,
     pub number: i16,
-    /// Whether the statement's own text names the table, as opposed to a view's text.
-    pub is_direct: bool,
-}
+    }
 
 #[derive(Clone, Debug)]
 pub struct ColumnInfo {
@@ -24,6 +22,7 @@ pub struct ColumnInfo {
     pub relation: Option<String>,
     pub ty: Type,
     pub typmod: Typmod,
+    pub collation: Collation,
     pub origin: Option<Origin>,
 }
 
@@ -37,7 +36,11 @@ impl Columns {
     }
 
     pub(crate) fn computed(&mut self, name: &str, ty: Type, typmod: Typmod) -> ColumnId {
-        self.add(ColumnInfo { name: name.to_owned(), relation: None, ty, typmod, origin: None })
+        self.collated(name, ty, typmod, Collation::DEFAULT)
+    }
+
+    pub(crate) fn collated(&mut self, name: &str, ty: Type, typmod: Typmod, collation: Collation) -> ColumnId {
+        self.add(ColumnInfo { name: name.to_owned(), relation: None, ty, typmod, collation, origin: None })
     }
 
     /// A new column described like `id`.

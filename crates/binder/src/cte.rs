@@ -9,7 +9,7 @@ use crate::binder::Binder;
 use crate::names::{Field, rename};
 use crate::query::{Query, has_tail};
 use crate::syntax::{expect_node, kind, required};
-use crate::{Cte, Operator, column_ids};
+use crate::{ColumnId, Cte, Operator, Scalar, column_ids};
 
 pub(crate) struct CteName {
     name: String,
@@ -21,12 +21,12 @@ pub(crate) struct CteName {
 
 enum Meaning {
     Defined(usize),
-    /// Inside its own recursive term. Counts the references.
-    WorkTable(usize, usize),
+    /// Inside its own recursive term. It has the columns of the reference, once that has been met.
+    WorkTable(usize, Option<Vec<ColumnId>>),
     /// Inside its own definition, where it may not be named, for the reason given.
     Forbidden(&'static str),
-    /// Defined further on in a WITH RECURSIVE.
-    Later,
+    /// Defined further on in a WITH RECURSIVE. Set once something has asked for it.
+    Later(bool),
 }
 
 impl Binder<'_> {
@@ -44,21 +44,16 @@ impl Binder<'_> {
                 binder.cte_names.push(CteName {
                     name,
                     fields: Vec::new(),
-                    meaning: Meaning::Later,
+                    meaning: Meaning::Later(false),
                     varying_from: None,
                 });
             }
-            let first_defined = binder.cte_names.len();
-            for node in clause.iter().flat_map(|clause| &clause.ctes) {
-                let cte = expect_node!(node, CommonTableExpr);
-                let name = &cte.ctename;
-                if binder.cte_names[first_defined..].iter().any(|known| known.name == *name) {
-                    let error = sql_error!(DUPLICATE_ALIAS, "WITH query name \"{name}\" specified more than once");
-                    return Err(error.at(cte.location));
-                }
-                let is_recursive = clause.is_some_and(|clause| clause.recursive);
-                binder.define(cte, is_recursive).map_err(|error| error.at(cte.location))?;
+            let ctes = clause.iter().flat_map(|clause| &clause.ctes).map(|node| Ok(&**expect_node!(node, CommonTableExpr)));
+            let ctes = ctes.collect::<SqlResult<Vec<_>>>()?;
+            if let Some(ast::CommonTableExpr { ctename, location, .. }) = ctes.iter().duplicates_by(|cte| &cte.ctename).next() {
+                return Err(sql_error!(DUPLICATE_ALIAS, "WITH query name \"{ctename}\" specified more than once").at(*location));
             }
+            binder.define_all(&ctes, clause.is_some_and(|clause| clause.recursive).then_some(outer_names))?;
             bind(binder)
         })?;
         self.nesting -= 1;
@@ -66,10 +61,28 @@ impl Binder<'_> {
         Ok(query)
     }
 
-    fn define(&mut self, cte: &ast::CommonTableExpr, is_recursive: bool) -> SqlResult<()> {
-        if cte.search_clause.is_some() || cte.cycle_clause.is_some() {
-            return Err(SqlError::unsupported("a SEARCH or CYCLE clause"));
+    /// In a WITH RECURSIVE, whose names start at `first_name`, one that names a later one is bound again after that.
+    fn define_all(&mut self, ctes: &[&ast::CommonTableExpr], first_name: Option<usize>) -> SqlResult<()> {
+        let (mut waiting, mut interrupted) = ((0..ctes.len()).rev().collect_vec(), Vec::new());
+        while let Some(position) = waiting.pop() {
+            let before = (self.levels.len(), self.correlations.len(), self.cte_names.len(), self.nesting);
+            let Err(error) = self.define(ctes[position], first_name.is_some()) else { continue };
+            let is_wanted = |cte: &mut CteName| matches!(&mut cte.meaning, Meaning::Later(asked) if *asked) && { cte.meaning = Meaning::Later(false); true };
+            let wanted = first_name.and_then(|first| self.cte_names[first..][..ctes.len()].iter_mut().position(is_wanted));
+            let Some(wanted) = wanted.filter(|wanted| !interrupted.contains(wanted)) else { return Err(error.at(ctes[position].location)) };
+            self.levels.truncate(before.0);
+            self.correlations.truncate(before.1);
+            self.cte_names.truncate(before.2);
+            self.nesting = before.3;
+            interrupted.push(position);
+            waiting.retain(|&other| other != wanted);
+            waiting.extend([position, wanted]);
         }
+        Ok(())
+    }
+
+    fn define(&mut self, cte: &ast::CommonTableExpr, is_recursive: bool) -> SqlResult<()> {
+        let work_tables = self.definitions.work_tables;
         let (name, node) = (&cte.ctename, required(&cte.ctequery)?);
         let is_write = !matches!(kind(node)?, NodeEnum::SelectStmt(_));
         if is_write && self.nesting > 1 {
@@ -90,6 +103,9 @@ impl Binder<'_> {
             };
             binder.settle(query)
         })?;
+        if self.definitions.work_tables == work_tables {
+            refuse_search(cte)?;
+        }
         rename(&mut fields, &cte.aliascolnames, || format!("WITH query \"{name}\""))?;
         let id = self.definitions.ctes.len();
         let may_inline =
@@ -109,7 +125,7 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> SqlResult<T>,
     ) -> SqlResult<T> {
         let Some(place) = place else { return bind(self) };
-        let is_unused = |cte: &CteName| matches!(cte.meaning, Meaning::WorkTable(_, 0));
+        let is_unused = |cte: &CteName| matches!(cte.meaning, Meaning::WorkTable(_, None));
         let unused = self.cte_names.iter().positions(is_unused).collect_vec();
         let result = bind(self)?;
         match unused.into_iter().map(|position| &self.cte_names[position]).find(|cte| !is_unused(cte)) {
@@ -138,28 +154,44 @@ impl Binder<'_> {
         let name = &cte.ctename;
         let forbidden = Meaning::Forbidden("must not refer to itself within its non-recursive term");
         let first = self.naming(name, Vec::new(), forbidden, |binder| binder.query(required(&union.larg)?))?.0;
-        let (plan, fields) = self.settle(first)?;
-        let mut work_fields = fields.clone();
-        rename(&mut work_fields, &cte.aliascolnames, || format!("WITH query \"{name}\""))?;
-        let first = self.query_of(plan, fields.clone());
+        let (plan, mut fields) = self.settle(first)?;
+        rename(&mut fields, &cte.aliascolnames, || format!("WITH query \"{name}\""))?;
+        let (mut first, width) = (self.query_of(plan, fields.clone()), fields.len());
+        let values = fields.iter().map(|field| self.column(field.id)).collect_vec();
+        for added in self.search_columns(cte, &fields, &values, None)?.0 {
+            fields.push(Field { is_hidden: true, ..Field::new(&added.name, self.column_for(&added.name, &added.value)?) });
+            first.outputs.push(added);
+        }
 
         let work_table = self.definitions.work_tables;
         self.definitions.work_tables += 1;
-        let ((step, meaning), round) = self.correlated(|binder| {
-            let meaning = Meaning::WorkTable(work_table, 0);
-            binder.naming(name, work_fields, meaning, |binder| binder.query(required(&union.rarg)?))
+        let ((mut step, meaning), round) = self.correlated(|binder| {
+            let meaning = Meaning::WorkTable(work_table, None);
+            binder.naming(name, fields.clone(), meaning, |binder| binder.query(required(&union.rarg)?))
         })?;
-        if matches!(meaning, Meaning::WorkTable(_, 0)) {
+        let Meaning::WorkTable(_, Some(earlier)) = meaning else {
+            refuse_search(cte)?;
             self.renew_with_enclosing(round.ctes);
             let query = self.set_operation(union, first, step)?;
             return self.order_whole(union, query, "UNION/INTERSECT/EXCEPT");
-        }
+};
         if has_tail(union) {
             return Err(SqlError::unsupported("ORDER BY, LIMIT, OFFSET or FOR UPDATE in a recursive query"));
         }
         if step.lock_obstacle == Some("aggregate functions") {
             let message = "aggregate functions are not allowed in a recursive query's recursive term";
             return Err(sql_error!(INVALID_RECURSION, "{message}"));
+        }
+        if fields.len() > width && step.outputs.len() == width {
+            if !column_ids(&step.plan).contains(&earlier[width]) {
+                return Err(crate::syntax::syntax_error("with a SEARCH or CYCLE clause, the right side of the UNION must be a SELECT", -1));
+            }
+            let convert = |(own, like): (&crate::query::Output, &Scalar)| self.implicit(own.value.clone(), like.ty, "UNION");
+            let values = step.outputs.iter().zip(&values).map(convert).collect::<SqlResult<Vec<_>>>()?;
+            let earlier = earlier[width..].iter().map(|&id| self.column(id)).collect_vec();
+            let (added, goes_on) = self.search_columns(cte, &fields[..width], &values, Some(&earlier))?;
+            step.outputs.extend(added);
+            step.plan = self.columns().filter(step.plan, goes_on)?;
         }
         let (inputs, results) = self.match_operands(union, first, step)?;
         let columns = &self.definitions.columns;
@@ -200,12 +232,18 @@ impl Binder<'_> {
         let found = self.cte_names.iter_mut().rfind(|cte| schemaname.is_empty() && cte.name == *relname);
         let Some(cte) = found else { return Ok(None) };
         let misuse = |reason| sql_error!(INVALID_RECURSION, "recursive query \"{relname}\" {reason}").at(*location);
+        let columns = &mut self.definitions.columns;
+        let fields = cte.fields.iter().map(|field| Field { id: columns.copy(field.id), ..field.clone() }).collect_vec();
+        let ids = fields.iter().map(|field| field.id).collect_vec();
         let operator = match &mut cte.meaning {
-            Meaning::Later => return Err(SqlError::unsupported("a reference to a later WITH query").at(*location)),
+            Meaning::Later(is_asked) => {
+                *is_asked = true;
+                return Err(SqlError::unsupported("mutual recursion between WITH items").at(*location));
+            }
             Meaning::Forbidden(reason) => return Err(misuse(*reason)),
-            Meaning::WorkTable(_, 1..) => return Err(misuse("must not refer to itself more than once")),
-            Meaning::WorkTable(id, references) => {
-                *references += 1;
+            Meaning::WorkTable(_, Some(_)) => return Err(misuse("must not refer to itself more than once")),
+            Meaning::WorkTable(id, reference) => {
+                *reference = Some(ids.clone());
                 Operator::WorkTable(*id)
             }
             Meaning::Defined(id) => {
@@ -218,13 +256,15 @@ impl Binder<'_> {
                 Operator::Cte(*id)
             }
         };
-        let columns = &mut self.definitions.columns;
-        let fields = cte.fields.iter().map(|field| Field { name: field.name.clone(), id: columns.copy(field.id) });
-        let fields = fields.collect_vec();
-        let plan = columns.node(operator, Vec::new(), fields.iter().map(|field| field.id).collect())?;
+        let plan = columns.node(operator, Vec::new(), ids)?;
         if let Some(first) = cte.varying_from {
             self.mark_varying(first);
         }
         Ok(Some((plan, fields)))
     }
+}
+
+fn refuse_search(cte: &ast::CommonTableExpr) -> SqlResult<()> {
+    let has_search = cte.search_clause.is_some() || cte.cycle_clause.is_some();
+    if has_search { Err(sql_error!(SYNTAX_ERROR, "WITH query is not recursive")) } else { Ok(()) }
 }

@@ -1,11 +1,11 @@
 //! Binds value expressions.
 
-use weft_parser::{NodeEnum, ast, name_parts};
-use weft_types::{Category, SqlError, SqlResult, Type, sql_error};
+use weft_parser::{NodeEnum, ast};
+use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::Binder;
-use crate::coerce::resolve_type;
-use crate::syntax::{builtin_name, expect_node, kind, required, syntax_error};
+
+use crate::syntax::{expect_node, kind, required, syntax_error};
 use crate::{Op, Scalar};
 
 /// The most nodes of an operand that is copied to each of its uses, where the planner can see it.
@@ -33,8 +33,8 @@ impl Binder<'_> {
                 _ => binder.choice(Op::Least, &call.args, "LEAST", call.location),
             },
             NodeEnum::TypeCast(cast) => {
-                let (ty, typmod) = resolve_type(required(&cast.type_name)?)?;
-                let value = match (kind(required(&cast.arg)?)?, ty.element()) {
+                let (ty, typmod) = binder.type_named(required(&cast.type_name)?)?;
+                let value = match (kind(required(&cast.arg)?)?, ty.base().element()) {
                     (NodeEnum::AArrayExpr(array), element @ Some(_)) => binder.array(array, element)?,
                     _ => binder.child(&cast.arg)?,
                 };
@@ -44,10 +44,13 @@ impl Binder<'_> {
             NodeEnum::SetToDefault(default) => {
                 Err(syntax_error("DEFAULT is not allowed in this context", default.location))
             }
-            NodeEnum::RowExpr(row) => Err(SqlError::unsupported("a row value outside a comparison").at(row.location)),
+            NodeEnum::RowExpr(row) => binder.row_constructor(row),
             NodeEnum::AArrayExpr(array) => binder.array(array, None),
-            NodeEnum::AIndirection(indirection) => binder.subscript(indirection),
-            NodeEnum::NamedArgExpr(named) => Err(SqlError::unsupported("a named argument").at(named.location)),
+            NodeEnum::AIndirection(path) => {
+                let value = binder.child(&path.arg)?;
+                binder.follow(value, &path.indirection)
+            }
+            NodeEnum::SubscriptingRef(assignment) => binder.replaced_part(assignment),
             NodeEnum::CurrentOfExpr(_) => Err(SqlError::unsupported("WHERE CURRENT OF")),
             _ => Err(SqlError::unsupported("this kind of expression")),
         })
@@ -111,8 +114,12 @@ impl Binder<'_> {
 
     fn null_test(&mut self, test: &ast::NullTest) -> SqlResult<Scalar> {
         let is_negated = test.nulltesttype() == ast::NullTestType::IsNotNull;
-        let fields = self.row(required(&test.arg)?)?.into_iter().map(Scalar::is_null);
-        Ok(Scalar::all(fields.map(|test| if is_negated { test.negated() } else { test }).collect()))
+        let (operand, is_null) = (required(&test.arg)?, |value: Scalar| if is_negated { value.is_null().negated() } else { value.is_null() });
+        Ok(match self.expression(operand)? {
+            Scalar { op: Op::Row(_), args, .. } => Scalar::all(args.into_iter().map(is_null).collect()),
+            row if row.ty.is_record() => Scalar::predicate(Op::FieldsNull(!is_negated), vec![row]),
+            value => is_null(value),
+        })
     }
 
     fn boolean_test(&mut self, test: &ast::BooleanTest) -> SqlResult<Scalar> {
@@ -167,20 +174,20 @@ impl Binder<'_> {
         };
         let (args, ty, typmod) = self.unify(args, name)?;
         let choice = Scalar::new(op, args, ty).with_typmod(typmod).at(location);
-        if choice.op == Op::Coalesce { Ok(choice) } else { self.comparable(choice, "ordering") }
-    }
-
-    /// Text is ordered by its bytes, so naming a collation that does the same changes nothing.
-    fn collate(&mut self, collate: &ast::CollateClause) -> SqlResult<Scalar> {
-        let value = self.child(&collate.arg)?;
-        let ty = value.ty;
-        let error = if !matches!(ty.scalar().category(), Category::String | Category::Unknown) {
-            sql_error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}")
-        } else if matches!(builtin_name(&collate.collname), Some("C" | "POSIX" | "default" | "ucs_basic")) {
-            return Ok(value);
-        } else {
-            SqlError::unsupported(format_args!("collation \"{}\"", name_parts(&collate.collname).join(".")))
+        if choice.op == Op::Coalesce {
+            return Ok(choice);
+        }
+        let choice = self.comparable(choice, "ordering")?;
+        if self.sort_key(&choice)?.is_none() {
+            return Ok(choice);
+        }
+        // Under a collation, each value is paired with its key. A NULL stays out of the comparison.
+        let pair = |value: Scalar| {
+            let key = self.sort_key(&Scalar::new(Op::Collate(self.result_collation([&choice])?), vec![value.clone()], ty))?;
+            let pair = crate::record::anonymous_row(key.into_iter().chain([value.clone()]).collect());
+            Ok(Scalar::new(Op::Case, vec![value.is_null(), Scalar::null(pair.ty), pair.clone()], pair.ty))
         };
-        Err(error.at(collate.location))
+        let pairs = choice.args.iter().cloned().map(pair).collect::<SqlResult<Vec<_>>>()?;
+        Ok(crate::record::field_at(&Scalar::new(choice.op, pairs.clone(), pairs[0].ty), 1))
     }
 }

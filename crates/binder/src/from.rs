@@ -1,21 +1,18 @@
 //! FROM items and joins.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use datafusion_common::JoinType;
 use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
-use weft_catalog::{Relation, Table, View};
+use weft_catalog::Relation;
 use weft_parser::{NodeEnum, ast, name_parts};
-use weft_txn::Access;
-use weft_types::{NO_TYPMOD, SqlError, SqlResult, Type, sql_error};
+
+use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::{Binder, Clause, Correlation, Level};
 use crate::names::{Entry, Field, merge_namespaces, visible_fields};
 use crate::query::Query;
-use crate::syntax::{builtin_name, column_name, expect_node, kind, required, syntax_error};
-use crate::{ColumnId, Loose, Op, Operator, Scalar, column_ids, logical};
+use crate::syntax::{kind, required};
+use crate::{ColumnId, Op, Operator, Scalar, column_ids, logical};
 
 const FROM_ITEMS_MAX: usize = 500;
 
@@ -49,7 +46,38 @@ impl Binder<'_> {
         Ok(bound)
     }
 
-    fn laterally<T>(&mut self, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
+    /// Binds the further items of a write, which may not refer to its target.
+    pub(crate) fn items_apart_from(&mut self, target: &mut Vec<Entry>, items: &[ast::Node]) -> SqlResult<Item> {
+        let level = Level { lateral: Some(false), ..Level::new(std::mem::take(target), Clause::From) };
+        let ((item, correlation), level) = self.within(level, |binder| binder.correlated(|binder| binder.from_clause(items)))?;
+        *target = level.namespace;
+        if !correlation.parameters.is_empty() {
+            let name = target[0].name.as_deref().unwrap_or_default();
+            return Err(sql_error!(INVALID_COLUMN_REFERENCE, "invalid reference to FROM-clause entry for table \"{name}\""));
+        }
+        self.renew_with_enclosing(correlation.ctes);
+        Ok(item)
+    }
+
+    /// Before a join pads `plan` with NULL: gives each entry a column that tells when it has, and gives one of those.
+    pub(crate) fn presence(&mut self, plan: &mut LogicalPlan, entries: &mut [Entry]) -> SqlResult<ColumnId> {
+        let own = |entry: &Entry| match (&entry.relation, &entry.sources[..]) {
+            (Some((Relation::Table(_), _)), [source]) if entry.presence.is_none() => entry.table_oid.or(Some(source.key()[0])),
+            _ => None,
+        };
+        let marker = match entries.iter().find_map(own) {
+            Some(key) => key,
+            None => {
+                let mut marker = always();
+                *plan = self.materialize(std::mem::take(plan), [("", &mut marker)])?;
+                marker.as_column().ok_or_else(|| SqlError::internal("a value was not computed"))?
+            }
+        };
+        entries.iter_mut().for_each(|entry| entry.presence = entry.presence.or(Some(marker)));
+        Ok(marker)
+    }
+
+    pub(crate) fn laterally<T>(&mut self, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
         let first = self.levels.iter().rposition(|level| level.lateral != Some(false)).map_or(0, |last| last + 1);
         self.levels[first..].iter_mut().for_each(|level| level.lateral = Some(true));
         let result = bind(self)?;
@@ -100,136 +128,17 @@ impl Binder<'_> {
                     let (plan, entry) = binder.query_item(query)?;
                     (plan, entry.aliased(item.alias.as_ref())?)
                 }
-                NodeEnum::RangeTableSample(_) => return Err(SqlError::unsupported("TABLESAMPLE")),
+                NodeEnum::RangeTableSample(sample) => binder.sample(sample)?,
                 _ => return Err(SqlError::unsupported("XMLTABLE or JSON_TABLE")),
             };
             Ok((plan, vec![entry]))
         })
     }
 
-    fn query_item(&mut self, mut query: Query) -> SqlResult<(LogicalPlan, Entry)> {
+    pub(crate) fn query_item(&mut self, mut query: Query) -> SqlResult<(LogicalPlan, Entry)> {
         let (sources, lock_obstacle) = (std::mem::take(&mut query.sources), query.lock_obstacle);
         let (plan, fields) = self.settle(query)?;
         Ok((plan, Entry { sources, lock_obstacle, ..Entry::new(None, fields) }))
-    }
-
-    pub(crate) fn resolve_relation(&self, name: &ast::RangeVar) -> SqlResult<Relation> {
-        self.environment.catalog.resolve(self.scope(), name).map_err(|error| error.at(name.location))
-    }
-
-    fn relation(&mut self, name: &ast::RangeVar) -> SqlResult<(LogicalPlan, Entry)> {
-        let alias = name.alias.as_ref();
-        if let Some((plan, fields)) = self.cte_reference(name)? {
-            return Ok((plan, Entry::new(Some(&name.relname), fields).aliased(alias)?));
-        }
-        let relation = self.resolve_relation(name)?;
-        if name.schemaname.is_empty() {
-            self.note_loose(name.location, Loose::Name { schema: relation.schema(), name: name.relname.clone() });
-        }
-        let (plan, entry) = match &relation {
-            Relation::Table(table) => return self.table(table, alias, Access::Read),
-            Relation::View(view) => self.view(view)?,
-            Relation::System(view) => {
-                let columns = self.columns();
-                let fields = view
-                    .columns
-                    .iter()
-                    .map(|&(name, ty)| Field { name: name.to_owned(), id: columns.computed(name, ty, NO_TYPMOD) });
-                let fields: Vec<Field> = fields.collect();
-                let plan = columns.node(Operator::System(view), Vec::new(), fields.iter().map(|f| f.id).collect())?;
-                (plan, Entry::new(None, fields))
-            }
-            Relation::Sequence(sequence) => {
-                let state = [("last_value", Type::Int8), ("log_cnt", Type::Int8), ("is_called", Type::Bool)];
-                let columns = self.columns();
-                let fields =
-                    state.map(|(name, ty)| Field { name: name.into(), id: columns.computed(name, ty, NO_TYPMOD) });
-                let ids = fields.iter().map(|field| field.id).collect();
-                let plan = columns.node(Operator::Sequence(sequence.clone()), Vec::new(), ids)?;
-                self.name_relation(sequence.oid);
-                (plan, Entry::new(None, fields.into()))
-            }
-            Relation::Index(..) | Relation::Composite(_) => {
-                let error = sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", name.relname);
-                return Err(error.detail("This operation is not supported for indexes.").at(name.location));
-            }
-        };
-        let schema = Some(self.environment.catalog.schema_name(relation.schema()).to_owned());
-        Ok((plan, Entry { name: Some(name.relname.clone()), schema, ..entry }.aliased(alias)?))
-    }
-
-    pub(crate) fn table(
-        &mut self,
-        table: &Arc<Table>,
-        alias: Option<&ast::Alias>,
-        access: Access,
-    ) -> SqlResult<(LogicalPlan, Entry)> {
-        self.use_object(table.oid, access);
-        let name = alias.map_or(&table.name, |alias| &alias.aliasname);
-        let row = self.table_columns(table, name);
-        let entry = self.table_entry(table, &row, alias)?;
-        Ok((
-            self.columns().node(Operator::Table { table: table.clone(), alias: name.clone() }, Vec::new(), row)?,
-            entry,
-        ))
-    }
-
-    fn view(&mut self, view: &View) -> SqlResult<(LogicalPlan, Entry)> {
-        self.use_object(view.oid, Access::Read);
-        let (plan, mut entry) = self.stored(self.scope().clone(), |binder| {
-            let query = binder.query(&weft_parser::parse_query(&view.query.text)?)?;
-            binder.query_item(query)
-        })?;
-        entry.fields.truncate(view.columns.len());
-        entry.fields.iter_mut().zip(&view.columns).for_each(|(field, column)| field.name = column.name.clone());
-        Ok((plan, entry))
-    }
-
-    fn function_item(&mut self, item: &ast::RangeFunction) -> SqlResult<(LogicalPlan, Entry)> {
-        let (mut nodes, mut calls, mut fields) = (Vec::new(), Vec::new(), Vec::new());
-        for function in &item.functions {
-            let parts = &expect_node!(function, List).items;
-            if !item.coldeflist.is_empty() || parts.iter().skip(1).any(|definitions| definitions.node.is_some()) {
-                let message = "a column definition list is only allowed for functions returning \"record\"";
-                return Err(syntax_error(message, -1));
-            }
-            match kind(&parts[0])? {
-                // Here alone, unnest takes several arrays and runs through them side by side.
-                NodeEnum::FuncCall(call) if builtin_name(&call.funcname) == Some("unnest") && call.args.len() > 1 => {
-                    let single =
-                        |array: &ast::Node| Box::new(ast::FuncCall { args: vec![array.clone()], ..(**call).clone() });
-                    nodes.extend(
-                        call.args
-                            .iter()
-                            .map(|array| Cow::Owned(ast::Node { node: Some(NodeEnum::FuncCall(single(array))) })),
-                    );
-                }
-                _ => nodes.push(Cow::Borrowed(&parts[0])),
-            }
-        }
-        for node in &nodes {
-            let level = Level::new(Vec::new(), Clause::FromFunction);
-            let (value, mut level) = self.within(level, |binder| binder.expression(node))?;
-            let value = match level.set_calls.pop() {
-                None => self.known(value)?,
-                Some((id, call)) if level.set_calls.is_empty() && value.as_column() == Some(id) => call,
-                Some((_, call)) => {
-                    let message = "set-returning functions must appear at top level of FROM";
-                    return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}").at(call.location));
-                }
-            };
-            let alias = item.alias.as_ref().filter(|_| nodes.len() == 1);
-            let name = alias.map_or(column_name(node), |alias| &alias.aliasname);
-            let id = self.columns().computed(name, value.ty, value.typmod);
-            fields.push(Field { name: name.to_owned(), id });
-            calls.push((id, value));
-        }
-        let ordinality = item.ordinality.then(|| self.columns().computed("ordinality", Type::Int8, NO_TYPMOD));
-        fields.extend(ordinality.map(|id| Field { name: "ordinality".to_owned(), id }));
-        let outputs: Vec<ColumnId> = fields.iter().map(|field| field.id).collect();
-        let plan = self.columns().over(Operator::Expand { calls, ordinality }, logical::one_row(), &outputs)?;
-        let name = fields[0].name.clone();
-        Ok((plan, Entry::new(Some(&name), fields).aliased(item.alias.as_ref())?))
     }
 
     fn join(&mut self, join: &ast::JoinExpr) -> SqlResult<Item> {
@@ -242,13 +151,15 @@ impl Binder<'_> {
         let is_padded_by = |other: JoinType| kind == other || kind == JoinType::Full;
         let [left_place, right_place] =
             [JoinType::Right, JoinType::Left].map(|other| is_padded_by(other).then_some("an outer join"));
-        let (left, mut namespace) = self.without_recursion(left_place, |binder| binder.item(required(&join.larg)?))?;
-        let ((right, mut right_entries), correlation) =
+        let (mut left, mut namespace) = self.without_recursion(left_place, |binder| binder.item(required(&join.larg)?))?;
+        let ((mut right, mut right_entries), correlation) =
             self.without_recursion(right_place, |binder| binder.item_beside(&mut namespace, required(&join.rarg)?))?;
         let mut sides = [&namespace, &right_entries].map(|side| visible_fields(side).cloned().collect::<Vec<_>>());
-        for (side, preserver) in [(&mut namespace, JoinType::Right), (&mut right_entries, JoinType::Left)] {
-            let sources = side.iter_mut().flat_map(|entry| &mut entry.sources);
-            sources.for_each(|source| source.is_nullable |= is_padded_by(preserver));
+        for (plan, side, place) in [(&mut left, &mut namespace, left_place), (&mut right, &mut right_entries, right_place)] {
+            if place.is_some() {
+                self.presence(plan, side)?;
+                side.iter_mut().flat_map(|entry| &mut entry.sources).for_each(|source| source.is_nullable = true);
+            }
         }
         merge_namespaces(&mut namespace, right_entries)?;
 
@@ -260,7 +171,7 @@ impl Binder<'_> {
         }
         let plan = self.join_correlated(kind, left, right, correlation, condition)?;
         let plan = self.materialize(plan, merged.iter_mut().map(|(name, value)| (name.as_str(), value)))?;
-        let merged = merged.into_iter().filter_map(|(name, value)| Some(Field { name, id: value.as_column()? }));
+        let merged = merged.into_iter().filter_map(|(name, value)| Some(Field::new(name, value.as_column()?)));
         let merged: Vec<Field> = merged.collect();
 
         let [left_fields, right_fields] = sides;
@@ -296,8 +207,8 @@ impl Binder<'_> {
         for name in names {
             let mut pair = Vec::new();
             for (fields, side) in sides.iter_mut().zip(["left", "right"]) {
-                match fields.extract_if(.., |field| field.name == name).collect::<Vec<_>>()[..] {
-                    [Field { id, .. }] => pair.push(self.column(id)),
+                match &fields.extract_if(.., |field| field.name == name).collect::<Vec<_>>()[..] {
+                    [field] => pair.push(self.read_field(field)),
                     [] => {
                         let message =
                             format!("column \"{name}\" specified in USING clause does not exist in {side} table");

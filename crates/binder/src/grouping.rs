@@ -90,9 +90,9 @@ impl Binder<'_> {
         let position = if is_input { None } else { crate::select::find_output(item, outputs, "GROUP BY")? };
         let Some(position) = position else {
             let value = self.expression(item)?;
-            return self.comparable(value, "equality");
+            return self.grouped(value);
         };
-        let value = self.comparable(outputs[position].value.clone(), "equality")?;
+        let value = self.grouped(outputs[position].value.clone())?;
         let level = self.level();
         for id in value.columns() {
             let error = if level.aggregates.iter().any(|call| call.output == id) {
@@ -150,7 +150,7 @@ impl Binder<'_> {
 
         consumers.extend(level.window_calls.iter_mut().flat_map(|pending| pending.scalars_mut()));
         consumers.extend(level.set_calls.iter_mut().map(|call| &mut call.1));
-        let sources: Vec<&Source> = level.namespace.iter().flat_map(|entry| &entry.sources).collect();
+        let sources: Vec<&Source> = level.namespace.iter().filter(|entry| !matches!(entry.relation, Some((weft_catalog::Relation::View(_), _)))).flat_map(|entry| &entry.sources).collect();
         for consumer in consumers {
             consumer.substitute(&mut |node| values.iter().position(|value| value == node).map(|at| keys[at].clone()));
             for node in consumer.nodes() {
@@ -159,9 +159,12 @@ impl Binder<'_> {
                 };
                 // A table's primary key determines its other columns.
                 let in_every_set = |key: &ColumnId| sets.iter().all(|set| set.iter().any(|&at| groups[at] == *key));
-                if !sources.iter().any(|source| source.row.contains(&id) && source.key().iter().all(in_every_set)) {
+                let is_keyed = |source: &Source| source.family.is_none() || source.table.partition_key().is_some();
+                let determines = |source: &&&Source| is_keyed(source) && source.row.contains(&id) && source.key().iter().all(in_every_set);
+                let Some(source) = sources.iter().find(determines) else {
                     return Err(self.ungrouped(level.namespace.iter(), consumer, id).at(node.location));
-                }
+                };
+                source.table.primary.constraint.iter().for_each(|key| self.name_relation(key.oid));
                 sets.iter_mut().for_each(|set| set.push(groups.len()));
                 groups.push(id);
             }

@@ -1,102 +1,38 @@
 //! INSERT and its ON CONFLICT clause.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use datafusion_expr::LogicalPlan;
-use weft_catalog::{Identity, Index};
-use weft_parser::ast;
+use weft_catalog::{Index, IndexKind, Relation, Table};
+use weft_parser::{ast, name_parts};
 use weft_types::{Oid, SqlError, SqlResult, sql_error};
 
+use crate::assignment::RowShape;
 use crate::binder::{Binder, Clause, Level};
-use crate::modify::Target;
 use crate::names::{Entry, merge_namespaces};
 use crate::query::{Query, has_tail};
-use crate::syntax::{expect_node, is_default, required, syntax_error};
-use crate::{Action, ColumnId, OnConflict, Operator, Scalar, logical};
-
-/// Spreads the values given for some columns over a whole row of the table.
-pub(crate) struct RowShape<'s> {
-    target: &'s Target<'s>,
-    columns: &'s [ast::Node],
-    overriding: ast::OverridingKind,
-    slots: Vec<usize>,
-    /// By slot, bound when first needed.
-    defaults: Vec<Option<Scalar>>,
-}
-
-impl<'s> RowShape<'s> {
-    pub(crate) fn new(
-        target: &'s Target<'s>,
-        columns: &'s [ast::Node],
-        overriding: ast::OverridingKind,
-    ) -> SqlResult<Self> {
-        let (slots, defaults) = (target_slots(target, columns)?, vec![None; target.table.columns.len()]);
-        Ok(RowShape { target, columns, overriding, slots, defaults })
-    }
-
-    /// `None` among `values` stands for DEFAULT.
-    pub(crate) fn fill(&mut self, binder: &mut Binder, values: Vec<Option<Scalar>>) -> SqlResult<Vec<Scalar>> {
-        if let Some(extra) = values.get(self.slots.len()) {
-            let location = extra.as_ref().map_or(-1, |value| value.location);
-            return Err(syntax_error("INSERT has more expressions than target columns", location));
-        }
-        if let Some(extra) = self.columns.get(values.len()) {
-            let location = expect_node!(extra, ResTarget).location;
-            return Err(syntax_error("INSERT has more target columns than expressions", location));
-        }
-        let table = &self.target.table;
-        let mut row = vec![None; table.columns.len()];
-        for (value, &slot) in values.into_iter().zip(&self.slots) {
-            let Some(value) = value else { continue };
-            let (value, name) = (binder.column_value(table, slot, value)?, &table.columns[slot].name);
-            match (&table.columns[slot].identity, self.overriding) {
-                (Some(_), ast::OverridingKind::OverridingUserValue) => {}
-                (Some(Identity::Always), ast::OverridingKind::OverridingNotSet) => {
-                    return Err(sql_error!(
-                        GENERATED_ALWAYS,
-                        "cannot insert a non-DEFAULT value into column \"{name}\""
-                    )
-                    .detail(format!("Column \"{name}\" is an identity column defined as GENERATED ALWAYS."))
-                    .hint("Use OVERRIDING SYSTEM VALUE to override."));
-                }
-                _ => row[slot] = Some(value),
-            }
-        }
-        let complete = |(slot, value): (usize, Option<Scalar>)| match value.or_else(|| self.defaults[slot].clone()) {
-            Some(value) => Ok(value),
-            None => Ok(self.defaults[slot].insert(binder.column_default(table, slot)?).clone()),
-        };
-        row.into_iter().enumerate().map(complete).collect()
-    }
-}
-
-fn target_slots(target: &Target, columns: &[ast::Node]) -> SqlResult<Vec<usize>> {
-    if columns.is_empty() {
-        return Ok(target.table.visible_columns().map(|(slot, _)| slot).collect());
-    }
-    let mut slots = Vec::with_capacity(columns.len());
-    for column in columns {
-        let column = expect_node!(column, ResTarget);
-        let (slot, name) = (target.slot(column)?, &column.name);
-        if !column.indirection.is_empty() {
-            return Err(SqlError::unsupported("inserting into part of a column").at(column.location));
-        }
-        if slots.contains(&slot) {
-            return Err(sql_error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once").at(column.location));
-        }
-        slots.push(slot);
-    }
-    Ok(slots)
-}
+use crate::syntax::{expect_node, required, syntax_error};
+use crate::target::{Target, Version};
+use crate::{Action, ColumnId, Command, Conflict, ExpressionKind, Mutation, Op, Operator, Scalar, logical};
 
 impl Binder<'_> {
-    pub(crate) fn insert(&mut self, insert: &ast::InsertStmt) -> SqlResult<Query> {
-        let target = self.target(&insert.relation)?;
-        let table = &target.table;
-        let mut shape = RowShape::new(&target, &insert.cols, insert.r#override())?;
-        let row = self.table_columns(table, "excluded");
+    /// With `is_supplied`, the rows come from whoever runs the plan, as they do for COPY.
+    pub(crate) fn insert(&mut self, insert: &ast::InsertStmt, is_supplied: bool) -> SqlResult<Query> {
+        let target = self.target(&insert.relation, &[Command::Insert])?;
+        self.writing(target, |binder, target| binder.insert_into(target, insert, is_supplied))
+    }
+
+    fn insert_into(&mut self, target: &Target, insert: &ast::InsertStmt, is_supplied: bool) -> SqlResult<Query> {
+        let mut shape = RowShape::new(target, &insert.cols, insert.r#override())?;
+        let row = self.stored_columns(target.base(), target.name());
         let select = insert.select_stmt.as_deref().map(|node| Ok(expect_node!(node, SelectStmt))).transpose()?;
         let input = match select {
+            None if is_supplied => {
+                let given: Vec<ColumnId> = shape.types().map(|(ty, typmod)| self.columns().computed("", ty, typmod)).collect();
+                let values = given.iter().map(|&id| Some(self.column(id))).collect();
+                let (values, plan) = (shape.fill(self, values)?, self.columns().node(Operator::Supplied, Vec::new(), given)?);
+                self.columns().project(plan, row.iter().copied().zip(values).collect())?
+            }
             None => {
                 let defaults = vec![shape.fill(self, Vec::new())?];
                 self.columns().node(Operator::Values(defaults), Vec::new(), row.clone())?
@@ -110,27 +46,26 @@ impl Binder<'_> {
                 self.columns().project(plan, row.iter().copied().zip(values).collect())?
             }
         };
-        let old = self.table_columns(table, target.name());
-        let entry = self.table_entry(table, &old, target.alias)?;
-        let clause = insert.on_conflict_clause.as_deref();
-        let on_conflict = clause.map(|clause| self.on_conflict(clause, &target, &entry, &row)).transpose()?;
-        self.modify(&target, input, Action::Insert { row, on_conflict }, old, vec![entry], &insert.returning_clause)
-    }
-
-    /// `None` stands for DEFAULT.
-    pub(crate) fn insert_items(&mut self, items: &[ast::Node]) -> SqlResult<Vec<Option<Scalar>>> {
-        items.iter().map(|item| (!is_default(item)).then(|| self.expression(item)).transpose()).collect()
+        let is_plain = insert.on_conflict_clause.is_none() && self.is_plain(target, Command::Insert);
+        let versions = [(); 2].map(|()| self.version(target, is_plain));
+        let step = self.step(target, Action::Insert(row.iter().map(|&id| self.column(id)).collect()), &versions, None)?;
+        let mut mutation = self.mutation(target, None, &versions, vec![step]);
+        if let Some(clause) = &insert.on_conflict_clause {
+            self.on_conflict(clause, target, &versions, &mut mutation)?;
+        }
+        let entry = Entry { replaced: versions[0].table_oid, ..self.target_entry(target, &versions[1])? };
+        let outputs = self.returning(&insert.returning_clause, target, &versions, vec![entry])?;
+        Ok(Query::new(self.write(input, mutation, is_plain)?, outputs))
     }
 
     /// Each value is converted straight to its column's type, so rows need no common types and no projection.
     fn insert_values(&mut self, lists: &[ast::Node], shape: &mut RowShape, row: &[ColumnId]) -> SqlResult<LogicalPlan> {
         let level = Level::new(Vec::new(), if lists.len() == 1 { Clause::InsertRow } else { Clause::Values });
         let (mut rows, level) = self.within(level, |binder| {
-            let width = expect_node!(&lists[0], List).items.len();
-            let mut rows = Vec::with_capacity(lists.len());
+            let (mut rows, mut width) = (Vec::with_capacity(lists.len()), None);
             for list in lists {
                 let values = binder.insert_items(&expect_node!(list, List).items)?;
-                if values.len() != width {
+                if values.len() != *width.get_or_insert(values.len()) {
                     let location = values.iter().flatten().next().map_or(-1, |value| value.location);
                     return Err(syntax_error("VALUES lists must all be the same length", location));
                 }
@@ -145,117 +80,124 @@ impl Binder<'_> {
         self.columns().project(sets, row.iter().copied().zip(rows.remove(0)).collect())
     }
 
-    fn on_conflict(
-        &mut self,
-        clause: &ast::OnConflictClause,
-        target: &Target,
-        existing: &Entry,
-        proposed: &[ColumnId],
-    ) -> SqlResult<OnConflict> {
-        let updates = clause.action() == ast::OnConflictAction::OnconflictUpdate;
-        let arbiters = match clause.infer.as_deref() {
-            Some(infer) => self.arbiters(infer, target, existing).map_err(|error| error.at(infer.location))?,
-            None if updates => {
+    fn on_conflict(&mut self, clause: &ast::OnConflictClause, target: &Target, versions: &[Version; 2], mutation: &mut Mutation) -> SqlResult<()> {
+        let (updates, existing) = (clause.action() == ast::OnConflictAction::OnconflictUpdate, self.target_entry(target, &versions[0])?);
+        let arbiters = match (clause.infer.as_deref(), target.base()) {
+            (None, _) if updates => {
                 let message = "ON CONFLICT DO UPDATE requires inference specification or constraint name";
                 return Err(syntax_error(message, clause.location).hint("For example, ON CONFLICT (column_name)."));
             }
-            None => unique_indexes(target).map(|index| index.oid).collect(),
+            (None, _) => None,
+            (Some(infer), Relation::Table(table)) => {
+                let arbiters = self.arbiters(infer, table, &versions[0].slots, &existing);
+                Some(arbiters.map_err(|error| error.at(infer.location))?)
+            }
+            (Some(_), _) => return Err(no_arbiter()),
         };
-        let mut namespace = vec![existing.clone()];
-        if updates {
-            let excluded = Entry::new(Some("excluded"), self.table_entry(&target.table, proposed, None)?.fields);
-            merge_namespaces(&mut namespace, vec![excluded])?;
-        }
-        let bind = |binder: &mut Self| {
-            let assignments = binder.assignments(target, &clause.target_list, None)?;
-            binder.level().clause = Clause::Where;
-            let condition = clause.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
-            Ok(OnConflict { arbiters, assignments, condition })
-        };
-        Ok(self.within(Level::new(namespace, Clause::Update), bind)?.0)
-    }
-
-    fn arbiters(&mut self, infer: &ast::InferClause, target: &Target, existing: &Entry) -> SqlResult<Vec<Oid>> {
-        let (table, constraint) = (&target.table, &infer.conname);
-        if !constraint.is_empty() {
-            return match unique_indexes(target).find(|index| index.is_constraint() && index.name == *constraint) {
-                Some(index) => Ok(vec![index.oid]),
-                None if table.checks.iter().any(|check| check.constraint.name == *constraint) => {
-                    Err(sql_error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"))
-                }
-                None => {
-                    let table = &table.name;
-                    Err(sql_error!(
-                        UNDEFINED_OBJECT,
-                        "constraint \"{constraint}\" for table \"{table}\" does not exist"
-                    ))
-                }
-            };
-        }
-        let row = &existing.sources[0].row;
-        let bind = |binder: &mut Self| {
-            // An index over all rows serves whatever predicate is asked for.
-            let asked = infer.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
-            let asked = asked.map(Scalar::conjuncts).unwrap_or_default();
-            let mut derived = Vec::new();
-            for (slot, column) in table.columns.iter().enumerate() {
-                if let Some(derivation) = &column.derivation {
-                    let namespace = vec![binder.table_entry(table, row, None)?];
-                    derived.push((
-                        slot,
-                        binder.stored_expression(
-                            &derivation.expression.text,
-                            crate::ExpressionKind::Index,
-                            namespace,
-                        )?,
-                    ));
+        if let Relation::Table(table) = target.base() {
+            let is_used = |index: &&Index| arbiters.as_ref().map_or(is_arbiter(index), |chosen| chosen.contains(&index.oid));
+            for index in table.named_indexes().filter(is_used) {
+                if index.deferral().is_deferrable() {
+                    let message = "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
+                    self.refuse_to_run(Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}")));
+                } else if updates && !index.is_unique {
+                    return Err(sql_error!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints"));
                 }
             }
-            let is_asked = |predicate: &Scalar| predicate.clone().conjuncts().iter().all(|term| asked.contains(term));
-            let predicates: Vec<usize> =
-                derived.iter().filter(|(_, value)| is_asked(value)).map(|pair| pair.0).collect();
-            let slots = infer.index_elems.iter().map(|element| {
-                let element = expect_node!(element, IndexElem);
-                let name = &element.name;
-                if element.ordering() != ast::SortByDir::SortbyDefault
-                    || element.nulls_ordering() != ast::SortByNulls::SortbyNullsDefault
-                {
-                    return Err(sql_error!(INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause"));
-                }
-                if !element.collation.is_empty() || !element.opclass.is_empty() {
-                    return Err(SqlError::unsupported("a collation or operator class in ON CONFLICT"));
-                }
-                if name.is_empty() {
-                    let value = binder.expression(required(&element.expr)?)?;
-                    let expression = derived.iter().find(|(_, own)| *own == value).map(|pair| pair.0);
-                    return Ok(row.iter().position(|&id| Some(id) == value.as_column()).or(expression));
-                }
-                let column =
-                    table.column(name).ok_or_else(|| sql_error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"));
-                Ok(Some(column?.0))
-            });
-            Ok((slots.collect::<SqlResult<BTreeSet<Option<usize>>>>()?, predicates))
-        };
-        let level = Level::new(vec![existing.clone()], Clause::Standalone(crate::ExpressionKind::Index));
-        let (slots, predicates) = self.within(level, bind)?.0;
-        let matches = |index: &&Index| {
-            slots == index.declared_key().iter().map(|key| Some(key.slot)).collect()
-                && index.predicate.is_none_or(|slot| predicates.contains(&slot))
-        };
-        let arbiters: Vec<Oid> = unique_indexes(target).filter(matches).map(|index| index.oid).collect();
-        if arbiters.is_empty() {
-            let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";
-            return Err(sql_error!(INVALID_COLUMN_REFERENCE, "{message}"));
         }
-        Ok(arbiters)
+        let mut conflict = Conflict { arbiters, condition: None };
+        if updates {
+            let excluded = self.target_entry(target, &versions[1])?;
+            let mut namespace = vec![existing];
+            merge_namespaces(&mut namespace, vec![Entry::new(Some("excluded"), excluded.fields)])?;
+            let bind = |binder: &mut Self| {
+                let assignments = binder.assignments(target, &versions[0].slots, &clause.target_list, None)?;
+                binder.level().clause = Clause::Where;
+                conflict.condition = clause.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
+                Ok(assignments)
+            };
+            let assignments = self.within(Level::new(namespace, Clause::Update), bind)?.0;
+            mutation.steps.push(self.step(target, Action::Update(assignments), versions, Some("new"))?);
+        }
+        mutation.conflict = Some(conflict);
+        Ok(())
+    }
+
+    fn arbiters(&mut self, infer: &ast::InferClause, table: &Arc<Table>, row: &[ColumnId], existing: &Entry) -> SqlResult<Vec<Oid>> {
+        let constraint = &infer.conname;
+        if !constraint.is_empty() {
+            let index = table.named_indexes().find(|index| index.is_constraint() && index.name == *constraint);
+            let index = index.ok_or_else(|| match table.constraint_named(constraint) {
+                Some(_) => sql_error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"),
+                None => sql_error!(UNDEFINED_OBJECT, "constraint \"{constraint}\" for table \"{}\" does not exist", table.name),
+            })?;
+            let is_key = |field: &&crate::names::Field| index.declared_key().iter().any(|key| row[key.slot] == field.id);
+            existing.fields.iter().filter(is_key).for_each(|field| drop(self.read_field(field)));
+            return Ok(vec![index.oid]);
+        }
+        let derived = self.derived_values(table, row)?;
+        let bind = |binder: &mut Self| {
+            let elements = infer.index_elems.iter().map(|element| binder.inferred_element(expect_node!(element, IndexElem)));
+            let elements = elements.collect::<SqlResult<Vec<_>>>()?;
+            let asked = infer.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
+            Ok((elements, asked.map(Scalar::conjuncts).unwrap_or_default()))
+        };
+        let (elements, asked) = self.within(Level::new(vec![existing.clone()], Clause::Standalone(ExpressionKind::Index)), bind)?.0;
+        let value = |slot: usize| derived.iter().find(|own| own.0 == slot).map_or_else(|| self.column(row[slot]), |own| own.1.clone());
+        let matches = |index: &&Index| {
+            let keys: Vec<Scalar> = index.declared_key().iter().map(|key| without_collation(value(key.slot))).collect();
+            let is_key = |element: &Element| {
+                keys.iter().zip(&index.classes).any(|(key, class)| *key == element.value && element.fits(class))
+                    || (element.collation.is_none() && element.class.is_none() && keys.contains(&element.value))
+            };
+            index.is_declared_unique()
+                && elements.iter().all(is_key)
+                && keys.iter().all(|key| elements.iter().any(|element| element.value == *key))
+                // An index over all rows serves whatever predicate is asked for.
+                && index.predicate.is_none_or(|slot| crate::implies(&asked, &value(slot), &mut |own| own.as_constant().cloned()))
+        };
+        let arbiters: Vec<Oid> = table.named_indexes().filter(is_arbiter).filter(matches).map(|index| index.oid).collect();
+        if arbiters.is_empty() { Err(no_arbiter()) } else { Ok(arbiters) }
+    }
+
+    fn inferred_element(&mut self, element: &ast::IndexElem) -> SqlResult<Element> {
+        if element.ordering() != ast::SortByDir::SortbyDefault || element.nulls_ordering() != ast::SortByNulls::SortbyNullsDefault {
+            return Err(sql_error!(INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause"));
+        }
+        let value = match &*element.name {
+            "" => self.expression(required(&element.expr)?)?,
+            name => self.column_reference(&ast::ColumnRef { fields: vec![weft_parser::string_node(name)], location: -1 })?,
+        };
+        let collation = (!element.collation.is_empty()).then(|| self.named_collation(&element.collation)).transpose()?;
+        let class = name_parts(&element.opclass).pop().map(str::to_owned);
+        Ok(Element { value: without_collation(value), collation: collation.map(|own| own.oid()), class })
     }
 }
 
-fn unique_indexes<'t>(target: &'t Target) -> impl Iterator<Item = &'t Index> {
-    let table = &target.table;
-    table
-        .has_primary_key()
-        .then_some(&table.primary)
-        .into_iter()
-        .chain(table.indexes.iter().filter(|index| index.is_unique))
+/// A column or expression of the unique index that ON CONFLICT asks for.
+struct Element {
+    value: Scalar,
+    collation: Option<Oid>,
+    class: Option<String>,
+}
+
+impl Element {
+    fn fits(&self, own: &weft_catalog::KeyClass) -> bool {
+        let default = || format!("{}_ops", self.value.ty.base().name());
+        self.collation.is_none_or(|wanted| wanted == own.collation || (own.collation == 0 && wanted == weft_types::Collation::DEFAULT.oid()))
+            && self.class.as_ref().is_none_or(|wanted| *wanted == own.operator_class.clone().unwrap_or_else(default))
+    }
+}
+
+fn without_collation(mut value: Scalar) -> Scalar {
+    if let Op::Collate(_) = value.op { value.args.remove(0) } else { value }
+}
+
+/// Whether ON CONFLICT can watch the index.
+pub fn is_arbiter(index: &&Index) -> bool {
+    index.is_valid && (index.is_declared_unique() || matches!(index.kind, IndexKind::Exclusion(_)))
+}
+
+fn no_arbiter() -> SqlError {
+    sql_error!(INVALID_COLUMN_REFERENCE, "there is no unique or exclusion constraint matching the ON CONFLICT specification")
 }

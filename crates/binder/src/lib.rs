@@ -9,6 +9,17 @@
 //!   filled from the arguments of the expression or `Apply` node that runs it.
 
 mod array;
+mod assignment;
+mod collation;
+mod function_item;
+mod implication;
+mod policy;
+mod record;
+mod relation;
+mod routine;
+mod search;
+mod target;
+mod variables;
 mod binder;
 mod bridge;
 mod call;
@@ -38,7 +49,7 @@ mod window;
 use std::sync::Arc;
 
 use datafusion_expr::LogicalPlan;
-use weft_catalog::{Catalog, Scope, Table};
+use weft_catalog::{Catalog, Relation, Scope, Table};
 use weft_parser::{Literal, NodeEnum, ast};
 use weft_txn::Access;
 use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
@@ -46,7 +57,13 @@ use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
 pub use crate::array::build_array;
 use crate::binder::{Binder, Clause, Level};
 pub use crate::bridge::raise;
-pub use crate::coerce::resolve_type;
+pub use crate::implication::{implies, is_same};
+pub use crate::insert::is_arbiter;
+pub use crate::record::is_expanded;
+pub use crate::relation::{row_type, triggers_of, visible_slots};
+pub use crate::routine::{UserAggregate, callee_function, is_set, routine_function};
+pub use crate::target::SimpleView;
+pub use crate::variables::{Precedence, Variable, Variables};
 pub use crate::columns::{ColumnId, ColumnInfo, Columns};
 pub use crate::logical::{Relational, column_ids, plan_error};
 pub use crate::operator::*;
@@ -62,6 +79,8 @@ pub struct Environment<'a> {
     pub parameter_types: Option<&'a [Option<Type>]>,
     /// The literal tokens that may be lifted out of a statement without parameters, in order.
     pub literals: &'a [Literal<'a>],
+    /// Inside a routine, its variables.
+    pub variables: Option<&'a dyn Variables>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +90,7 @@ pub enum Command {
     Update,
     Delete,
     Merge,
+    Call,
     Explain,
 }
 
@@ -90,6 +110,7 @@ pub struct Definitions {
     pub columns: Columns,
     pub subplans: Vec<Subplan>,
     pub ctes: Vec<Cte>,
+    pub aggregates: Vec<UserAggregate>,
     /// How many recursive queries there are.
     pub work_tables: usize,
     pub usage: Usage,
@@ -101,12 +122,20 @@ pub struct Definitions {
 pub struct Usage {
     /// Every table and view that is read or written, those behind views included.
     pub objects: Vec<(Oid, Access)>,
-    /// The relations that the text itself names.
+    /// The relations, types, routines, operators and collations that the text itself names.
     pub relations: Vec<Oid>,
     /// The tables and slots of the columns that the text itself names.
     pub columns: Vec<(Oid, usize)>,
     /// Whether the statement writes, locks or advances a sequence.
     pub has_effects: bool,
+    /// Whether it calls a volatile routine, which may do any of that.
+    pub may_write: bool,
+    /// Why it may be described but not run, such as a missing privilege.
+    pub refusal: Option<SqlError>,
+    /// A table whose policies apply.
+    pub secured: Option<String>,
+    /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
+    pub output_arguments: Vec<Option<usize>>,
     /// Each with its location in the text.
     pub loose_tokens: Vec<(i32, Loose)>,
 }
@@ -114,13 +143,15 @@ pub struct Usage {
 /// A token whose meaning depends on the session or the moment, so that text to be stored must spell it otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loose {
-    /// A relation that was found along the search path.
+    /// A relation, type or routine that was found along the search path.
     Name {
         schema: Oid,
         name: String,
     },
     RegClass(Oid),
+    /// The qualifier, which may be empty, and the name of each column that a `*` stands for.
     Star(Vec<(String, String)>),
+    /// A name that stands for a column of a table or view.
     Column {
         relation: Oid,
         slot: usize,
@@ -138,17 +169,40 @@ pub struct BoundStatement {
     pub definitions: Definitions,
 }
 
-/// Binds a SELECT, INSERT, UPDATE, DELETE or MERGE.
+/// Binds a SELECT, INSERT, UPDATE, DELETE, MERGE or CALL.
 pub fn bind_statement(node: &ast::Node, environment: Environment) -> SqlResult<BoundStatement> {
     let mut binder = Binder::new(environment);
-    let command = match syntax::kind(node)? {
-        NodeEnum::InsertStmt(_) => Command::Insert,
-        NodeEnum::UpdateStmt(_) => Command::Update,
-        NodeEnum::DeleteStmt(_) => Command::Delete,
-        NodeEnum::MergeStmt(_) => Command::Merge,
-        _ => Command::Select,
+    let (command, query) = match syntax::kind(node)? {
+        NodeEnum::CallStmt(call) => (Command::Call, binder.procedure_call(call)),
+        NodeEnum::InsertStmt(_) => (Command::Insert, binder.statement(node)),
+        NodeEnum::UpdateStmt(_) => (Command::Update, binder.statement(node)),
+        NodeEnum::DeleteStmt(_) => (Command::Delete, binder.statement(node)),
+        NodeEnum::MergeStmt(_) => (Command::Merge, binder.statement(node)),
+        _ => (Command::Select, binder.statement(node)),
     };
-    let query = binder.statement(node)?;
+    conclude(binder, command, query?)
+}
+
+/// Binds an INSERT of rows that whoever runs it supplies, with a value for each of `columns`.
+pub fn bind_load(relation: &ast::RangeVar, columns: &[&str], environment: Environment) -> SqlResult<BoundStatement> {
+    let item = |&name: &&str| ast::Node { node: Some(NodeEnum::ResTarget(Box::new(ast::ResTarget { name: name.into(), ..Default::default() }))) };
+    let (relation, cols) = (Some(relation.clone()), columns.iter().map(item).collect());
+    let insert = ast::InsertStmt { relation, cols, r#override: ast::OverridingKind::OverridingSystemValue.into(), ..Default::default() };
+    let mut binder = Binder::new(environment);
+    let query = binder.with(None, |binder| binder.insert(&insert, true))?;
+    conclude(binder, Command::Insert, query)
+}
+
+/// What a view's query is made of if it can be written through. If not, the words for why, after "Views".
+pub fn simple_view(query: &ast::SelectStmt, environment: Environment) -> SqlResult<Result<SimpleView, &'static str>> {
+    Binder::new(environment).simple_view(query)
+}
+
+pub fn resolve_type(name: &ast::TypeName, environment: Environment) -> SqlResult<(Type, Typmod)> {
+    Binder::new(environment).type_named(name)
+}
+
+fn conclude(mut binder: Binder, command: Command, query: query::Query) -> SqlResult<BoundStatement> {
     let (plan, fields) = binder.settle(query)?;
     let returns_rows = command == Command::Select || !fields.is_empty();
     let results = fields.into_iter().map(|field| {
@@ -168,6 +222,11 @@ pub enum ExpressionKind {
     Check,
     Index,
     Using,
+    Generated,
+    PartitionKey,
+    /// It may have subqueries, and then cannot be evaluated alone.
+    Policy,
+    Trigger,
     Constant,
     Generated,
     Policy,
@@ -190,12 +249,13 @@ pub fn bind_expression(
     environment: Environment,
 ) -> SqlResult<BoundExpression> {
     let mut binder = Binder::new(environment);
-    let row = table.map(|table| binder.table_columns(table, &table.name)).unwrap_or_default();
-    let namespace = table.map(|table| binder.table_entry(table, &row, None)).transpose()?;
-    let level = Level::new(namespace.into_iter().collect(), Clause::Standalone(kind));
+    let relation = table.cloned().map(Relation::Table);
+    let row = relation.as_ref().map(|relation| binder.stored_columns(relation, relation.name())).unwrap_or_default();
+    let level = binder.standalone_level(kind, relation.as_ref().map(|relation| (relation, &row[..])));
     let scalar = binder.within(level, |binder| binder.expression(node))?.0;
     let scalar = match (kind, target) {
-        (ExpressionKind::Check, _) => binder.boolean(scalar, "CHECK")?,
+        (ExpressionKind::Check, None | Some((Type::Bool, _))) => binder.boolean(scalar, "CHECK")?,
+        (ExpressionKind::Policy, _) => binder.boolean(scalar, "POLICY")?,
         (_, Some((ty, typmod))) => binder.assign(scalar, ty, typmod, |found| {
             let what = if kind == ExpressionKind::Default { "default expression" } else { "expression" };
             SqlError::new(
@@ -211,6 +271,19 @@ pub fn bind_expression(
 /// Binds what INSERT puts in a column that is given no value.
 pub fn bind_default(table: &Table, slot: usize, environment: Environment) -> SqlResult<BoundExpression> {
     let mut binder = Binder::new(environment);
-    let scalar = binder.column_default(table, slot)?;
+    let scalar = binder.column_default(&table.columns[slot])?;
     Ok(BoundExpression { scalar, row: Vec::new(), definitions: binder.finish() })
+}
+
+/// Binds a trigger's WHEN condition. Its row is the old one's slots and then the new one's.
+pub fn bind_trigger_condition(node: &ast::Node, relation: &Relation, environment: Environment) -> SqlResult<BoundExpression> {
+    let (mut binder, mut row) = (Binder::new(environment), Vec::new());
+    let entries = ["old", "new"].map(|name| {
+        let (columns, need) = (binder.stored_columns(relation, name), binder.no_need(relation));
+        row.extend(&columns);
+        names::Entry { name: Some(name.to_owned()), schema: None, ..binder.stored_entry(relation, &columns, need) }
+    });
+    let level = Level::new(entries.into(), Clause::Standalone(ExpressionKind::Trigger));
+    let scalar = binder.within(level, |binder| binder.condition(node, "WHEN"))?.0;
+    Ok(BoundExpression { scalar, row, definitions: binder.finish() })
 }

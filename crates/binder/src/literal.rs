@@ -2,7 +2,7 @@
 
 use weft_parser::LiteralKind;
 use weft_parser::ast::{self, a_const};
-use weft_types::{SqlError, SqlResult, Style, Type, Value, sql_error};
+use weft_types::{SqlResult, Style, Type, Value, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::{Constant, Op, Scalar};
@@ -29,7 +29,10 @@ impl Binder<'_> {
             Some(a_const::Val::Ival(integer)) => (integer.ival.into(), Type::Int4),
             Some(a_const::Val::Fval(number)) => wide_number(&number.fval).map_err(|error| error.at(location))?,
             Some(a_const::Val::Sval(text)) => (text.sval.as_str().into(), Type::Unknown),
-            Some(a_const::Val::Bsval(_)) => return Err(SqlError::unsupported("a bit string").at(location)),
+            Some(a_const::Val::Bsval(bits)) => {
+                let value = Value::parse(Type::Bit, &bits.bsval, &Style::default()).map_err(|error| error.at(location))?;
+                return Ok(Scalar::constant(value, Type::Bit).at(location));
+            }
         };
         let op = match self.liftable_token(location, ty, &value) {
             Some((index, is_negated)) => Op::Literal { index, is_negated, value: Constant(value) },
@@ -50,7 +53,7 @@ impl Binder<'_> {
             Clause::Offset | Clause::FromFunction | Clause::Returning => true,
             _ => false,
         };
-        if !is_liftable || self.stored_scope.is_some() || self.environment.parameter_types.is_some() {
+        if !is_liftable || self.is_stored || self.environment.parameter_types.is_some() {
             return None;
         }
         let (literals, location) = (self.environment.literals, u32::try_from(location).ok()?);
@@ -69,7 +72,10 @@ impl Binder<'_> {
 
     pub(crate) fn parameter(&mut self, parameter: &ast::ParamRef) -> SqlResult<Scalar> {
         let number = parameter.number;
-        let is_allowed = self.environment.parameter_types.is_some() && self.stored_scope.is_none();
+        if let Some(variable) = self.variable(&[&format!("${number}")], false)? {
+            return Ok(variable.at(parameter.location));
+        }
+        let is_allowed = self.environment.parameter_types.is_some() && !self.is_stored;
         let index = usize::try_from(number - 1).ok().filter(|&index| is_allowed && index < PARAMETERS_MAX);
         let missing = || sql_error!(UNDEFINED_PARAMETER, "there is no parameter ${number}").at(parameter.location);
         let index = index.ok_or_else(missing)?;

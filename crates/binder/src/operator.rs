@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion_expr::LogicalPlan;
-use weft_catalog::{Sequence, SystemView, Table};
+use weft_catalog::{Relation, Sequence, SystemView, Table};
 use weft_functions::Function;
 use weft_txn::{LockMode, LockWait};
-use weft_types::{KeyOrder, Oid};
+use weft_types::{KeyOrder, Oid, SqlError};
 
 use crate::{ColumnId, Scalar};
 
@@ -15,16 +15,22 @@ pub enum Operator {
     Table {
         table: Arc<Table>,
         alias: String,
+        /// The slots that indexes derive, with their expressions.
+        derived: Vec<(usize, Scalar)>,
+        /// For a partition, what its bound and those above it say of single slots.
+        bounds: Vec<(usize, weft_catalog::Bound)>,
     },
     System(&'static SystemView),
     /// One row: the last value, a zero, and whether the value was handed out.
     Sequence(Arc<Sequence>),
     Values(Vec<Vec<Scalar>>),
+    /// The rows that whoever runs the plan gives it.
+    Supplied,
     /// The rows of a common table expression.
     Cte(usize),
     /// The rows that the last round of a recursive query added.
     WorkTable(usize),
-    /// A volatile condition, which has to be evaluated where it was written.
+    /// A condition that has to be evaluated where it was written. No other passes below it.
     Guard(Scalar),
     /// Adds columns from set-returning calls to each input row. The sets run side by side, padded with NULL.
     Expand {
@@ -46,8 +52,6 @@ pub enum Operator {
     Window(Window),
     /// Keeps the first row for each value of the columns.
     Distinct(Vec<ColumnId>),
-    /// For MERGE: fails if two rows have the same value in these columns, unless that is NULL.
-    Unrepeated(Vec<ColumnId>),
     Sort(Vec<SortKey>),
     Limit(Limit),
     /// The only row of its input, or a row of NULL if there is none. A second row is an error.
@@ -66,6 +70,7 @@ pub enum Operator {
     },
     Lock(Vec<RowLock>),
     Modify(Modify),
+    Mutate(Box<Mutation>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,15 +190,31 @@ pub enum FrameExclusion {
 
 #[derive(Clone)]
 pub struct RowLock {
-    pub table: Arc<Table>,
-    /// The columns that hold the table's primary key.
-    pub key: Vec<ColumnId>,
+    pub tables: Vec<Arc<Table>>,
+    pub key: LockKey,
     pub mode: LockMode,
     pub wait: LockWait,
     pub skips_locked: bool,
 }
 
-/// Writes to a table. Its outputs are the input's columns and those of `old` and `new`, for each row written.
+#[derive(Clone)]
+pub enum LockKey {
+    /// The columns that hold the primary key of the only table.
+    Columns(Vec<ColumnId>),
+    /// The columns that hold each row's table and its encoded key.
+    Located([ColumnId; 2]),
+}
+
+impl LockKey {
+    pub fn columns(&self) -> &[ColumnId] {
+        match self {
+            LockKey::Columns(columns) => columns,
+            LockKey::Located(columns) => columns,
+        }
+    }
+}
+
+/// A plain write to one table. Its outputs are the input's columns and those of `old` and `new`, for each row written.
 #[derive(Clone)]
 pub struct Modify {
     pub table: Arc<Table>,
@@ -204,27 +225,87 @@ pub struct Modify {
     pub new: Vec<ColumnId>,
     /// Whether the rows it writes are the count that the statement reports.
     pub is_counted: bool,
+    /// Whether the input can have the same row of the table twice.
+    pub may_repeat: bool,
 }
 
 #[derive(Clone)]
 pub enum Action {
-    /// `row` holds the input's columns for each slot.
-    Insert {
-        row: Vec<ColumnId>,
-        on_conflict: Option<OnConflict>,
-    },
+    /// A value for each slot.
+    Insert(Vec<Scalar>),
     /// Slots and their new values.
     Update(Vec<(usize, Scalar)>),
     Delete,
 }
 
+/// Any write, taken row by row. Its outputs are those of a [`Modify`].
 #[derive(Clone)]
-pub struct OnConflict {
-    /// The unique indexes whose conflicts are handled.
-    pub arbiters: Vec<Oid>,
-    /// Over `old` and the proposed row. Empty for DO NOTHING.
-    pub assignments: Vec<(usize, Scalar)>,
+pub struct Mutation {
+    /// A table, or a view whose triggers do the writing. All slots are its own.
+    pub relation: Relation,
+    /// The tables that the input's rows are from, if they are not all the relation's own.
+    pub family: Vec<Arc<Table>>,
+    /// The table and the key of the row that an input row stands for. A view's old row is in the input.
+    pub locator: Option<[Scalar; 2]>,
+    /// For MERGE, the column that has the number of each row's step. Otherwise that is the first.
+    pub choice: Option<ColumnId>,
+    pub may_repeat: bool,
+    pub steps: Vec<Step>,
+    /// Its update is the second step. That sees the proposed row in `new` until it has made its own.
+    pub conflict: Option<Conflict>,
+    /// Each is the slots, then the OID of the row's table.
+    pub old: Vec<ColumnId>,
+    pub new: Vec<ColumnId>,
+    pub is_counted: bool,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub action: Action,
+    pub checks: Vec<RowCheck>,
+}
+
+#[derive(Clone)]
+pub struct RowCheck {
+    pub condition: Scalar,
+    pub moment: Moment,
+    /// Raised unless the condition is true.
+    pub error: SqlError,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// Before anything is done to the old row.
+    Existing,
+    /// After the BEFORE triggers, and before the table's constraints.
+    Proposed,
+    Written,
+}
+
+#[derive(Clone)]
+pub struct Conflict {
+    /// The unique indexes whose conflicts are handled, or `None` for all.
+    pub arbiters: Option<Vec<Oid>>,
     pub condition: Option<Scalar>,
+}
+
+impl Action {
+    pub fn scalars_mut(&mut self) -> Vec<&mut Scalar> {
+        match self {
+            Action::Insert(values) => values.iter_mut().collect(),
+            Action::Update(assignments) => assignments.iter_mut().map(|assignment| &mut assignment.1).collect(),
+            Action::Delete => Vec::new(),
+        }
+    }
+}
+
+impl Mutation {
+    pub fn scalars_mut(&mut self) -> impl Iterator<Item = &mut Scalar> {
+        let steps = self.steps.iter_mut().flat_map(|Step { action, checks }| {
+            action.scalars_mut().into_iter().chain(checks.iter_mut().map(|check| &mut check.condition))
+        });
+        steps.chain(self.locator.iter_mut().flatten()).chain(self.conflict.iter_mut().flat_map(|own| &mut own.condition))
+    }
 }
 
 /// A query that an expression or an `Apply` node runs.

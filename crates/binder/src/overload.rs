@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 pub(crate) use weft_functions::Mismatch;
-use weft_functions::{Call, Function, Resolved, Source, Volatility};
+use weft_functions::{Call, Function, Resolved, Source};
 use weft_parser::{ast, name_parts};
 use weft_types::{SqlError, SqlResult, Type, sql_error};
 
@@ -10,34 +10,23 @@ use crate::binder::Binder;
 use crate::syntax::builtin_name;
 use crate::{Op, Scalar};
 
-/// For a call whose arguments go to the function as they are.
-pub(crate) fn choose(overloads: &[&'static Function], types: &[Type]) -> Result<&'static Function, Mismatch> {
-    weft_functions::resolve(overloads, Call::positional(types)).map(|resolved| resolved.function)
-}
-
-pub(crate) fn choose_operator(name: &str, types: &[Type], location: i32) -> SqlResult<&'static Function> {
-    weft_functions::resolve_operator(weft_functions::operators(name), types).map_err(|mismatch| {
+fn unresolved_operator(name: &str, types: &[Type], mismatch: Mismatch) -> SqlError {
         let (call, (subject, advice)) = match types {
             [left, right] => (format!("{left} {name} {right}"), ("types", "explicit type casts")),
             _ => (format!("{name} {}", types.iter().join(" ")), ("type", "an explicit type cast")),
         };
-        let error = match mismatch {
-            Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {call}").hint(format!(
+        match mismatch {Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {call}").hint(format!(
                 "No operator matches the given name and argument {subject}. You might need to add {advice}."
             )),
             Mismatch::Invalid(error) => error,
             Mismatch::Several => sql_error!(AMBIGUOUS_FUNCTION, "operator is not unique: {call}")
                 .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
-        };
-        error.at(location)
-    })
+        }
 }
 
-pub(crate) fn operator_name(name: &[ast::Node]) -> SqlResult<&str> {
-    builtin_name(name).ok_or_else(|| {
-        let name = name_parts(name).join(".");
-        sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {name}")
-    })
+/// With its schema, unless that is `pg_catalog`.
+pub(crate) fn operator_name(name: &[ast::Node]) -> String {
+    builtin_name(name).map_or_else(|| name_parts(name).join("."), str::to_owned)
 }
 
 impl Binder<'_> {
@@ -56,20 +45,41 @@ impl Binder<'_> {
                 let elements = positions.map(|position| self.implicit(take(position), ty.scalar(), "VARIADIC"));
                 Ok(Scalar::new(Op::Array(ty.scalar()), elements.collect::<SqlResult<_>>()?, ty))
             }
-            Source::Default(_) => Err(SqlError::unsupported("a default argument")),
+            Source::Default(position) => self.default_argument(resolved.function, position),
         };
         resolved.arguments.into_iter().zip(&resolved.function.args).map(argument).collect()
     }
 
     pub(crate) fn invoke(&mut self, function: &'static Function, args: Vec<Scalar>) -> SqlResult<Scalar> {
-        self.volatile_calls += usize::from(function.volatility == Volatility::Volatile);
-        let op = function.comparison.map_or(Op::Call(function), Op::Compare);
-        Ok(Scalar::new(op, self.arguments(function, args)?, function.returns))
+        self.use_function(function);
+        let args = self.arguments(function, args)?;
+        let function = self.collated(function, &args)?;
+        Ok(Scalar::new(function.comparison.map_or(Op::Call(function), Op::Compare), args, function.returns))
+    }
+
+    /// Calls a built-in function that some syntax stands for.
+    pub(crate) fn builtin(&mut self, name: &str, args: Vec<Scalar>) -> SqlResult<Scalar> {
+        let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
+        let resolved = weft_functions::resolve(weft_functions::functions(name), Call::positional(&types));
+        let resolved = resolved.map_err(|mismatch| crate::call::unresolved(name, &args, mismatch))?;
+        let (function, args) = (resolved.function, self.in_parameter_order(resolved, args)?);
+        self.invoke(function, args)
+    }
+
+    pub(crate) fn choose_operator(&mut self, name: &str, types: &[Type], location: i32) -> SqlResult<&'static Function> {
+        let (overloads, oids) = self.operator_overloads(name)?;
+        let chosen = weft_functions::resolve_operator(&overloads, types);
+        let chosen = chosen.map_err(|mismatch| unresolved_operator(name, types, mismatch).at(location))?;
+        let own = overloads.iter().zip(oids).find(|(own, _)| own.origin == chosen.origin);
+        own.into_iter().filter(|own| own.1 != 0).for_each(|(_, oid)| self.name_relation(oid));
+        Ok(chosen)
     }
 
     pub(crate) fn operator(&mut self, name: &str, args: Vec<Scalar>, location: i32) -> SqlResult<Scalar> {
         let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-        let call = self.invoke(choose_operator(name, &types, location)?, args)?;
+        let function = self.choose_operator(name, &types, location)?;
+        let call = self.invoke(function, args).map_err(|error| error.at(location))?;
+        let call = if crate::is_set(function) { self.set_call(call, "")? } else { call };
         Ok(if types.len() == 1 { call.at(location) } else { call })
     }
 }

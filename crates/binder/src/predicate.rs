@@ -6,8 +6,8 @@ use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::binder::Binder;
 use crate::coerce::{can_coerce, common_type};
-use crate::overload::{choose_operator, operator_name};
-use crate::syntax::{expect_node, is_star, kind, required, syntax_error};
+use crate::overload::operator_name;
+use crate::syntax::{expect_node, kind, required, syntax_error};
 use crate::{Op, Scalar};
 
 /// Each field of an ordered row comparison nests the rest.
@@ -27,23 +27,25 @@ fn pairs(left: Vec<Scalar>, right: Vec<Scalar>, location: i32) -> SqlResult<Vec<
 impl Binder<'_> {
     /// The fields of a row constructor, or any other expression as a row of one.
     pub(crate) fn row(&mut self, node: &ast::Node) -> SqlResult<Vec<Scalar>> {
-        let NodeEnum::RowExpr(row) = kind(node)? else { return Ok(vec![self.expression(node)?]) };
-        let mut fields = Vec::new();
-        for field in &row.args {
-            match kind(field)? {
-                NodeEnum::ColumnRef(star) if is_star(star) => {
-                    fields.extend(self.expand_star(star)?.into_iter().map(|output| output.value));
-                }
-                _ => fields.push(self.expression(field)?),
-            }
+        match kind(node)? {
+            NodeEnum::RowExpr(row) => self.expanded_list(&row.args),
+            _ => Ok(vec![self.expression(node)?]),
         }
-        Ok(fields)
+    }
+
+    /// Each as its fields if all are row constructors, and otherwise as one value.
+    fn rows<const N: usize>(&mut self, nodes: [&ast::Node; N]) -> SqlResult<[Vec<Scalar>; N]> {
+        let (are_rows, mut rows) = (nodes.iter().all(|node| is_row(node)), [const { Vec::new() }; N]);
+        for (row, node) in rows.iter_mut().zip(nodes) {
+            *row = if are_rows { self.row(node)? } else { vec![self.expression(node)?] };
+        }
+        Ok(rows)
     }
 
     pub(crate) fn operation(&mut self, operation: &ast::AExpr) -> SqlResult<Scalar> {
         use ast::AExprKind::*;
         let (name, location, right) =
-            (operator_name(&operation.name)?, operation.location, required(&operation.rexpr)?);
+            (&*operator_name(&operation.name), operation.location, required(&operation.rexpr)?);
         let Some(left) = operation.lexpr.as_deref() else {
             let operand = self.expression(right)?;
             return self.operator(name, vec![operand], location);
@@ -130,7 +132,8 @@ impl Binder<'_> {
 
     fn not_distinct(&mut self, left: &ast::Node, right: &ast::Node, location: i32) -> SqlResult<Scalar> {
         let mut tests = Vec::new();
-        for mut pair in pairs(self.row(left)?, self.row(right)?, location)? {
+        let [left, right] = self.rows([left, right])?;
+        for mut pair in pairs(left, right, location)? {
             if let Some(null) = pair.iter().position(|side| side.as_constant().is_some_and(|value| value.is_null())) {
                 tests.push(pair.swap_remove(1 - null).is_null());
                 continue;
@@ -148,7 +151,7 @@ impl Binder<'_> {
 
     fn null_if(&mut self, left: &ast::Node, right: &ast::Node, location: i32) -> SqlResult<Scalar> {
         let args = vec![self.expression(left)?, self.expression(right)?];
-        let function = choose_operator("=", &[args[0].ty, args[1].ty], location)?;
+        let function = self.choose_operator("=", &[args[0].ty, args[1].ty], location)?;
         let mut args = self.arguments(function, args)?;
         let (other, value) = (args.remove(1), args.remove(0));
         self.sharing(value, |binder, value| {
@@ -171,7 +174,7 @@ impl Binder<'_> {
         };
         let (above, below, within, either) =
             if is_negated { ("<", ">", Op::Or, Op::And) } else { (">=", "<=", Op::And, Op::Or) };
-        let (mut operand, low, high) = (self.row(operand)?, self.row(low)?, self.row(high)?);
+        let [mut operand, low, high] = self.rows([operand, low, high])?;
         let build = |binder: &mut Self, operand: Vec<Scalar>| {
             let mut range = |low, high| {
                 let low = binder.compare_rows(above, operand.clone(), low, location)?;
@@ -192,7 +195,7 @@ impl Binder<'_> {
     /// `name` is `=` for IN and `<>` for NOT IN.
     fn in_list(&mut self, name: &str, left: &ast::Node, items: &[ast::Node], location: i32) -> SqlResult<Scalar> {
         let junction = if name == "=" { Op::Or } else { Op::And };
-        if is_row(left) {
+        if is_row(left) && items.iter().all(is_row) {
             let left = self.row(left)?;
             let tests = items.iter().map(|item| {
                 let item = self.row(item)?;
@@ -206,6 +209,7 @@ impl Binder<'_> {
         let plain = || items.iter().filter(|item| is_plain(item));
         if plain().nth(1).is_some()
             && let Ok(ty) = common_type([&left].into_iter().chain(plain()), "IN")
+            && !ty.is_record()
             && plain().chain([&left]).all(|item| can_coerce(item.ty, ty, CastContext::Implicit))
         {
             let convert = |item| if is_plain(&item) { self.implicit(item, ty, "IN") } else { Ok(item) };

@@ -35,8 +35,8 @@ impl Query {
 
 pub(crate) fn sort_order(key: &ast::SortBy) -> SqlResult<KeyOrder> {
     let descending = match (key.sortby_dir(), builtin_name(&key.use_op)) {
-        (ast::SortByDir::SortbyUsing, Some("<")) => false,
-        (ast::SortByDir::SortbyUsing, Some(">")) | (ast::SortByDir::SortbyDesc, _) => true,
+        (ast::SortByDir::SortbyUsing, Some("<" | "~<~")) => false,
+        (ast::SortByDir::SortbyUsing, Some(">" | "~>~")) | (ast::SortByDir::SortbyDesc, _) => true,
         (ast::SortByDir::SortbyUsing, name) => {
             let name = name.unwrap_or_default();
             return Err(
@@ -62,7 +62,7 @@ impl Binder<'_> {
     pub(crate) fn statement(&mut self, node: &ast::Node) -> SqlResult<Query> {
         match kind(node)? {
             NodeEnum::SelectStmt(select) => self.query(select),
-            NodeEnum::InsertStmt(insert) => self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert)),
+            NodeEnum::InsertStmt(insert) => self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert, false)),
             NodeEnum::UpdateStmt(update) => self.with(update.with_clause.as_ref(), |binder| binder.update(update)),
             NodeEnum::DeleteStmt(delete) => self.with(delete.with_clause.as_ref(), |binder| binder.delete(delete)),
             NodeEnum::MergeStmt(merge) => self.with(merge.with_clause.as_ref(), |binder| binder.merge(merge)),
@@ -107,9 +107,9 @@ impl Binder<'_> {
         let mut computed = Vec::new();
         for (name, value) in values {
             let label = (value.ty, value.typmod);
-            let columns = self.columns();
+            let columns = &self.definitions.columns;
             if value.as_column().is_none_or(|id| (columns[id].ty, columns[id].typmod) != label) {
-                let id = columns.computed(if name == "?column?" { "" } else { name }, value.ty, value.typmod);
+                let id = self.column_for(if name == "?column?" { "" } else { name }, value)?;
                 let column = self.column(id).at(value.location);
                 computed.push((id, std::mem::replace(value, column)));
             }
@@ -122,7 +122,7 @@ impl Binder<'_> {
         let outputs = query.outputs.into_iter().map(|output| Ok((output.name, self.known(output.value)?)));
         let mut outputs = outputs.collect::<SqlResult<Vec<_>>>()?;
         let plan = self.materialize(query.plan, outputs.iter_mut().map(|(name, value)| (name.as_str(), value)))?;
-        let fields = outputs.into_iter().filter_map(|(name, value)| Some(Field { name, id: value.as_column()? }));
+        let fields = outputs.into_iter().filter_map(|(name, value)| Some(Field::new(name, value.as_column()?)));
         Ok((plan, fields.collect()))
     }
 
@@ -169,21 +169,24 @@ impl Binder<'_> {
         let (mut left_values, mut right_values, mut fields) = (Vec::new(), Vec::new(), Vec::new());
         for (left, right) in left.outputs.into_iter().zip(right.outputs) {
             let (mut pair, ty, typmod) = self.unify(vec![left.value, right.value], name)?;
+            let collation = self.result_collation(&pair)?;
+            if name != "UNION" || !select.all {
+                self.grouped(Scalar::new(crate::Op::Coalesce, pair.clone(), ty))?;
+            }
             right_values.push(pair.remove(1));
-            let value = pair.remove(0);
-            left_values.push(if name == "UNION" && select.all { value } else { self.comparable(value, "equality")? });
-            fields.push(Field { id: self.columns().computed(&left.name, ty, typmod), name: left.name });
+            left_values.push(pair.remove(0));
+            fields.push(Field::new(&left.name, self.columns().collated(&left.name, ty, typmod, collation)));
         }
         Ok((vec![self.arrange(left.plan, left_values)?, self.arrange(right.plan, right_values)?], fields))
     }
 
     fn values(&mut self, lists: &[ast::Node]) -> SqlResult<Query> {
         let bind_rows = |binder: &mut Self| {
-            lists.iter().map(|list| binder.expressions(&expect_node!(list, List).items)).collect::<SqlResult<Vec<_>>>()
+            lists.iter().map(|list| binder.expanded_list(&expect_node!(list, List).items)).collect::<SqlResult<Vec<_>>>()
         };
         let rows = self.within(Level::new(Vec::new(), Clause::Values), bind_rows)?.0;
         if let Some(uneven) = rows.iter().find(|row| row.len() != rows[0].len()) {
-            return Err(syntax_error("VALUES lists must all be the same length", uneven[0].location));
+            return Err(syntax_error("VALUES lists must all be the same length", uneven.first().map_or(-1, |value| value.location)));
         }
         let types = (0..rows[0].len()).map(|at| common_type(rows.iter().map(|row| &row[at]), "VALUES"));
         let types = types.collect::<SqlResult<Vec<_>>>()?;
@@ -192,10 +195,11 @@ impl Binder<'_> {
         };
         let rows = rows.into_iter().map(&mut convert).collect::<SqlResult<Vec<_>>>()?;
         let fields = types.iter().enumerate().map(|(at, &ty)| {
-            let name = format!("column{}", at + 1);
-            Field { id: self.columns().computed(&name, ty, common_typmod(rows.iter().map(|row| &row[at]))), name }
+            let (name, values) = (format!("column{}", at + 1), rows.iter().map(|row| &row[at]));
+            let collation = self.result_collation(values.clone())?;
+            Ok(Field::new(&name, self.columns().collated(&name, ty, common_typmod(values), collation)))
         });
-        let fields: Vec<Field> = fields.collect();
+        let fields = fields.collect::<SqlResult<Vec<Field>>>()?;
         let plan = self.columns().node(Operator::Values(rows), Vec::new(), fields.iter().map(|f| f.id).collect())?;
         Ok(self.query_of(plan, fields))
     }
@@ -242,10 +246,15 @@ impl Binder<'_> {
         outputs: &mut [Output],
         order: &[(usize, KeyOrder)],
     ) -> SqlResult<(LogicalPlan, Vec<SortKey>)> {
+        let collated = order.iter().map(|key| self.sort_key(&outputs[key.0].value).map(|own| own.map(|own| (own.op, own.ty))));
+        let collated = collated.collect::<SqlResult<Vec<_>>>()?;
         let sorted = outputs.iter_mut().enumerate().filter(|(at, _)| order.iter().any(|key| key.0 == *at));
         let plan = self.materialize(plan, sorted.map(|(_, output)| (output.name.as_str(), &mut output.value)))?;
-        let keys =
-            order.iter().filter_map(|&(at, order)| Some(SortKey { column: outputs[at].value.as_column()?, order }));
+        let values = order.iter().map(|key| outputs[key.0].value.clone()).zip(collated);
+        let values = values.map(|(value, key)| key.map_or(value.clone(), |(op, ty)| Scalar::new(op, vec![value], ty)));
+        let mut values: Vec<Scalar> = values.collect();
+        let plan = self.materialize(plan, values.iter_mut().map(|value| ("", value)))?;
+        let keys = values.iter().zip(order).filter_map(|(value, key)| Some(SortKey { column: value.as_column()?, order: key.1 }));
         Ok((plan, keys.collect()))
     }
 

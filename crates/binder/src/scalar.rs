@@ -1,9 +1,10 @@
 //! Typed expressions. Every node is an operation over a list of arguments, so one traversal serves all of them.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use weft_functions::{Body, Comparison, Context, Function, Volatility};
-use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
+use weft_types::{Collation, NO_TYPMOD, Record, SqlResult, Type, Typmod, Value, sql_error};
 
 use crate::{ColumnId, Columns, OrderedSet, array};
 
@@ -50,11 +51,30 @@ pub enum Op {
     Array(Type),
     /// An array, then a subscript for each dimension.
     Element,
-    /// An array, the subscripts of an element, and its new value.
-    WithElement,
+    /// An array of this type, the subscripts of an element, and its new value.
+    WithElement(Type),
     /// An array, then a lower and an upper bound for each dimension.
     Slice,
-    /// A sorted array that is not empty, then for a percentile the fraction.
+    /// An array of this type, the bounds of a slice, and an array of its new elements.
+    WithSlice(Type),
+    /// A row of this type.
+    Row(Type),
+    Field(usize),
+    /// A row of this type, and the new value of the field at this position.
+    WithField(usize, Type),
+    /// Whether a row's fields are all NULL, or with false all not NULL.
+    FieldsNull(bool),
+    /// Its argument, which is given a collation.
+    Collate(Collation),
+    /// Prints its argument, and reads that as this type.
+    ThroughText(Type),
+    /// The key of the table's row, from its key columns.
+    Key(Keyed),
+    /// Its first argument, which no other condition on the table that its second comes from may be tested before.
+    Policy,
+    /// Whether a sample of so many percent, with a seed, has the row of this table and key.
+    Sample,
+    /// A sorted array, then for a percentile the fraction, or for a rank the hypothetical row and its order.
     OrderedSet(OrderedSet),
     And,
     Or,
@@ -93,6 +113,24 @@ pub enum SubqueryKind {
     Any,
 }
 
+/// A table, compared by its OID.
+#[derive(Clone, Debug)]
+pub struct Keyed(pub Arc<weft_catalog::Table>);
+
+impl PartialEq for Keyed {
+    fn eq(&self, other: &Keyed) -> bool {
+        self.0.oid == other.0.oid
+    }
+}
+
+impl Eq for Keyed {}
+
+impl Hash for Keyed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.oid.hash(state);
+    }
+}
+
 /// A value that equals only its exact copy: `1.0` is not `1.00`.
 #[derive(Clone, Debug)]
 pub struct Constant(pub Value);
@@ -122,7 +160,7 @@ impl Op {
         match self {
             Op::Call(function) | Op::Quantified { function, .. } => function.volatility,
             Op::Subquery(subquery) if subquery.is_volatile => Volatility::Volatile,
-            Op::Subquery(_) => Volatility::Stable,
+            Op::Subquery(_) | Op::ThroughText(_) => Volatility::Stable,
             _ => Volatility::Immutable,
         }
     }
@@ -131,7 +169,7 @@ impl Op {
     pub fn is_strict(&self) -> bool {
         match self {
             Op::Call(function) => function.is_strict,
-            op => matches!(op, Op::Compare(_) | Op::Not),
+            op => matches!(op, Op::Compare(_) | Op::Not | Op::Field(_) | Op::Collate(_) | Op::Key(_)),
         }
     }
 
@@ -155,12 +193,30 @@ impl Op {
             }
             (Op::Array(ty), _) => return Some(array::build_array(*ty, args.to_vec())),
             (Op::Element, [Value::Array(items), subscripts @ ..]) => array::element(items, subscripts),
-            (Op::WithElement, [Value::Array(items), subscripts @ .., value]) => {
-                return Some(array::with_element(items, subscripts, value));
+            (Op::WithElement(ty), [array, subscripts @ .., value]) => {
+                return Some(array::with_element(&array::or_empty(array, *ty), subscripts, value));
             }
             (Op::Slice, [Value::Array(items), bounds @ ..]) => return Some(array::slice(items, bounds)),
-            (Op::OrderedSet(set), [Value::Array(sorted), rest @ ..]) => return Some(set.compute(sorted, rest.first())),
-            (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice | Op::OrderedSet(_), _) => Value::Null,
+            (Op::WithSlice(ty), [array, bounds @ .., value]) => return Some(array::with_slice(array, *ty, bounds, value)),
+            (Op::OrderedSet(set), [sorted, rest @ ..]) => return Some(set.compute(sorted, rest)),
+            (Op::Row(ty), _) => Record::new(*ty, args.to_vec()).into(),
+            (Op::Field(position), [Value::Record(row)]) => row.values().get(*position).cloned().unwrap_or_default(),
+            (Op::WithField(position, ty), [row, value]) => {
+                let mut values = if let Value::Record(row) = row { row.values().to_vec() } else { Vec::new() };
+                values.resize(ty.fields().unwrap_or_default().len(), Value::Null);
+                values[*position] = value.clone();
+                Record::new(*ty, values).into()
+            }
+            (Op::FieldsNull(wanted), [Value::Record(row)]) => row.values().iter().all(|own| own.is_null() == *wanted).into(),
+            (Op::FieldsNull(wanted), _) => (*wanted).into(),
+            (Op::Collate(_) | Op::Policy, [value, ..]) => value.clone(),
+            (Op::ThroughText(ty), [value]) if !value.is_null() => {
+                return Some(Value::parse(*ty, &value.to_text(&context.style), &context.style));
+            }
+            (Op::Key(table), _) if !args.iter().any(Value::is_null) => weft_table::key_prefix(&table.0.primary, args)[..].into(),
+            (Op::Sample, [percent, seed, ..]) => return Some(sample(percent, seed, args)),
+            (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice, _) => Value::Null,
+            (Op::Field(_) | Op::ThroughText(_) | Op::Key(_), _) => Value::Null,
             (Op::Not, [value]) => value.as_bool().map(|truth| !truth).into(),
             (Op::IsNull, [value]) => value.is_null().into(),
             (Op::Is(truth), [value]) => (value.as_bool() == Some(*truth)).into(),
@@ -170,6 +226,17 @@ impl Op {
             _ => return None,
         }))
     }
+}
+
+fn sample(percent: &Value, seed: &Value, args: &[Value]) -> SqlResult<Value> {
+    let refusal = || sql_error!(INVALID_TABLESAMPLE_ARGUMENT, "sample percentage must be between 0 and 100");
+    let percent = percent.as_f64().filter(|percent| (0.0..=100.0).contains(percent)).ok_or_else(refusal)?;
+    if seed.is_null() {
+        return Err(sql_error!(INVALID_TABLESAMPLE_REPEAT, "TABLESAMPLE REPEATABLE parameter cannot be null"));
+    }
+    let mut hasher = std::hash::DefaultHasher::new();
+    args[1..].hash(&mut hasher);
+    Ok((f64::from(hasher.finish() as u32) < percent / 100.0 * 2f64.powi(32)).into())
 }
 
 impl Scalar {

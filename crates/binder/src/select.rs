@@ -2,15 +2,16 @@
 
 use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
-use weft_parser::{NodeEnum, ast};
+use weft_catalog::{Privileges, Relation};
+use weft_parser::ast;
 use weft_txn::{Access, LockMode, LockWait};
 use weft_types::{KeyOrder, SqlError, SqlResult, sql_error};
 
 use crate::binder::{Binder, Clause, Level};
 use crate::names::Entry;
 use crate::query::{Output, Query, has_tail, sort_order};
-use crate::syntax::{self, bare_name, column_name, expect_node, is_star, kind, required, syntax_error};
-use crate::{ColumnId, Operator, RowLock, Scalar, raise};
+use crate::syntax::{self, bare_name, expect_node, required, syntax_error};
+use crate::{ColumnId, LockKey, Operator, RowLock, Scalar, raise};
 
 const OUTPUTS_MAX: usize = 1664;
 
@@ -58,7 +59,9 @@ enum Distinct {
 impl Binder<'_> {
     pub(crate) fn select(&mut self, select: &ast::SelectStmt) -> SqlResult<Query> {
         let outer_uses = |binder: &Self| binder.correlations.last().map(|correlation| correlation.uses);
+        let was_locking = std::mem::replace(&mut self.is_locking, !select.locking_clause.is_empty());
         let (from, namespace) = self.from_clause(&select.from_clause)?;
+        self.is_locking = was_locking;
         let has_plain_from = outer_uses(self) == Some(0) && select.with_clause.is_none();
         let compares_outputs = [&select.group_clause, &select.sort_clause, &select.distinct_clause];
         let lifts_outputs = compares_outputs.iter().all(|clause| clause.is_empty());
@@ -134,13 +137,10 @@ impl Binder<'_> {
         let mut outputs = Vec::with_capacity(targets.len());
         for target in targets {
             let target = expect_node!(target, ResTarget);
-            let node = required(&target.val)?;
-            match kind(node)? {
-                NodeEnum::ColumnRef(star) if is_star(star) => outputs.extend(self.expand_star(star)?),
-                _ => {
-                    let name = if target.name.is_empty() { column_name(node) } else { &target.name };
-                    outputs.push(Output { name: name.to_owned(), value: self.expression(node)? });
-                }
+            let (node, first) = (required(&target.val)?, outputs.len());
+            outputs.extend(self.expand(node)?);
+            if !target.name.is_empty() && !crate::is_expanded(node) {
+                outputs[first].name = target.name.clone();
             }
             if outputs.len() > OUTPUTS_MAX {
                 return Err(sql_error!(TOO_MANY_COLUMNS, "target lists can have at most {OUTPUTS_MAX} entries"));
@@ -278,8 +278,16 @@ impl Binder<'_> {
                 let skips_locked = policy == ast::LockWaitPolicy::LockWaitSkip;
                 let wait =
                     if policy == ast::LockWaitPolicy::LockWaitBlock { LockWait::Block } else { LockWait::NoWait };
-                locks.push(RowLock { table: source.table.clone(), key: source.key(), mode, wait, skips_locked });
-                self.use_object(source.table.oid, Access::Write);
+                if source.table.is_materialized() {
+                    return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot lock rows in materialized view \"{}\"", source.table.name));
+                }
+                let (tables, key) = match &source.family {
+                    Some((tables, locator)) => (tables.clone(), LockKey::Located(*locator)),
+                    None => (vec![source.table.clone()], LockKey::Columns(source.key())),
+                };
+                tables.iter().for_each(|table| self.use_object(table.oid, Access::Write));
+                self.need(&Relation::Table(source.table.clone()), source.role, Privileges::UPDATE, Some(Vec::new()));
+                locks.push(RowLock { tables, key, mode, wait, skips_locked });
             }
         }
         if locks.is_empty() {

@@ -8,7 +8,7 @@ use weft_types::{SqlError, SqlResult, Type, sql_error};
 
 use crate::array::array_of;
 use crate::binder::{Binder, Clause, Correlation};
-use crate::overload::{choose_operator, operator_name};
+use crate::overload::operator_name;
 use crate::query::{Output, Query};
 use crate::syntax::{kind, required, syntax_error};
 use crate::{ColumnId, Op, Operator, Scalar, Subplan, Subquery, SubqueryKind, Test, logical};
@@ -26,7 +26,8 @@ pub(crate) struct Nested {
 
 impl Binder<'_> {
     fn nested(&mut self, link: &ast::SubLink) -> SqlResult<Nested> {
-        if let clause @ Clause::Standalone(_) = self.level().clause {
+        let clause = self.level().clause;
+        if matches!(clause, Clause::Standalone(kind) if kind != crate::ExpressionKind::Policy) {
             let place = clause.name().trim_end_matches('s');
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}").at(link.location));
         }
@@ -94,7 +95,7 @@ impl Binder<'_> {
                 )
             }
             quantifier @ (ast::SubLinkType::AnySublink | ast::SubLinkType::AllSublink) => {
-                let name = if link.oper_name.is_empty() { "=" } else { operator_name(&link.oper_name)? };
+                let name = &*if link.oper_name.is_empty() { "=".to_owned() } else { operator_name(&link.oper_name) };
                 let (nested, left) = (self.nested(link)?, self.row(required(&link.testexpr)?)?);
                 // ALL holds if no row fails the test.
                 match (quantifier, name) {
@@ -127,16 +128,21 @@ impl Binder<'_> {
         Ok(self.query_of(plan, fields))
     }
 
-    /// Joins each row of `input` to the only row of a subquery, for `SET (a, b) = (SELECT ...)`.
-    pub(crate) fn apply_row_subquery(
-        &mut self,
-        input: LogicalPlan,
-        link: &ast::SubLink,
-    ) -> SqlResult<(LogicalPlan, Vec<Scalar>)> {
-        let Nested { query, correlation, .. } = self.nested(link)?;
-        let Query { plan, outputs, .. } = self.exactly_one_row(query)?;
-        let plan = self.join_correlated(JoinType::Left, input, plan, correlation, Scalar::all(Vec::new()))?;
-        Ok((plan, outputs.into_iter().map(|output| output.value).collect()))
+    /// The values for `SET (a, b) = (SELECT ...)`. The subquery is joined to `input`, or without one run for each value.
+    pub(crate) fn row_subquery(&mut self, input: Option<&mut LogicalPlan>, link: &ast::SubLink) -> SqlResult<Vec<Scalar>> {
+        let mut nested = self.nested(link)?;
+        let Some(input) = input else {
+            if nested.is_volatile {
+                return Err(SqlError::unsupported("a volatile subquery for several columns here").at(link.location));
+            }
+            let value = crate::record::anonymous_row(nested.query.outputs.drain(..).map(|output| output.value).collect());
+            nested.query.outputs.push(Output { name: String::new(), value });
+            let row = self.subquery(nested, SubqueryKind::Value, |_, _| Ok(None))?;
+            return Ok(self.expand_row(row)?.into_iter().map(|output| output.value).collect());
+        };
+        let Query { plan, outputs, .. } = self.exactly_one_row(nested.query)?;
+        *input = self.join_correlated(JoinType::Left, std::mem::take(input), plan, nested.correlation, Scalar::all(Vec::new()))?;
+        Ok(outputs.into_iter().map(|output| output.value).collect())
     }
 
     fn any(&mut self, mut nested: Nested, name: &str, left: Vec<Scalar>, is_negated: bool) -> SqlResult<Scalar> {
@@ -146,7 +152,7 @@ impl Binder<'_> {
         let (mut operands, mut outputs) = (Vec::new(), Vec::new());
         for (left, output) in left.into_iter().zip(std::mem::take(&mut nested.query.outputs)) {
             let right = self.known(output.value)?;
-            let function = choose_operator(name, &[left.ty, right.ty], location)?;
+            let function = self.choose_operator(name, &[left.ty, right.ty], location)?;
             let mut sides = self.arguments(function, vec![left, right])?;
             outputs.push(Output { name: output.name, value: sides.remove(1) });
             operands.push(sides.remove(0));
@@ -154,7 +160,7 @@ impl Binder<'_> {
         nested.query.outputs = outputs;
         self.subquery(nested, SubqueryKind::Any, |binder, outputs| {
             let ids: Vec<_> =
-                operands.iter().map(|value| binder.columns().computed("", value.ty, value.typmod)).collect();
+                operands.iter().map(|value| binder.column_for("", value)).collect::<SqlResult<_>>()?;
             let [left, right] = [&ids[..], outputs].map(|side| side.iter().map(|&id| binder.column(id)).collect());
             let condition = binder.compare_rows(name, left, right, location)?;
             let is_equal = |term: &Scalar| term.op == Op::Compare(Comparison::Eq) && term.nodes().count() == 3;

@@ -76,7 +76,11 @@ pub(crate) fn column_name(mut node: &ast::Node) -> &str {
             Some(NodeEnum::AExpr(call)) if call.kind() == ast::AExprKind::AexprNullif => (Some("nullif"), None),
             Some(NodeEnum::CoalesceExpr(_)) => (Some("coalesce"), None),
             Some(NodeEnum::AArrayExpr(_)) => (Some("array"), None),
-            Some(NodeEnum::AIndirection(indirection)) => (None, indirection.arg.as_deref()),
+            Some(NodeEnum::AIndirection(path)) => match name_parts(&path.indirection).pop() {
+                None => (None, path.arg.as_deref()),
+                field => (field, None),
+            },
+            Some(NodeEnum::RowExpr(_)) => (Some("row"), None),
             Some(NodeEnum::MergeSupportFunc(_)) => (Some("merge_action"), None),
             Some(NodeEnum::GroupingFunc(_)) => (Some("grouping"), None),
             Some(NodeEnum::MinMaxExpr(call)) if call.op() == ast::MinMaxOp::IsGreatest => (Some("greatest"), None),

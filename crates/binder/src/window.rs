@@ -105,12 +105,12 @@ impl Binder<'_> {
         let bound = self.in_clause(Clause::WindowDefinition, |binder| {
             let mut arrangement = binder.inherited_arrangement(definition)?;
             for value in binder.expressions(&definition.partition_clause)? {
-                arrangement.partition.push(binder.comparable(value, "equality")?);
+                arrangement.partition.push(binder.ordered(value)?);
             }
             for key in &definition.order_clause {
                 let key = expect_node!(key, SortBy);
                 let value = binder.child(&key.node)?;
-                arrangement.order.push((binder.comparable(value, "ordering")?, sort_order(key)?));
+                arrangement.order.push((binder.ordered(value)?, sort_order(key)?));
             }
             let frame = binder.frame(definition, &arrangement.order)?;
             let has_frame_clause = definition.frame_options & options::EXPLICIT != 0;
@@ -181,7 +181,7 @@ impl Binder<'_> {
             return Err(sql_error!(WINDOWING_ERROR, "{FEATURE} requires exactly one ORDER BY column"));
         };
         // The key is widened to a type in which moving it by the offset cannot overflow or wrap around.
-        let (key_type, offset_type) = match key.ty {
+        let (key_type, offset_type) = match key.ty.base() {
             ty if ty.is_integer() => (Type::Numeric, Type::Int8),
             Type::Numeric => (Type::Numeric, Type::Numeric),
             Type::Float4 | Type::Float8 => (Type::Float8, Type::Float8),
@@ -219,7 +219,7 @@ impl Binder<'_> {
         function: WindowFunction,
         args: Vec<Scalar>,
     ) -> SqlResult<Scalar> {
-        let (args, ty) = self.window_arguments(call, function, args)?;
+        let (args, ty) = self.window_arguments(function, args)?;
         let name = function.name();
         let over = call.over.as_deref();
         let over =
@@ -264,9 +264,7 @@ impl Binder<'_> {
     }
 
     /// The converted arguments, with the optional ones filled in, and the result type.
-    fn window_arguments(
-        &mut self,
-        call: &ast::FuncCall,
+    fn window_arguments(&mut self,
         function: WindowFunction,
         mut args: Vec<Scalar>,
     ) -> SqlResult<(Vec<Scalar>, Type)> {
@@ -284,7 +282,7 @@ impl Binder<'_> {
             (Lag | Lead, [_, count]) if is_count(count) => args.push(Scalar::null(Type::Unknown)),
             (Lag | Lead, [_, count, _]) | (NthValue, [_, count]) if is_count(count) => {}
             (FirstValue | LastValue, [_]) => {}
-            _ => return Err(unresolved(call, &args, Mismatch::None)),
+            _ => return Err(unresolved(name, &args, Mismatch::None)),
         }
         let count = (args.len() > 1).then(|| self.implicit(args.remove(1), Type::Int4, name)).transpose()?;
         let (mut args, ty, _) = self.unify(args, name)?;

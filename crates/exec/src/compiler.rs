@@ -6,9 +6,13 @@ use std::sync::Arc;
 use weft_binder::{Op, Scalar};
 use weft_planner::{Node, Physical, Planned, PlannedSubplan};
 use weft_txn::Access;
-use weft_types::{Oid, SqlError, SqlResult};
+use weft_catalog::{Relation, Table};
+use weft_table::{Compile, RowExpression, WriteKind, Writer};
+use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
+
 
 use crate::effect::Subplan;
+use crate::{Expression, Triggers};
 use crate::env::Surroundings;
 use crate::expr::Expr;
 use crate::operator::{CteProgram, Program};
@@ -19,13 +23,15 @@ const LEVELS_PER_STACK_CHECK: usize = 16;
 
 pub(crate) struct Compiler<'a> {
     pub surroundings: &'a Surroundings,
-    planned: &'a Planned,
+    pub planned: &'a Planned,
     pub scalars: ScalarCompiler,
     ctes: HashMap<usize, Arc<CteProgram>>,
     /// The tables that its writes may touch.
     pub objects: Vec<(Oid, Access)>,
     /// For EXPLAIN ANALYZE, the nodes whose rows are counted. A node's position is its cell.
     pub counted: Vec<&'a Physical>,
+    /// Whether a trigger, or an expression that is stored with a table, may call a routine.
+    pub has_stored_calls: std::cell::Cell<bool>,
     may_batch: bool,
     /// Whether the consumer may stop early, which the batch engine cannot exploit.
     is_limited: bool,
@@ -37,14 +43,14 @@ fn is_bulk(plan: &Physical) -> bool {
     match &plan.node {
         Node::Scan(scan) => scan.is_whole() && !scan.keeps_order,
         Node::LookupJoin(join) => is_bulk(&join.left),
-        Node::Apply { .. } | Node::Lock { .. } | Node::Modify { .. } | Node::Recursive { .. } => false,
+        Node::Apply { .. } | Node::Lock { .. } | Node::Modify { .. } | Node::Mutate { .. } | Node::Recursive { .. } => false,
         _ => !plan.inputs().is_empty() && plan.inputs().into_iter().all(is_bulk),
     }
 }
 
 impl<'a> Compiler<'a> {
     pub(crate) fn new(surroundings: &'a Surroundings, planned: &'a Planned) -> Compiler<'a> {
-        let scalars = ScalarCompiler::new(!planned.lifted.is_empty());
+        let scalars = ScalarCompiler::new(surroundings.clone(), !planned.lifted.is_empty());
         let (ctes, objects, counted) = Default::default();
         Compiler {
             surroundings,
@@ -52,8 +58,7 @@ impl<'a> Compiler<'a> {
             scalars,
             ctes,
             objects,
-            counted,
-            may_batch: true,
+            counted, has_stored_calls: false.into(), may_batch: true,
             is_limited: false,
             depth: 0,
         }
@@ -104,6 +109,18 @@ impl<'a> Compiler<'a> {
         let compiled = compile(self);
         self.may_batch = may_batch;
         compiled
+    }
+
+    pub(crate) fn writer(&mut self, table: &Arc<Table>, kind: WriteKind) -> SqlResult<Writer> {
+        let writer = Writer::new(&self.surroundings.catalog, table, kind, self)?;
+        self.objects.extend(writer.objects());
+        Ok(writer)
+    }
+
+    pub(crate) fn triggers(&mut self, relation: &Relation) -> SqlResult<Arc<Triggers>> {
+        let triggers = Triggers::new(relation, &self.surroundings.request())?;
+        self.has_stored_calls.update(|has| has || !triggers.is_empty());
+        Ok(triggers)
     }
 
     pub(crate) fn planned_subplan(&self, number: usize) -> SqlResult<&'a PlannedSubplan> {
@@ -200,8 +217,9 @@ impl<'a> Compiler<'a> {
             }
             Node::Aggregate { input, groups, calls } => self.aggregate(input, groups, calls),
             Node::Window { input, window } => self.window(input, window),
-            Node::Distinct { input, keys } => self.distinct(input, keys, false),
-            Node::Unrepeated { input, keys } => self.distinct(input, keys, true),
+            Node::Distinct { input, keys } => self.distinct(input, keys),
+            Node::Supplied => Ok(self.supplied()),
+            Node::Mutate { input, mutation } => self.mutate(input, mutation, outputs),
             Node::Sort { input, keys } => self.sort(input, keys),
             Node::Limit { input, limit } => self.limit(input, limit),
             Node::SingleRow(input) => self.single_row(input),
@@ -215,5 +233,13 @@ impl<'a> Compiler<'a> {
             Node::Lock { input, locks } => self.lock(input, locks),
             Node::Modify { input, modify } => self.modify(input, modify, outputs),
         }
+    }
+}
+
+impl Compile for Compiler<'_> {
+    fn compile(&self, table: &Arc<Table>, sql: &str, target: (Type, Typmod)) -> SqlResult<RowExpression> {
+        let expression = Expression::stored(table, sql, target, &self.surroundings.request())?;
+        self.has_stored_calls.update(|has| has || expression.calls_routines());
+        Ok(expression.for_rows())
     }
 }

@@ -60,6 +60,11 @@ impl Cursor {
         }
     }
 
+    /// Gives a plan from [`crate::plan_load`] its rows, before the first step.
+    pub fn supply(&mut self, rows: Rows) {
+        self.run.get_or_insert_default().memory.supplied = rows;
+    }
+
     /// The rows that an INSERT, UPDATE or DELETE wrote.
     #[inline]
     pub fn rows_affected(&self) -> u64 {
@@ -78,6 +83,12 @@ async fn start(
     reservation: &mut Reservation,
     env: &mut Env<'_>,
 ) -> SqlResult<Stream> {
+    if let Some(refusal) = &plan.usage.refusal {
+        return Err(refusal.clone());
+    }
+    if let Some(table) = plan.usage.secured.as_ref().filter(|_| env.context.session.setting("row_security").is_ok_and(|own| own == "off")) {
+        return Err(weft_types::sql_error!(INSUFFICIENT_PRIVILEGE, "query would be affected by row-level security policy for table \"{table}\""));
+    }
     if let Some(explanation) = plan.explanation.as_ref().filter(|explanation| !explanation.options.analyzes) {
         return Ok(Stream::holding(explanation.rows(None)));
     }
@@ -89,7 +100,7 @@ async fn start(
     let (started, mut rows) = (plan.explanation.as_ref().map(|_| Instant::now()), Stream::open(program));
     if plan.columns().is_none() || started.is_some() {
         drain(std::mem::take(&mut rows), env).await?;
-    } else if !plan.is_read_only() {
+    } else if !plan.is_read_only() || plan.calls_routines() {
         rows = Stream::holding(rows.collect(env, reservation).await?);
     }
     for write in &plan.writes {
@@ -97,6 +108,9 @@ async fn start(
     }
     if let Some(checks) = env.memory.checks.take() {
         Box::pin(checks.run(env.statement, &env.surroundings.catalog, env.context)).await?;
+    }
+    if let Some(agenda) = env.memory.agenda.take() {
+        Box::pin(agenda.run((env.statement, env.context))).await?;
     }
     Ok(match plan.explanation.as_ref().zip(started) {
         Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),

@@ -12,7 +12,7 @@ use weft_planner::Physical;
 use weft_txn::Statement;
 use weft_types::{SqlResult, Value, sql_error};
 
-use crate::Rows;
+use crate::{Routines, Rows};
 
 /// A reservation grows in steps of this size, and its first is free, so small statements never touch the budget.
 const RESERVATION_STEP_BYTES: usize = 256 << 10;
@@ -40,6 +40,7 @@ pub struct Engine(Arc<Inner>);
 struct Inner {
     store: CatalogStore,
     batch: Option<Arc<dyn BatchEngine>>,
+    routines: std::sync::OnceLock<Arc<dyn Routines>>,
     memory_bytes: usize,
     reserved_bytes: AtomicUsize,
 }
@@ -47,7 +48,16 @@ struct Inner {
 impl Engine {
     /// `memory_bytes` bounds what the row programs of all sessions hold together.
     pub fn new(store: CatalogStore, batch: Option<Arc<dyn BatchEngine>>, memory_bytes: usize) -> Engine {
-        Engine(Arc::new(Inner { store, batch, memory_bytes, reserved_bytes: AtomicUsize::new(0) }))
+        Engine(Arc::new(Inner { store, batch, routines: Default::default(), memory_bytes, reserved_bytes: AtomicUsize::new(0) }))
+    }
+
+    pub fn with_routines(self, routines: Arc<dyn Routines>) -> Engine {
+        self.0.routines.get_or_init(|| routines);
+        self
+    }
+
+    pub(crate) fn routines(&self) -> SqlResult<&dyn Routines> {
+        self.0.routines.get().map(Arc::as_ref).ok_or_else(|| weft_types::SqlError::unsupported("calling a routine"))
     }
 
     pub(crate) fn store(&self) -> &CatalogStore {
@@ -61,13 +71,18 @@ impl Engine {
 
 /// A share of the memory budget, given back when dropped.
 #[derive(Default)]
-pub(crate) struct Reservation {
+pub struct Reservation {
     used: usize,
     reserved: usize,
     engine: Option<Engine>,
 }
 
 impl Reservation {
+    #[inline]
+    pub fn hold(&mut self, values: &[Value], engine: &Engine) -> SqlResult<()> {
+        self.grow(crate::rows::value_bytes(values), engine)
+    }
+
     #[inline]
     pub(crate) fn grow(&mut self, bytes: usize, engine: &Engine) -> SqlResult<()> {
         self.used += bytes;

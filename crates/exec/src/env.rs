@@ -14,13 +14,21 @@ use crate::effect::SubqueryResult;
 use crate::engine::Reservation;
 use crate::expr::Frame;
 use crate::operator::CteState;
+use crate::trigger::Agenda;
 use crate::{Engine, Rows};
 
 /// What a plan was made against.
+#[derive(Clone)]
 pub(crate) struct Surroundings {
     pub catalog: Arc<Catalog>,
     pub scope: Scope,
     pub engine: Engine,
+}
+
+impl Surroundings {
+    pub(crate) fn request(&self) -> crate::Request<'_> {
+        crate::Request::new(&self.catalog, &self.scope, &self.engine)
+    }
 }
 
 /// Numbered cells that cost nothing until they are used.
@@ -57,6 +65,9 @@ pub(crate) struct Memory {
     pub revised: Option<HashSet<(Oid, Key)>>,
     /// In such a statement, the checks of parents and children that wait for its end.
     pub checks: Option<PostponedChecks>,
+    pub agenda: Option<Box<Agenda>>,
+    /// The rows that the plan was supplied with.
+    pub supplied: Rows,
     pub rows_affected: u64,
 }
 
@@ -86,6 +97,15 @@ impl Env<'_> {
             tokio::task::coop::consume_budget().await;
         }
         self.context.session.check_interrupt()
+    }
+
+    pub(crate) fn agenda(&mut self) -> &mut Agenda {
+        self.memory.agenda.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(crate) async fn finish_write(&mut self, write: weft_table::Write<'_>) -> SqlResult<()> {
+        write.finish_into(self.memory.checks.as_mut()).await
     }
 
     pub(crate) fn renew_ctes(&mut self, ctes: &[usize]) {

@@ -120,10 +120,26 @@ impl Expr {
     /// For callers that cannot wait.
     #[inline]
     pub(crate) fn evaluate_now(&self, input: Input, frame: &mut Frame) -> SqlResult<Value> {
-        self.attempt(input, frame).map_err(|stop| match stop {
-            Stop::Error(error) => error,
-            Stop::Needs(..) => SqlError::unsupported("a sequence or catalog function in this place"),
-        })
+        match self.attempt(input, frame) {
+            Ok(value) => Ok(value),
+            Err(stop) => self.resume_now(stop, input, frame),
+        }
+    }
+
+    #[cold]
+    fn resume_now(&self, stop: Stop<'_>, input: Input, frame: &mut Frame) -> SqlResult<Value> {
+        let (mut outcome, mut answers) = (Err(stop), Vec::new());
+        loop {
+            answers.push(match outcome {
+                Ok(value) => return Ok(value),
+                Err(Stop::Error(error)) => return Err(error),
+                Err(Stop::Needs(Effect::Routine(site), args)) => site.value_now(&args, frame.context)?,
+                Err(Stop::Needs(Effect::Volatile(call), args)) => call(&args, frame.context)?,
+                Err(Stop::Needs(..)) => return Err(SqlError::unsupported("a sequence or catalog function in this place")),
+            });
+            let Frame { arguments, context, .. } = *frame;
+            outcome = self.attempt(input, &mut Frame { arguments, context, memory: frame.memory, answers: &answers });
+        }
     }
 
     /// The value, if it is there to be borrowed.

@@ -9,6 +9,7 @@
 //! - No loop runs long without passing through `Env::pause`, so a statement can always be cancelled.
 //! - What sorts and hash tables hold is counted against the node's budget. They do not spill: past it they fail.
 
+mod accumulate;
 mod compiler;
 mod cursor;
 mod effect;
@@ -18,17 +19,21 @@ mod explain;
 mod expr;
 mod operator;
 mod plan;
+mod routine;
+mod trigger;
 mod rows;
 mod scalar;
 mod standalone;
 #[cfg(test)]
 mod tests;
 
-pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn, resolve_type};
+pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn};
 pub use weft_parser::{Literal, LiteralKind};
 
 pub use crate::cursor::Cursor;
-pub use crate::engine::{BatchEngine, BatchPlan, Engine};
-pub use crate::plan::{Plan, Request, plan};
+pub use crate::engine::{BatchEngine, BatchPlan, Engine, Reservation};
+pub use crate::plan::{Plan, Request, plan, plan_load};
 pub use crate::rows::Rows;
-pub use crate::standalone::{Expression, column_default, expression};
+pub use crate::standalone::{Expression, column_default, expression, trigger_condition};
+pub use crate::routine::{CallSite, Firing, Invocation, Routines};
+pub use crate::trigger::{Due, Operation, Triggers};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use weft_binder::{BoundStatement, Command, Environment, Loose, ResultColumn, Usage};
+use itertools::Itertools;
+use weft_binder::{Action, BoundStatement, Command, Environment, Loose, ResultColumn, Usage};
 use weft_catalog::{Catalog, Scope};
 use weft_functions::Context;
 use weft_parser::{Literal, NodeEnum, ast};
@@ -25,18 +26,28 @@ pub struct Request<'a> {
     pub allow_parameters: bool,
     /// The text's literal tokens, in order. They are lifted only if parameters are not allowed.
     pub literals: &'a [Literal<'a>],
+    pub variables: Option<&'a dyn weft_binder::Variables>,
     pub engine: &'a Engine,
 }
 
 impl<'a> Request<'a> {
     /// A request without parameters or lifted literals.
     pub fn new(catalog: &'a Arc<Catalog>, scope: &'a Scope, engine: &'a Engine) -> Request<'a> {
-        Request { catalog, scope, parameter_types: &[], allow_parameters: false, literals: &[], engine }
+        Request { catalog, scope, parameter_types: &[], allow_parameters: false, literals: &[], variables: None, engine }
     }
 
     pub(crate) fn environment(&self) -> Environment<'a> {
-        let Request { catalog, scope, literals, .. } = *self;
-        Environment { catalog, scope, parameter_types: self.allow_parameters.then_some(self.parameter_types), literals }
+        let Request { catalog, scope, literals, variables, .. } = *self;
+        Environment { catalog, scope, parameter_types: self.allow_parameters.then_some(self.parameter_types), literals, variables }
+    }
+
+    pub fn resolve_type(&self, name: &ast::TypeName) -> SqlResult<(Type, weft_types::Typmod)> {
+        weft_binder::resolve_type(name, self.environment())
+    }
+
+    /// What a view is made of if it can be written through. If not, the words for why, after "Views".
+    pub fn simple_view(&self, view: &weft_catalog::View) -> SqlResult<Result<weft_binder::SimpleView, &'static str>> {
+        weft_binder::simple_view(&weft_parser::parse_query(&view.query.text)?, self.environment())
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings {
@@ -49,7 +60,9 @@ pub struct Plan {
     command: Command,
     columns: Option<Vec<ResultColumn>>,
     parameter_types: Vec<Type>,
-    usage: Usage,
+    pub(crate) usage: Usage,
+    calls_routines: bool,
+    partitionable: Result<Arc<weft_catalog::Table>, &'static str>,
     lifted: Vec<Lifted>,
     pinned: Vec<usize>,
     pub(crate) surroundings: Surroundings,
@@ -66,7 +79,32 @@ pub(crate) enum Body {
     Program(Arc<dyn Program>),
 }
 
-/// Plans a SELECT, INSERT, UPDATE, DELETE, MERGE or EXPLAIN.
+/// Plans an INSERT of the rows that [`Cursor::supply`] is given, each with a value for each of `columns`.
+pub fn plan_load(relation: &ast::RangeVar, columns: &[&str], request: &Request) -> SqlResult<Arc<Plan>> {
+    let statement = weft_binder::bind_load(relation, columns, request.environment())?;
+    with_stack_for(statement.definitions.size, || compile(statement, None, request)).map(Arc::new)
+}
+
+/// The table of a write that can be run on each of its key ranges alone, or else what keeps it from that.
+fn partitionable(planned: &weft_planner::Planned) -> Result<Arc<weft_catalog::Table>, &'static str> {
+    let weft_planner::Node::Modify { input, modify } = &planned.root.node else {
+        return Err("is no plain UPDATE or DELETE of a table without triggers, policies or partitions");
+    };
+    let (table, source) = (&modify.table, std::iter::successors(Some(&**input), |plan| plan.inputs().into_iter().exactly_one().ok()).last());
+    match &modify.action {
+        Action::Insert(_) => Err("is an INSERT"),
+        Action::Update(values) if table.primary.key.iter().any(|key| values.iter().any(|value| value.0 == key.slot)) => {
+            Err("assigns the primary key")
+        }
+        _ if !planned.root.outputs.is_empty() => Err("has RETURNING"),
+        _ if !planned.ctes.is_empty() || !planned.subplans.is_empty() || source.is_some_and(|plan| !plan.inputs().is_empty()) => {
+            Err("has a join, a subquery or WITH")
+        }
+        _ => Ok(table.clone()),
+    }
+}
+
+/// Plans a SELECT, INSERT, UPDATE, DELETE, MERGE, CALL or EXPLAIN.
 pub fn plan(node: &ast::Node, request: &Request) -> SqlResult<Arc<Plan>> {
     let (statement, options) = match &node.node {
         Some(NodeEnum::ExplainStmt(explain)) => {
@@ -101,7 +139,7 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     });
     let writes = planned.ctes.iter().enumerate().filter(|(_, cte)| cte.as_ref().is_some_and(|cte| cte.is_write));
     let writes = writes.map(|(number, _)| compiler.cte(number)).collect::<SqlResult<Vec<_>>>()?;
-    let is_plain = explanation.is_none() && writes.is_empty();
+    let is_plain = explanation.is_none() && writes.is_empty() && usage.refusal.is_none() && usage.secured.is_none();
     let body = match is_plain.then(|| compiler.point_read(&planned.root)).transpose()?.flatten() {
         Some(point) => Body::Point(Box::new(point)),
         None => Body::Program(compiler.program(&planned.root)?),
@@ -109,14 +147,13 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     usage.objects.append(&mut compiler.objects);
     usage.objects.sort_by_key(|&(oid, access)| (oid, matches!(access, Access::Read)));
     usage.objects.dedup_by_key(|object| object.0);
-    let at_start = compiler.scalars.at_start;
+    let calls_routines = compiler.scalars.calls_routines || compiler.has_stored_calls.get();
+    let (at_start, partitionable) = (compiler.scalars.at_start, partitionable(&planned));
     let (lifted, pinned) = (planned.lifted, planned.pinned);
     Ok(Plan {
         command,
         columns,
-        parameter_types,
-        usage,
-        lifted,
+        parameter_types, usage, calls_routines, partitionable, lifted,
         pinned,
         surroundings,
         body,
@@ -153,7 +190,7 @@ impl Plan {
         &self.usage.loose_tokens
     }
 
-    /// The tables, views and sequences that the text itself names.
+    /// The relations, types, routines, operators and collations that the text itself names.
     pub fn relations(&self) -> &[Oid] {
         &self.usage.relations
     }
@@ -167,6 +204,42 @@ impl Plan {
     #[inline]
     pub fn is_read_only(&self) -> bool {
         !self.usage.has_effects
+    }
+
+    /// What a read-only transaction's error calls the statement, unless it is a read.
+    pub fn writing_command(&self) -> Option<&'static str> {
+        self.usage.has_effects.then(|| match self.command {
+            Command::Insert => "INSERT",
+            Command::Update => "UPDATE",
+            Command::Delete => "DELETE",
+            Command::Merge => "MERGE",
+            Command::Explain => "EXPLAIN ANALYZE",
+            _ if self.objects().iter().any(|(_, access)| matches!(access, Access::Write)) => "SELECT FOR UPDATE",
+            _ => "nextval()",
+        })
+    }
+
+    /// Whether it is sure to write nothing, not even through a routine.
+    #[inline]
+    pub fn is_pure_read(&self) -> bool {
+        !self.usage.has_effects && !self.usage.may_write
+    }
+
+    /// Such a plan does all its work in its cursor's first step, during which the session has to serve its routines.
+    #[inline]
+    pub fn calls_routines(&self) -> bool {
+        self.calls_routines
+    }
+
+    /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
+    pub fn output_arguments(&self) -> &[Option<usize>] {
+        &self.usage.output_arguments
+    }
+
+    /// For partitioned DML: the storage that it changes, and the span that holds it.
+    pub fn partitionable_target(&self) -> SqlResult<(weft_kv::StorageId, weft_kv::Span)> {
+        let refusal = |why| weft_types::SqlError::unsupported(format_args!("partitioned DML with a statement that {why}"));
+        self.partitionable.as_ref().map(|table| (table.primary.storage, table.primary.placement.span())).map_err(refusal)
     }
 
     /// The positions of the literals whose text must be the same for the plan to be used again.

@@ -9,6 +9,8 @@ use weft_types::{SqlError, SqlResult, Type};
 
 use crate::effect::{Effect, Subplan};
 use crate::expr::Expr;
+use crate::CallSite;
+use crate::env::Surroundings;
 
 const DEPTH_MAX: usize = 2000;
 const LEVELS_PER_STACK_CHECK: usize = 32;
@@ -41,6 +43,13 @@ pub(crate) fn positions(columns: &[ColumnId], ids: &[ColumnId]) -> SqlResult<Vec
     ids.iter().map(|&id| position(columns, id)).collect()
 }
 
+pub(crate) fn waits(node: &Scalar) -> bool {
+    match node.op {
+        Op::Call(function) => matches!(function.body, Body::Host(_) | Body::User { .. }),
+        _ => matches!(node.op, Op::Subquery(_)),
+    }
+}
+
 /// How often an expression has to be evaluated in one run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Constancy {
@@ -51,8 +60,9 @@ enum Constancy {
 }
 
 /// Numbers the cells of a plan's expressions.
-#[derive(Default)]
 pub(crate) struct ScalarCompiler {
+    surroundings: Surroundings,
+    pub calls_routines: bool,
     /// Whether the arguments are lifted literals rather than parameters.
     arguments_are_literals: bool,
     /// Compiled before the expressions that run them.
@@ -71,8 +81,14 @@ struct Mode<'a> {
 }
 
 impl ScalarCompiler {
-    pub(crate) fn new(arguments_are_literals: bool) -> ScalarCompiler {
-        ScalarCompiler { arguments_are_literals, ..ScalarCompiler::default() }
+    pub(crate) fn new(surroundings: Surroundings, arguments_are_literals: bool) -> ScalarCompiler {
+        let (subplans, at_start, outer_cells) = Default::default();
+        ScalarCompiler { surroundings, calls_routines: false, arguments_are_literals, subplans, at_start, outer_cells, cells: 0 }
+    }
+
+    pub(crate) fn call_site(&mut self, function: &'static weft_functions::Function) -> SqlResult<Box<CallSite>> {
+        self.calls_routines = true;
+        CallSite::new(function, &self.surroundings).map(Box::new)
     }
 
     fn cell(&mut self) -> usize {
@@ -87,10 +103,6 @@ impl ScalarCompiler {
 
     /// With `keeps_constants`, the parts that are the same for every row are evaluated once in a run.
     pub(crate) fn compile(&mut self, scalar: &Scalar, layout: Layout, keeps_constants: bool) -> SqlResult<Expr> {
-        let waits = |node: &Scalar| match node.op {
-            Op::Call(function) => matches!(function.body, Body::Host(_)),
-            _ => matches!(node.op, Op::Subquery(_)),
-        };
         let mode = Mode { layout, keeps_constants, may_restart: scalar.nodes().any(waits) };
         let (expr, constancy) = self.node(scalar, mode, 1)?;
         Ok(self.keep(expr, constancy, Constancy::EachTime, mode))
@@ -113,7 +125,7 @@ impl ScalarCompiler {
             Op::Argument(_) if !self.arguments_are_literals => Constancy::Once,
             Op::Call(function) => match (function.body, function.volatility) {
                 (Body::Scalar(_), Volatility::Immutable) => Constancy::AtStart,
-                (Body::Scalar(_), Volatility::Stable) if scalar.args.iter().any(|arg| arg.ty == Type::Unknown) => {
+                (Body::Scalar(_), Volatility::Stable) if !scalar.ty.is_domain() && scalar.args.iter().any(|arg| arg.ty == Type::Unknown) => {
                     Constancy::AtStart
                 }
                 (Body::Scalar(_), Volatility::Stable) => Constancy::Once,
@@ -145,6 +157,7 @@ impl ScalarCompiler {
                 }
                 Body::Scalar(call) => Expr::Call(call, args),
                 Body::Host(host) => Expr::Effect(Effect::Host(host), args),
+                Body::User { .. } => Expr::Effect(Effect::Routine(self.call_site(function)?), args),
                 _ => return Err(SqlError::internal(format!("{} is not a scalar function", function.name))),
             },
             Op::Compare(comparison) => Expr::Compare(*comparison, pair(args)?),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weft_binder::{BoundExpression, ExpressionKind, Loose, Scalar};
-use weft_catalog::Table;
+use weft_catalog::{Relation, Table};
 use weft_functions::{Context, Volatility};
 use weft_parser::ast;
 use weft_table::{Compile, RowExpression};
@@ -18,13 +18,15 @@ use crate::scalar::{Layout, ScalarCompiler};
 
 /// An expression over a table's row, given by slot.
 pub struct Expression {
-    expr: Expr,
+    /// It fails for one with a subquery, which can only be examined.
+    expr: SqlResult<Expr>,
     ty: Type,
+    typmod: Typmod,
     volatility: Volatility,
+    waits: bool,
+    calls_routines: bool,
     columns: Vec<usize>,
-    columns_used: Vec<(Oid, usize)>,
-    relations: Vec<Oid>,
-    loose_tokens: Vec<(i32, Loose)>,
+    usage: weft_binder::Usage,
     surroundings: Surroundings,
 }
 
@@ -44,38 +46,65 @@ pub fn column_default(table: &Arc<Table>, slot: usize, request: &Request) -> Sql
     Expression::new(weft_binder::bind_default(table, slot, request.environment())?, request)
 }
 
+/// A trigger's WHEN condition. Its row is the slots of the old row, and then those of the new.
+pub fn trigger_condition(node: &ast::Node, relation: &Relation, request: &Request) -> SqlResult<Expression> {
+    let bound = weft_binder::bind_trigger_condition(node, relation, request.environment())?;
+    let columns = bound.scalar.columns().filter_map(|id| bound.row.iter().position(|&own| own == id)).collect();
+    Ok(Expression { columns, ..Expression::new(bound, request)? })
+}
+
 impl Compile for Request<'_> {
     fn compile(&self, table: &Arc<Table>, sql: &str, target: (Type, Typmod)) -> SqlResult<RowExpression> {
-        let bound =
-            expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Index, Some(table), Some(target), self);
-        let expression = bound.map_err(|mut error| {
-            // It would point into the stored text, not the statement's.
-            error.position = None;
-            error
-        })?;
-        Ok(Box::new(move |row, context| expression.evaluate_now(row, context)))
+        Expression::stored(table, sql, target, self).map(Expression::for_rows)
     }
 }
 
 impl Expression {
+    pub(crate) fn stored(table: &Arc<Table>, sql: &str, target: (Type, Typmod), request: &Request) -> SqlResult<Expression> {
+        let bound = expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Check, Some(table), Some(target), request);
+        bound.map_err(|mut error| {
+            // It would point into the stored text, not the statement's.
+            error.position = None;
+            error
+        })
+    }
+
+    pub(crate) fn for_rows(self) -> RowExpression {
+        Box::new(move |row, context| self.evaluate_now(row, context))
+    }
+
     /// Constants are not folded: a default of `1 / 0` is an error only when it is used.
     fn new(bound: BoundExpression, request: &Request) -> SqlResult<Expression> {
         let BoundExpression { scalar, row, definitions } = bound;
-        let expr =
-            with_stack_for(definitions.size, || ScalarCompiler::default().compile(&scalar, Layout::row(&row), false))?;
+        let mut compiler = ScalarCompiler::new(request.surroundings(), false);
+        let expr = with_stack_for(definitions.size, || compiler.compile(&scalar, Layout::row(&row), false));
         // Reading a date from a literal depends on the session only until the literal is spelled in full.
         let reads_literal = |node: &Scalar| matches!(&node.args[..], [literal] if literal.ty == Type::Unknown);
         let volatility = scalar.nodes().filter(|node| !reads_literal(node)).map(|node| node.op.volatility()).max();
         Ok(Expression {
-            expr,
+            expr: definitions.usage.refusal.clone().map_or(expr, Err),
             ty: scalar.ty,
+            typmod: scalar.typmod,
             volatility: volatility.unwrap_or(Volatility::Immutable),
+            waits: scalar.nodes().any(crate::scalar::waits),
+            calls_routines: compiler.calls_routines,
             columns: definitions.usage.columns.iter().map(|column| column.1).collect(),
-            columns_used: definitions.usage.columns,
-            relations: definitions.usage.relations,
-            loose_tokens: definitions.usage.loose_tokens,
+            usage: definitions.usage,
             surroundings: request.surroundings(),
         })
+    }
+
+    pub fn typmod(&self) -> Typmod {
+        self.typmod
+    }
+
+    pub fn calls_routines(&self) -> bool {
+        self.calls_routines
+    }
+
+    /// The relations and slots of the columns that it names, in subqueries too.
+    pub fn columns_used(&self) -> &[(Oid, usize)] {
+        &self.usage.columns
     }
 
     pub fn ty(&self) -> Type {
@@ -91,27 +120,51 @@ impl Expression {
         &self.columns
     }
 
-    pub fn columns_used(&self) -> &[(Oid, usize)] {
-        &self.columns_used
-    }
-
-    /// The relations that its `regclass` constants name.
+    /// The relations, types, routines, operators and collations that it names.
     pub fn relations(&self) -> &[Oid] {
-        &self.relations
+        &self.usage.relations
     }
 
     pub fn loose_tokens(&self) -> &[(i32, Loose)] {
-        &self.loose_tokens
+        &self.usage.loose_tokens
+    }
+
+    #[inline]
+    fn expr(&self) -> SqlResult<&Expr> {
+        self.expr.as_ref().map_err(Clone::clone)
+    }
+
+    async fn run(&self, row: &[Value], arguments: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
+        let (surroundings, memory) = (&self.surroundings, &mut Memory::default());
+        self.expr()?.evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments, memory }).await
+    }
+
+    #[inline]
+    fn run_now(&self, row: &[Value], arguments: &[Value], context: &Context) -> SqlResult<Value> {
+        let mut frame = Frame { arguments, context, memory: &mut Memory::default(), answers: &[] };
+        self.expr()?.evaluate_now(Input::row(row), &mut frame)
     }
 
     pub async fn evaluate(&self, row: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
-        let (surroundings, memory) = (&self.surroundings, &mut Memory::default());
-        self.expr.evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments: &[], memory }).await
+        self.run(row, &[], statement, context).await
     }
 
     /// Fails if the expression has to wait, as for `nextval`.
     pub fn evaluate_now(&self, row: &[Value], context: &Context) -> SqlResult<Value> {
-        let mut frame = Frame { arguments: &[], context, memory: &mut Memory::default(), answers: &[] };
-        self.expr.evaluate_now(Input::row(row), &mut frame)
+        self.run_now(row, &[], context)
+    }
+
+    /// For an expression over a routine's variables.
+    pub async fn of_arguments(&self, arguments: &[Value], statement: Option<&Statement>, context: &Context) -> SqlResult<Value> {
+        match statement {
+            Some(statement) => self.run(&[], arguments, statement, context).await,
+            None => self.run_now(&[], arguments, context),
+        }
+    }
+
+    /// `None` if it may have to wait.
+    #[inline]
+    pub fn of_arguments_now(&self, arguments: &[Value], context: &Context) -> Option<SqlResult<Value>> {
+        (!self.waits).then(|| self.run_now(&[], arguments, context))
     }
 }

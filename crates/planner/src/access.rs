@@ -21,6 +21,12 @@ pub(crate) struct TableLeaf {
     pub alias: String,
     /// Its columns by slot.
     pub row: Vec<ColumnId>,
+    /// The slots that indexes derive, with their expressions.
+    pub derived: Vec<(usize, Scalar)>,
+    /// The partial indexes that hold every row which is wanted.
+    pub partial: Vec<weft_types::Oid>,
+    /// For a partition, what its bound and those above it say of single columns.
+    pub bounds: Vec<(ColumnId, weft_catalog::Bound)>,
 }
 
 /// One way to read the rows of a table that pass some terms.
@@ -50,7 +56,7 @@ enum Restriction {
     Pattern(Scalar),
 }
 
-fn mirrored(comparison: Comparison) -> Comparison {
+pub(crate) fn mirrored(comparison: Comparison) -> Comparison {
     match comparison {
         Comparison::Lt => Comparison::Gt,
         Comparison::LtEq => Comparison::GtEq,
@@ -66,7 +72,7 @@ impl TableLeaf {
     }
 
     /// Whether `value` can be computed before the table is read.
-    fn is_known(&self, value: &Scalar) -> bool {
+    pub(crate) fn is_known(&self, value: &Scalar) -> bool {
         !value.columns().any(|column| self.has(column)) && !value.is_volatile()
     }
 
@@ -154,7 +160,8 @@ impl Planner {
         needed: &ColumnSet,
         goal: Goal,
     ) -> Access<'a> {
-        let accesses = leaf.table.complete_indexes().map(|index| self.access(leaf, index, terms, needed, goal));
+        let partial = leaf.partial.iter().filter_map(|&oid| leaf.table.index(oid));
+        let accesses = leaf.table.complete_indexes().chain(partial).map(|index| self.access(leaf, index, terms, needed, goal));
         accesses.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("a table has a primary index")
     }
 
@@ -178,6 +185,8 @@ impl Planner {
         let serves =
             |&reverse: &bool| goal.order.is_empty() || leaf.order(index, &ranges.ranges, reverse).satisfies(goal.order);
         let direction = [false, true].into_iter().find(serves);
+        // The terms that let a partial index be used are what narrows it.
+        cost *= if index.predicate.is_some() { BOUNDED } else { 1.0 };
         match (direction, goal.limit) {
             (None, _) => cost += rows * SORT_COST,
             (Some(_), Some(limit)) => cost *= (limit.max(1.0) / rows).min(1.0),
@@ -220,7 +229,7 @@ impl Planner {
         for column in key {
             let (mut choice, mut bounds, mut pattern) = (None::<(usize, KeyChoice, f64, f64)>, Vec::new(), None);
             for (position, term) in terms.iter().enumerate() {
-                match self.restriction(leaf, leaf.row[column.slot], term) {
+                match self.restriction(leaf, column.slot, term) {
                     Some(Restriction::Choice(values, count, each))
                         if choice.as_ref().is_none_or(|old| count < old.2) =>
                     {
@@ -269,9 +278,10 @@ impl Planner {
         value.and_then(Value::as_str).is_some_and(|text| text.starts_with(['%', '_']))
     }
 
-    /// What `term` says about `column`, if an index can make use of it.
-    fn restriction(&self, leaf: &TableLeaf, column: ColumnId, term: &Scalar) -> Option<Restriction> {
-        let is_column = |side: &Scalar| side.as_column() == Some(column);
+    /// What `term` says about the value in `slot`, if an index can make use of it.
+    fn restriction(&self, leaf: &TableLeaf, slot: usize, term: &Scalar) -> Option<Restriction> {
+        let derived = leaf.derived.iter().find(|derived| derived.0 == slot);
+        let is_column = |side: &Scalar| derived.map_or(side.as_column() == Some(leaf.row[slot]), |derived| *side == derived.1);
         let one = |value: Scalar| {
             let share = if value.columns().next().is_some() { JOINED } else { EQUAL };
             Restriction::Choice(KeyChoice::Values(vec![value]), 1.0, share)
@@ -299,7 +309,7 @@ impl Planner {
             {
                 Some(Restriction::Choice(KeyChoice::Values(items.to_vec()), items.len() as f64, EQUAL))
             }
-            (Op::Call(function), [operand, pattern]) if function.name == "~~" && function.args[0] == Type::Text => {
+            (Op::Call(function), [operand, pattern]) if function.name == "~~" && function.args[0] == Type::Text && function.id == function.origin => {
                 let is_useful = is_column(operand) && leaf.is_known(pattern) && !self.starts_with_wildcard(pattern);
                 is_useful.then(|| Restriction::Pattern(pattern.clone()))
             }

@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
             Node::Scan(scan) => self.scan(scan),
             Node::System(view) => plain(&format!("SystemScan on {}", view.name)),
             Node::Sequence(sequence) => plain(&format!("SequenceScan on {}", quote_identifier(&sequence.name))),
-            Node::Values(_) | Node::Project { .. } | Node::Filter { .. } => plain("Values"),
+            Node::Values(_) | Node::Supplied | Node::Project { .. } | Node::Filter { .. } => plain("Values"),
             Node::Cte(id) => {
                 plain(&format!("CteScan on {}", self.planned.ctes[*id].as_ref().map_or("", |cte| &cte.name)))
             }
@@ -127,7 +127,7 @@ impl<'a> Writer<'a> {
             Node::Aggregate { groups, .. } => keyed("Aggregate", "Group Key", self.names(groups)),
             Node::Window { window, .. } => keyed("Window", "Partition Key", self.names(&window.partition)),
             Node::Distinct { keys, .. } => keyed("Distinct", "Key", self.names(keys)),
-            Node::Unrepeated { keys, .. } => keyed("Unrepeated", "Key", self.names(keys)),
+            
             Node::Sort { keys, .. } => keyed("Sort", "Sort Key", keys.iter().map(|key| self.sort_key(key)).join(", ")),
             Node::Limit { .. } => plain("Limit"),
             Node::SingleRow(_) => plain("SingleRow"),
@@ -138,13 +138,10 @@ impl<'a> Writer<'a> {
             }
             Node::Recursive { .. } => plain("RecursiveUnion"),
             Node::Lock { .. } => plain("LockRows"),
-            Node::Modify { modify, .. } => {
-                let verb = match modify.action {
-                    Action::Insert { .. } => "Insert",
-                    Action::Update(_) => "Update",
-                    Action::Delete => "Delete",
-                };
-                plain(&format!("{verb} on {}", quote_identifier(&modify.table.name)))
+            Node::Modify { modify, .. } => plain(&format!("{} on {}", verb(&modify.action), quote_identifier(&modify.table.name))),
+            Node::Mutate { mutation, .. } => {
+                let verb = mutation.steps.first().filter(|_| mutation.choice.is_none()).map_or("Merge", |step| verb(&step.action));
+                plain(&format!("{verb} on {}", quote_identifier(mutation.relation.name())))
             }
         }
     }
@@ -261,7 +258,20 @@ impl<'a> Writer<'a> {
                 format!("CASE {} END", { arms }.join(" "))
             }
             Op::OrderedSet(set) => call(set.name()),
-            Op::WithElement => call("array_set_element"),
+            Op::WithElement(_) => call("array_set_element"),
+            Op::WithSlice(_) => call("array_set_slice"),
+            Op::Row(_) => call("ROW"),
+            Op::Field(position) => {
+                let field = args[0].ty.fields().and_then(|fields| fields.get(*position));
+                format!("({}).{}", self.list(args), field.map_or("", |field| &field.name))
+            }
+            Op::WithField(..) => call("set_field"),
+            Op::FieldsNull(are_null) => postfix(if *are_null { "IS NULL" } else { "IS NOT NULL" }),
+            Op::Collate(collation) => postfix(&format!("COLLATE {}", quote_identifier(collation.name()))),
+            Op::ThroughText(ty) => format!("({})::{ty}", self.list(args)),
+            Op::Key(_) => call("key"),
+            Op::Policy => self.scalar(&args[0]),
+            Op::Sample => format!("sample({})", self.list(&args[..2])),
             Op::Coalesce => call("COALESCE"),
             Op::Greatest => call("GREATEST"),
             Op::Least => call("LEAST"),
@@ -287,5 +297,13 @@ fn kind_suffix(kind: JoinKind) -> &'static str {
         JoinKind::Full => " (full)",
         JoinKind::Semi => " (semi)",
         JoinKind::Anti => " (anti)",
+    }
+}
+
+fn verb(action: &Action) -> &'static str {
+    match action {
+        Action::Insert(_) => "Insert",
+        Action::Update(_) => "Update",
+        Action::Delete => "Delete",
     }
 }

@@ -107,6 +107,7 @@ impl Planner {
                 Folded(scalar, Some(value))
             }
             Op::Operand => operand.map_or(Folded(scalar.clone(), None), |value| constant(value.clone(), &scalar)),
+            Op::Collate(_) => self.fold(args.into_iter().next().expect("COLLATE has an operand"), operand)?,
             Op::And | Op::Or => self.fold_junction(scalar, args, operand)?,
             Op::Case => self.fold_case(scalar, args, operand)?,
             Op::Coalesce => self.fold_coalesce(scalar, args, operand)?,
@@ -137,7 +138,7 @@ impl Planner {
             scalar.args.push(arg);
         }
         let is_null = |arg: &Scalar| arg.as_constant().is_some_and(Value::is_null);
-        let is_set = matches!(scalar.op, Op::Call(function) if matches!(function.body, weft_functions::Body::Set(_)));
+        let is_set = matches!(scalar.op, Op::Call(function) if weft_binder::is_set(function));
         if scalar.op.is_strict() && !is_set && scalar.args.iter().any(is_null) {
             return Ok(constant(Value::Null, &scalar));
         }

@@ -42,7 +42,7 @@ fn equated_columns(term: &Scalar) -> Option<[ColumnId; 2]> {
 }
 
 fn residual(terms: Vec<Scalar>) -> Option<Scalar> {
-    (!terms.is_empty()).then(|| Scalar::all(terms))
+    (!terms.is_empty()).then(|| crate::planner::conjunction(terms))
 }
 
 /// `matches` is about how many rows of the right side each of the left has.
@@ -78,8 +78,9 @@ impl Planner {
             Input::Planned(plan) => *plan,
             Input::Table(table) => {
                 let access = self.best_access(&table, &leaf.terms.iter().collect::<Vec<_>>(), needed, goal);
+                let gate = crate::prune::gate(&table, &leaf.terms);
                 let (scan, remaining) = table.scan(access, leaf.terms, needed);
-                filter(scan, remaining)
+                crate::prune::gated(filter(scan, remaining), gate)
             }
         }
     }

@@ -47,8 +47,9 @@ fn is_inner_join(plan: &LogicalPlan) -> bool {
 
 fn table_leaf(plan: &LogicalPlan) -> Option<TableLeaf> {
     let node = Relational::of(plan)?;
-    let Operator::Table { table, alias } = &*node.operator else { return None };
-    Some(TableLeaf { table: table.clone(), alias: alias.clone(), row: node.outputs.clone() })
+    let Operator::Table { table, alias, derived, bounds } = &*node.operator else { return None };
+    let bounds = bounds.iter().map(|(slot, bound)| (node.outputs[*slot], bound.clone())).collect();
+    Some(TableLeaf { table: table.clone(), alias: alias.clone(), row: node.outputs.clone(), derived: derived.clone(), partial: Vec::new(), bounds })
 }
 
 /// The terms that become checkable when `next` is joined to the leaves marked in `joined`.
@@ -129,7 +130,7 @@ impl Planner {
             self.flatten(plan, needed, 0, &mut block)?;
         }
         Ok(match block.leaves.first().and_then(|leaf| table_leaf(leaf)) {
-            Some(table) => Leaf { input: Input::Table(table), terms: block.terms },
+            Some(table) => self.table_input(table, block.terms)?,
             None => Leaf { input: Input::Planned(self.plan(plan, needed, Goal::default())?.into()), terms: Vec::new() },
         })
     }
@@ -186,7 +187,7 @@ impl Planner {
         let goal = if plans.len() == 1 { goal } else { Goal::default() };
         let leaves = plans.iter().zip(local).map(|(plan, terms)| {
             Ok(match table_leaf(plan) {
-                Some(table) => Leaf { input: Input::Table(table), terms },
+                Some(table) => self.table_input(table, terms)?,
                 None => Leaf {
                     input: Input::Planned(filter(self.plan(plan, &needed, goal)?, terms).into()),
                     terms: Vec::new(),

@@ -20,6 +20,8 @@ mod join;
 mod join_order;
 mod join_rules;
 mod order;
+mod partial;
+mod prune;
 mod physical;
 mod planner;
 mod rules;
@@ -38,6 +40,7 @@ pub struct Planned {
     pub subplans: Vec<Option<PlannedSubplan>>,
     pub ctes: Vec<Option<PlannedCte>>,
     pub work_tables: usize,
+    pub aggregates: Vec<weft_binder::UserAggregate>,
     pub columns: Columns,
     /// What each argument is read from, for a statement without parameters.
     pub lifted: Vec<Lifted>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weft_binder::{AggregateCall, ColumnId, Limit, Modify, RowLock, Scalar, SortKey, Window};
+use weft_binder::{AggregateCall, ColumnId, Limit, Modify, Mutation, RowLock, Scalar, SortKey, Window};
 use weft_catalog::{Index, Sequence, SystemView, Table};
 use weft_functions::Comparison;
 use weft_txn::{LockMode, LockWait};
@@ -25,6 +25,7 @@ pub enum Node {
     System(&'static SystemView),
     Sequence(Arc<Sequence>),
     Values(Vec<Vec<Scalar>>),
+    Supplied,
     Cte(usize),
     WorkTable(usize),
     Filter {
@@ -72,11 +73,6 @@ pub enum Node {
         input: Box<Physical>,
         keys: Vec<ColumnId>,
     },
-    /// Fails if two rows have the same keys, unless those are NULL.
-    Unrepeated {
-        input: Box<Physical>,
-        keys: Vec<ColumnId>,
-    },
     Sort {
         input: Box<Physical>,
         keys: Vec<SortKey>,
@@ -108,6 +104,10 @@ pub enum Node {
         input: Box<Physical>,
         modify: Box<Modify>,
     },
+    Mutate {
+ input: Box<Physical>,
+ mutation: Box<Mutation>,
+ },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,7 +197,7 @@ impl Scan {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.conditions.is_empty()
+        self.conditions.is_empty() && self.index().predicate.is_none()
     }
 
     /// Whether it reads only whole keys.
@@ -225,7 +225,7 @@ impl Physical {
     pub fn inputs(&self) -> Vec<&Physical> {
         match &self.node {
             Node::Scan(_) | Node::System(_) | Node::Sequence(_) | Node::Values(_) => Vec::new(),
-            Node::Cte(_) | Node::WorkTable(_) => Vec::new(),
+            Node::Cte(_) | Node::WorkTable(_) | Node::Supplied => Vec::new(),
             Node::HashJoin(join) | Node::LookupJoin(join) | Node::InterleavedJoin(join, _) => {
                 vec![&join.left, &join.right]
             }
@@ -238,7 +238,7 @@ impl Physical {
             | Node::Aggregate { input, .. }
             | Node::Window { input, .. }
             | Node::Distinct { input, .. }
-            | Node::Unrepeated { input, .. }
+            | Node::Mutate { input, .. }
             | Node::Sort { input, .. }
             | Node::Limit { input, .. }
             | Node::SingleRow(input)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use datafusion_common::JoinType;
 use datafusion_expr::{LogicalPlan, Projection};
 use weft_binder::{
-    Action, AggregateCall, ColumnId, Definitions, Limit, Modify, Operator, Relational, RowLock, Scalar, SortKey,
+    Action, AggregateCall, ColumnId, Definitions, Limit, Modify, Mutation, Op, Operator, Relational, RowLock, Scalar, SortKey,
     Window, column_ids,
 };
 use weft_txn::LockMode;
@@ -31,11 +31,21 @@ fn with_ids(needed: &ColumnSet, ids: impl IntoIterator<Item = ColumnId>) -> Colu
     all
 }
 
+/// Policies come first, so that no other term sees a row which they hide, and then the terms that run no query.
+pub(crate) fn conjunction(mut terms: Vec<Scalar>) -> Scalar {
+    let is_costly = |node: &Scalar| match node.op {
+        Op::Call(function) => matches!(function.body, weft_functions::Body::User { .. }),
+        _ => matches!(node.op, Op::Subquery(_)),
+    };
+    terms.sort_by_cached_key(|term| (term.op != Op::Policy, term.op != Op::Policy && term.nodes().any(is_costly)));
+    Scalar::all(terms)
+}
+
 pub(crate) fn filter(input: Physical, terms: Vec<Scalar>) -> Physical {
     if terms.is_empty() {
         return input;
     }
-    input.under(estimate::combined(&terms), |input| Node::Filter { input, predicate: Scalar::all(terms) })
+    input.under(estimate::combined(&terms), |input| Node::Filter { input, predicate: conjunction(terms) })
 }
 
 pub(crate) fn project(mut input: Physical, values: Vec<(ColumnId, Scalar)>) -> Physical {
@@ -71,9 +81,9 @@ impl Planner {
                 self.plan_cte(id)?;
             }
         }
-        let Planner { definitions: Definitions { columns, work_tables, .. }, subplans, ctes, literals, lifted } = self;
+        let Planner { definitions: Definitions { columns, work_tables, aggregates, .. }, subplans, ctes, literals, lifted } = self;
         let pinned = (0..literals.len()).filter(|&index| literals[index] != LiteralUse::Lifted).collect();
-        Ok(Planned { root, subplans, ctes, work_tables, columns, lifted, pinned })
+        Ok(Planned { root, subplans, ctes, work_tables, aggregates, columns, lifted, pinned })
     }
 
     pub(crate) fn column(&self, id: ColumnId) -> Scalar {
@@ -202,6 +212,7 @@ impl Planner {
             Operator::Sequence(sequence) => whole(Node::Sequence(sequence.clone()), 1.0),
             Operator::Cte(id) => whole(Node::Cte(*id), self.plan_cte(*id)?),
             Operator::WorkTable(id) => whole(Node::WorkTable(*id), FEW_ROWS),
+            Operator::Supplied => whole(Node::Supplied, TABLE_ROWS),
             Operator::Values(rows) => {
                 let mut rows = rows.clone();
                 self.prepare_all(rows.iter_mut().flatten())?;
@@ -240,10 +251,6 @@ impl Planner {
                 let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal { limit: None, ..goal })?;
                 input.under(0.5, |input| Node::Distinct { input, keys: keys.clone() })
             }
-            Operator::Unrepeated(keys) => {
-                let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal::default())?;
-                input.under(1.0, |input| Node::Unrepeated { input, keys: keys.clone() })
-            }
             Operator::Sort(keys) => {
                 let needed = with_ids(needed, keys.iter().map(|key| key.column));
                 let mut input = self.input(node, &needed, Goal { order: keys, ..goal })?;
@@ -270,6 +277,7 @@ impl Planner {
             }
             Operator::Lock(locks) => self.plan_lock(node, locks, needed, goal)?,
             Operator::Modify(modify) => self.plan_modify(node, modify.clone(), needed)?,
+            Operator::Mutate(mutation) => self.plan_mutation(node, mutation.clone(), needed)?,
         })
     }
 
@@ -300,7 +308,7 @@ impl Planner {
         let extreme = match &calls[..] {
             [AggregateCall { function, args, filter: None, .. }] if groups.is_empty() => {
                 let order =
-                    [("min", KeyOrder::ASC), ("max", KeyOrder::DESC)].into_iter().find(|key| key.0 == function.name);
+                    [("min", KeyOrder::ASC), ("max", KeyOrder::DESC)].into_iter().find(|key| key.0 == function.name && function.id == function.origin && matches!(function.body, weft_functions::Body::Aggregate(_)));
                 order.and_then(|(_, order)| Some(SortKey { column: args[0].as_column()?, order }))
             }
             _ => None,
@@ -334,7 +342,7 @@ impl Planner {
         needed: &ColumnSet,
         goal: Goal,
     ) -> SqlResult<Physical> {
-        let mut input = self.input(node, &with_ids(needed, locks.iter().flat_map(|lock| lock.key.clone())), goal)?;
+        let mut input = self.input(node, &with_ids(needed, locks.iter().flat_map(|lock| lock.key.columns().to_vec())), goal)?;
         // Reading a row by locking it waits for its writer, where reading it first would have to start again.
         if let (Node::Scan(scan), [lock @ RowLock { skips_locked: false, .. }]) = (&mut input.node, locks)
             && scan.index().is_primary
@@ -348,17 +356,25 @@ impl Planner {
         Ok(input.under(1.0, |input| Node::Lock { input, locks: locks.to_vec() }))
     }
 
+    fn plan_mutation(&mut self, node: &Relational, mut mutation: Box<Mutation>, needed: &ColumnSet) -> SqlResult<Physical> {
+        self.prepare_all(mutation.scalars_mut())?;
+        let mut wanted = with_columns(needed, mutation.scalars_mut().map(|scalar| &*scalar));
+        match &mutation.locator {
+            // The table's own columns come from the rows as they are once locked.
+            Some(locator) => wanted = with_columns(&wanted.into_iter().filter(|id| !mutation.old.contains(id)).collect(), locator),
+            None => wanted.extend(&mutation.old),
+        }
+        let input = self.input(node, &with_ids(&wanted, mutation.choice), Goal::default())?;
+        let (outputs, rows) = (node.outputs.iter().copied().filter(|id| needed.contains(id)).collect(), input.rows);
+        Ok(Physical::new(Node::Mutate { input: Box::new(input), mutation }, outputs, rows))
+    }
+
     fn plan_modify(&mut self, node: &Relational, mut modify: Modify, needed: &ColumnSet) -> SqlResult<Physical> {
         let key = modify.table.primary.key.iter().map(|column| modify.old[column.slot]);
         let input = match &mut modify.action {
-            Action::Insert { row, on_conflict } => {
-                if let Some(conflict) = on_conflict {
-                    self.prepare_all(
-                        conflict.assignments.iter_mut().map(|set| &mut set.1).chain(&mut conflict.condition),
-                    )?;
-                }
+            Action::Insert(row) => {
                 let passed = column_ids(&node.inputs[0]).into_iter().filter(|id| needed.contains(id));
-                self.plan_exactly(node.inputs[0].clone(), &row.iter().copied().chain(passed).collect::<Vec<_>>())?
+                self.plan_exactly(node.inputs[0].clone(), &row.iter().filter_map(Scalar::as_column).chain(passed).collect::<Vec<_>>())?
             }
             action => {
                 let assignments = if let Action::Update(assignments) = action { &mut assignments[..] } else { &mut [] };

@@ -6,30 +6,22 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use indexmap::IndexSet;
 use weft_binder::{AggregateCall, ColumnId};
-use weft_functions::{Accumulator, Body, Function};
+
 use weft_kv::Key;
 use weft_planner::Physical;
-use weft_types::{KeyOrder, SqlError, SqlResult, Value};
+use weft_types::{KeyOrder, SqlResult, Value};
 
 use super::{BATCH_ROWS, Operator, Program, Stream, entry_bytes, pick};
 use crate::Rows;
+use crate::accumulate::{Aggregator, Running};
 use crate::compiler::Compiler;
 use crate::engine::Reservation;
 use crate::env::Env;
 use crate::expr::{Expr, Input, evaluate_all, passes};
 use crate::scalar::{Layout, positions};
 
-pub(super) type NewAccumulator = weft_functions::StartFn;
-
-pub(super) fn accumulator_of(function: &Function) -> SqlResult<NewAccumulator> {
-    match function.body {
-        Body::Aggregate(new) => Ok(new),
-        _ => Err(SqlError::internal(format!("{} is not an aggregate", function.name))),
-    }
-}
-
 struct Call {
-    new: NewAccumulator,
+    aggregator: Aggregator,
     args: Vec<Expr>,
     filter: Option<Expr>,
     order: Vec<(Expr, KeyOrder)>,
@@ -54,7 +46,7 @@ impl Compiler<'_> {
             let order = call.order.iter().map(|(value, order)| Ok((self.per_row(value, layout)?, *order)));
             Ok(Call {
                 order: order.collect::<SqlResult<_>>()?,
-                new: accumulator_of(call.function)?,
+                aggregator: self.aggregator(call.function)?,
                 args: self.per_row_all(&call.args, layout)?,
                 filter: self.condition(&call.filter, layout)?,
                 is_distinct: call.is_distinct,
@@ -67,7 +59,7 @@ impl Compiler<'_> {
 
 /// One call within one group.
 struct State {
-    accumulator: Box<dyn Accumulator>,
+    accumulator: Running,
     /// With DISTINCT or ORDER BY, the arguments wait here to be fed in order.
     waiting: BTreeMap<Key, Box<[Value]>>,
 }
@@ -97,7 +89,7 @@ impl AggregateOperator {
         let calls = &self.program.calls;
         env.reserve(&mut self.reservation, entry_bytes(key) + calls.len() * 2 * size_of::<State>())?;
         self.states
-            .extend(calls.iter().map(|call| State { accumulator: (call.new)(env.context), waiting: BTreeMap::new() }));
+            .extend(calls.iter().map(|call| State { accumulator: call.aggregator.start(env), waiting: BTreeMap::new() }));
         Ok(self.groups.insert_full(key.into()).0)
     }
 
@@ -119,7 +111,7 @@ impl AggregateOperator {
                         state.hold(call, &values, row, env).await?
                     } else {
                         let before = state.accumulator.bytes();
-                        state.accumulator.update(&values)?;
+                        state.accumulator.update(&values, env).await?;
                         state.accumulator.bytes().saturating_sub(before)
                     };
                     env.reserve(&mut self.reservation, grown)?;
@@ -152,12 +144,12 @@ impl State {
 
     async fn finish(&mut self, env: &mut Env<'_>) -> SqlResult<Value> {
         for (count, args) in (1..).zip(std::mem::take(&mut self.waiting).into_values()) {
-            self.accumulator.update(&args)?;
+            self.accumulator.update(&args, env).await?;
             if count % BATCH_ROWS == 0 {
                 env.pause(BATCH_ROWS).await?;
             }
         }
-        self.accumulator.finish()
+        self.accumulator.finish(env).await
     }
 }
 

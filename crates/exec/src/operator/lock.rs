@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use weft_binder::RowLock;
-use weft_catalog::txn_error;
+use weft_binder::{LockKey, RowLock};
+use weft_catalog::{Table, txn_error};
 use weft_kv::Key;
 use weft_planner::Physical;
 use weft_table::key_prefix;
 use weft_txn::{Statement, TxnError};
-use weft_types::{SqlResult, sql_error};
+use weft_types::{SqlResult, Value, sql_error};
 
 use super::{Operator, Program, Stream};
 use crate::Rows;
@@ -25,7 +25,7 @@ struct Lock {
 
 impl Compiler<'_> {
     pub(crate) fn lock(&mut self, input: &Physical, locks: &[RowLock]) -> SqlResult<Arc<dyn Program>> {
-        let locks = locks.iter().map(|lock| Ok((lock.clone(), positions(&input.outputs, &lock.key)?)));
+        let locks = locks.iter().map(|lock| Ok((lock.clone(), positions(&input.outputs, lock.key.columns())?)));
         let locks = locks.collect::<SqlResult<_>>()?;
         Ok(Arc::new(Lock { input: self.as_rows_only(|compiler| compiler.program(input))?, locks }))
     }
@@ -42,13 +42,13 @@ pub(super) fn lock_error(error: TxnError, table: &str) -> weft_types::SqlError {
 }
 
 /// Tells for each key whether its row is now locked.
-async fn acquire(lock: &RowLock, keys: &[Key], statement: &Statement) -> SqlResult<Vec<bool>> {
+async fn acquire(lock: &RowLock, table: &Table, keys: &[Key], statement: &Statement) -> SqlResult<Vec<bool>> {
     let mut locked = Vec::with_capacity(keys.len());
     for keys in keys.chunks(if lock.skips_locked { 1 } else { keys.len().max(1) }) {
-        match statement.lock(lock.table.primary.storage, keys, lock.mode, lock.wait).await {
+        match statement.lock(table.primary.storage, keys, lock.mode, lock.wait).await {
             Ok(rows) => locked.extend(rows.iter().map(Option::is_some)),
             Err(TxnError::LockNotAvailable) if lock.skips_locked => locked.push(false),
-            Err(error) => return Err(lock_error(error, &lock.table.name)),
+            Err(error) => return Err(lock_error(error, &table.name)),
         }
     }
     Ok(locked)
@@ -80,9 +80,16 @@ impl Operator for LockOperator {
         // An empty batch would make the stream ask for, and so lock, more rows than are wanted.
         while let Some(mut rows) = self.candidates(env, want).await? {
             for (lock, positions) in &self.program.locks {
-                let keys = rows.iter().map(|row| key_prefix(&lock.table.primary, positions.iter().map(|&at| &row[at])));
-                let keys: Vec<Key> = keys.collect();
-                rows.retain(&acquire(lock, &keys, env.statement).await?);
+                let mut kept = vec![false; rows.len()];
+                for table in &lock.tables {
+                    let key = |row: &[Value]| match (&lock.key, &row[positions[positions.len() - 1]]) {
+                        (LockKey::Located(_), Value::Bytea(key)) => (row[positions[0]] == Value::Oid(table.oid)).then(|| Key::from_slice(key)),
+                        _ => Some(key_prefix(&table.primary, positions.iter().map(|&at| &row[at]))),
+                    };
+                    let (own, keys): (Vec<usize>, Vec<Key>) = rows.iter().enumerate().filter_map(|(at, row)| Some((at, key(row)?))).unzip();
+                    own.into_iter().zip(acquire(lock, table, &keys, env.statement).await?).for_each(|(at, is_locked)| kept[at] = is_locked);
+                }
+                rows.retain(&kept);
             }
             if !rows.is_empty() {
                 return Ok(Some(rows));

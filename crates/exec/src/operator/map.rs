@@ -31,10 +31,16 @@ enum Step {
 
 struct Expand {
     input: Arc<dyn Program>,
-    /// Without a function, the one argument is a set of one.
-    calls: Vec<(Option<SetFn>, Vec<Expr>)>,
+    calls: Vec<(Set, Vec<Expr>)>,
     has_ordinality: bool,
     width: usize,
+}
+
+enum Set {
+    BuiltIn(SetFn),
+    Routine(Box<crate::CallSite>),
+    /// The one argument is a set of one.
+    Value,
 }
 
 /// Whether a projection leaves every value where it is.
@@ -66,9 +72,12 @@ impl Compiler<'_> {
         let width = input.outputs.len() + calls.len() + usize::from(has_ordinality);
         let calls = calls.iter().map(|call| match call.op {
             Op::Call(&weft_functions::Function { body: Body::Set(function), .. }) => {
-                Ok((Some(function), self.single_use_all(&call.args, layout)?))
+                Ok((Set::BuiltIn(function), self.single_use_all(&call.args, layout)?))
             }
-            _ => Ok((None, vec![self.single_use(call, layout)?])),
+            Op::Call(function) if weft_binder::is_set(function) => {
+                Ok((Set::Routine(self.scalars.call_site(function)?), self.single_use_all(&call.args, layout)?))
+            }
+            _ => Ok((Set::Value, vec![self.single_use(call, layout)?])),
         });
         let calls = calls.collect::<SqlResult<_>>()?;
         Ok(Arc::new(Expand { input: self.program(input)?, calls, has_ordinality, width }))
@@ -170,8 +179,9 @@ impl Operator for ExpandOperator {
                 let mut args = Vec::new();
                 evaluate_all(exprs, Input::row(self.input.current()), env, &mut args).await?;
                 self.sets.push(match function {
-                    Some(function) => Box::new(function(&args, env.context)?.fuse()),
-                    None => Box::new(args.into_iter().map(Ok)),
+                    Set::BuiltIn(function) => Box::new(function(&args, env.context)?.fuse()),
+                    Set::Routine(site) => Box::new(site.values(&args, Some(env.statement), env.context).await?.into_iter().map(Ok)),
+                    Set::Value => Box::new(args.into_iter().map(Ok)),
                 });
             }
         }

@@ -8,6 +8,7 @@ mod lock;
 mod map;
 mod matcher;
 mod modify;
+mod mutate;
 mod scan;
 mod set;
 mod sort;

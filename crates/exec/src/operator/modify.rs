@@ -1,4 +1,4 @@
-//! INSERT, UPDATE and DELETE. Each does all its work on the first pull, and then gives the rows for RETURNING.
+//! A plain INSERT, UPDATE or DELETE of one table. It does all its work on the first pull, and then gives the rows for RETURNING.
 
 use std::sync::Arc;
 
@@ -6,29 +6,32 @@ use async_trait::async_trait;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 use weft_binder::{Action, ColumnId, Modify, Scalar};
-use weft_catalog::{Index, Table, txn_error};
+use weft_catalog::{Table, is_restart, txn_error};
 
 use weft_kv::{Key, Row};
 use weft_planner::{Node, Physical};
 use weft_table::{Change, Decoder, WriteKind, Writer, key_prefix};
 use weft_txn::LockWait;
-use weft_types::{SqlResult, Value, sql_error};
+use weft_types::{SqlResult, Value};
 
 use super::scan::ScanProgram;
 use super::{BATCH_ROWS, Operator, Program, Stream};
 use crate::compiler::Compiler;
 use crate::engine::Reservation;
-use crate::env::{Env, Surroundings};
-use crate::expr::{Expr, Input, evaluate_all, passes};
+use crate::env::Env;
+use crate::expr::{Expr, Input, evaluate_all};
 use crate::scalar::{Layout, position, positions};
-use crate::{Request, Rows};
+use crate::Rows;
+
+/// The most rows that an UPDATE or DELETE holds at a time.
+const CHUNK_ROWS: usize = 16 * BATCH_ROWS;
 
 struct ModifyProgram {
     table: Arc<Table>,
     work: Work,
-
     width: usize,
     is_counted: bool,
+    may_repeat: bool,
 }
 
 enum Work {
@@ -42,10 +45,7 @@ struct Insert {
     writer: Writer,
     /// The position of each output in the input, which starts with the new row. `None` for a column of the old row.
     outputs: Vec<Option<usize>>,
-    arbiters: Vec<Index>,
-    /// For ON CONFLICT DO UPDATE.
-    revision: Option<Revision>,
-}
+    }
 
 /// Finds the rows to update or delete.
 enum Targets {
@@ -60,7 +60,7 @@ enum Targets {
 struct Revision {
     writer: Writer,
     decoder: Decoder,
-    condition: Option<Expr>,
+    
     assignments: Vec<Expr>,
     outputs: Vec<Output>,
 }
@@ -81,9 +81,7 @@ impl Compiler<'_> {
     ) -> SqlResult<Arc<dyn Program>> {
         let table = &modify.table;
         let work = match &modify.action {
-            Action::Insert { on_conflict, .. } => {
-                let arbiters = on_conflict.iter().flat_map(|conflict| &conflict.arbiters);
-                let update = on_conflict.as_ref().filter(|conflict| !conflict.assignments.is_empty());
+            Action::Insert(_) => {
                 Work::Insert(Insert {
                     input: self.program(input)?,
                     writer: self.writer(table, WriteKind::Insert)?,
@@ -91,28 +89,17 @@ impl Compiler<'_> {
                         .iter()
                         .map(|&id| position(&modify.new, id).or_else(|_| position(&input.outputs, id)).ok())
                         .collect(),
-                    arbiters: arbiters.filter_map(|&oid| table.index(oid)).cloned().collect(),
-                    revision: update
-                        .map(|update| self.revision(modify, input, &update.assignments, &update.condition, outputs))
-                        .transpose()?,
-                })
+                    })
             }
             Action::Update(assignments) => {
-                Work::Update(self.targets(input, modify)?, self.revision(modify, input, assignments, &None, outputs)?)
+                Work::Update(self.targets(input, modify)?, self.revision(modify, input, assignments, outputs)?)
             }
             Action::Delete => {
-                Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], &None, outputs)?)
+                Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], outputs)?)
             }
         };
 
-        Ok(Arc::new(ModifyProgram { table: table.clone(), work, width: outputs.len(), is_counted: modify.is_counted }))
-    }
-
-    fn writer(&mut self, table: &Arc<Table>, kind: WriteKind) -> SqlResult<Writer> {
-        let Surroundings { catalog, scope, engine } = self.surroundings;
-        let writer = Writer::new(catalog, table, kind, &Request::new(catalog, scope, engine))?;
-        self.objects.extend(writer.objects());
-        Ok(writer)
+        Ok(Arc::new(ModifyProgram { table: table.clone(), work, width: outputs.len(), is_counted: modify.is_counted, may_repeat: modify.may_repeat }))
     }
 
     fn targets(&mut self, input: &Physical, modify: &Modify) -> SqlResult<Targets> {
@@ -137,12 +124,12 @@ impl Compiler<'_> {
         modify: &Modify,
         input: &Physical,
         assignments: &[(usize, Scalar)],
-        condition: &Option<Scalar>,
+        
         outputs: &[ColumnId],
     ) -> SqlResult<Revision> {
         let (table, values) = (&modify.table, assignments.iter().map(|assignment| &assignment.1));
         let named: Vec<ColumnId> =
-            values.clone().chain(condition).flat_map(Scalar::columns).chain(outputs.iter().copied()).collect();
+            values.clone().flat_map(Scalar::columns).chain(outputs.iter().copied()).collect();
         let is_read = |&slot: &usize| named.contains(&modify.old[slot]) || named.contains(&modify.new[slot]);
         let slots: Vec<usize> = (0..table.columns.len()).filter(is_read).collect();
         let old: Vec<ColumnId> = slots.iter().map(|&slot| modify.old[slot]).collect();
@@ -162,7 +149,7 @@ impl Compiler<'_> {
             writer: self
                 .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) })?,
             decoder: Decoder::new(table, &table.primary, &slots),
-            condition: self.condition(condition, layout)?,
+            
             assignments: if is_one_row {
                 self.single_use_all(values, layout)
             } else {
@@ -186,34 +173,43 @@ impl Written {
     }
 }
 
-impl Targets {
-    /// The keys, each once, and the input row for each if there is more to it than the key.
-    async fn find(
-        &self,
-        table: &Table,
-        env: &mut Env<'_>,
-        reservation: &mut Reservation,
-    ) -> SqlResult<(SmallVec<[Key; 1]>, Rows)> {
-        let (mut keys, mut inputs) = (SmallVec::new(), Rows::default());
-        match self {
-            Targets::Point(scan) => keys.extend(scan.point_key(Input::none(), env).await?),
-            Targets::Points(scan) => keys.extend(
-                scan.spans(Input::none(), env)
-                    .await?
-                    .into_iter()
-                    .map(|span| weft_table::point_key(&table.primary, span)),
-            ),
+/// One pass over the rows to update or delete.
+struct Search<'a> {
+    targets: &'a Targets,
+    /// `None` before the first chunk.
+    stream: Option<Stream>,
+    is_done: bool,
+    /// The keys so far, if one can come twice.
+    seen: Option<HashSet<Key>>,
+}
+
+impl Search<'_> {
+    /// The next keys, and the input row for each if there is more to it than the key.
+    async fn chunk(&mut self, table: &Table, env: &mut Env<'_>, reservation: &mut Reservation) -> SqlResult<(SmallVec<[Key; 1]>, Rows)> {
+        let (mut keys, mut inputs, partition) = (SmallVec::new(), Rows::default(), env.statement.partition());
+        let is_inside = |key: &Key| partition.as_ref().is_none_or(|own| own.0 != table.primary.storage || own.1.contains(key));
+        self.is_done = true;
+        match self.targets {
+            Targets::Point(scan) => keys.extend(scan.point_key(Input::none(), env).await?.filter(is_inside)),
+            Targets::Points(scan) => {
+                let spans = scan.spans(Input::none(), env).await?;
+                keys.extend(spans.into_iter().map(|span| weft_table::point_key(&table.primary, span)).filter(is_inside));
+            }
             Targets::Query(program, positions) => {
-                let (mut stream, mut seen) = (Stream::open(program), HashSet::default());
-                while let Some(mut rows) = stream.next(env, BATCH_ROWS).await? {
+                let stream = self.stream.get_or_insert_with(|| Stream::open(program));
+                while self.is_done
+                    && let Some(mut rows) = stream.next(env, BATCH_ROWS).await?
+                {
                     let mut is_new = |row: &[Value]| {
                         let key = key_prefix(&table.primary, positions.iter().map(|&at| &row[at]));
-                        seen.insert(key.clone()).then(|| keys.push(key)).is_some()
+                        let is_new = is_inside(&key) && self.seen.as_mut().is_none_or(|seen| seen.insert(key.clone()));
+                        is_new.then(|| keys.push(key)).is_some()
                     };
                     let kept: Vec<bool> = rows.iter().map(&mut is_new).collect();
                     rows.retain(&kept);
-                    env.reserve(reservation, rows.bytes() + rows.len() * 2 * size_of::<Key>())?;
+                    env.reserve(reservation, self.seen.as_ref().map_or(0, |_| rows.len() * 2 * size_of::<Key>()))?;
                     if inputs.is_empty() { inputs = rows } else { inputs.append(rows) }
+                    self.is_done = keys.len() < CHUNK_ROWS;
                 }
             }
         }
@@ -222,19 +218,16 @@ impl Targets {
 }
 
 impl Revision {
-    /// Gives the assigned values, unless the condition leaves the row alone.
+    /// Gives the assigned values.
     async fn revise(
         &self,
         row: &Row,
         input: &[Value],
         written: &mut Written,
         env: &mut Env<'_>,
-    ) -> SqlResult<Option<Vec<Value>>> {
+    ) -> SqlResult<Vec<Value>> {
         let (mut old, mut values) = (Vec::new(), Vec::with_capacity(self.assignments.len()));
         self.decoder.decode_row(row, &mut old)?;
-        if !passes(&self.condition, Input::pair(&old, input), env).await? {
-            return Ok(None);
-        }
         evaluate_all(&self.assignments, Input::pair(&old, input), env, &mut values).await?;
         let output = |output: &Output| match *output {
             Output::Old(at) => old[at].clone(),
@@ -243,37 +236,53 @@ impl Revision {
             Output::Null => Value::Null,
         };
         written.push(self.outputs.iter().map(output), env)?;
-        Ok(Some(values))
+        Ok(values)
     }
 }
 
 impl ModifyProgram {
-    async fn lock(&self, keys: &[Key], revision: &Revision, env: &mut Env<'_>) -> SqlResult<Vec<Option<Row>>> {
+    async fn revise_all(&self, targets: &Targets, revision: &Revision, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
         let (storage, mode) = (self.table.primary.storage, revision.writer.lock_mode());
-        env.statement.lock(storage, keys, mode, LockWait::Block).await.map_err(txn_error)
+        let mut search = Search { targets, stream: None, is_done: false, seen: self.may_repeat.then(HashSet::default) };
+        let (mut write, mut restart) = (revision.writer.begin(env.statement, env.context), None);
+        while !search.is_done {
+            let (keys, inputs) = search.chunk(&self.table, env, &mut written.reservation).await?;
+            if restart.is_none() && !keys.is_empty() {
+                match env.statement.lock(storage, &keys, mode, LockWait::Block).await.map_err(txn_error) {
+                    Ok(rows) => {
+                        self.revise_chunk(revision, (keys, rows), &inputs, &mut write, written, env).await?;
+                        continue;
+                    }
+                    Err(error) if is_restart(&error) && !search.is_done => restart = Some(error),
+                    Err(error) => return Err(error),
+                }
+            }
+            // With all its rows locked first, the statement restarts once, and not once for each chunk.
+            if restart.is_some() {
+                Box::pin(env.statement.reserve(storage, &keys, mode)).await.map_err(txn_error)?;
+            }
+        }
+        restart.map_or(Ok(()), Err)?;
+        env.finish_write(write).await
     }
 
-    async fn revise_all(
+    async fn revise_chunk(
         &self,
-        targets: &Targets,
         revision: &Revision,
+        (keys, rows): (SmallVec<[Key; 1]>, Vec<Option<Row>>),
+        inputs: &Rows,
+        write: &mut weft_table::Write<'_>,
         written: &mut Written,
         env: &mut Env<'_>,
     ) -> SqlResult<()> {
-        let (keys, inputs) = targets.find(&self.table, env, &mut written.reservation).await?;
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let (count, rows) = (keys.len(), self.lock(&keys, revision, env).await?);
-        let mut write = revision.writer.begin(env.statement, env.context);
-        let mut changes = SmallVec::<[Change; 1]>::new();
+        let (count, mut changes) = (keys.len(), SmallVec::<[Change; 1]>::new());
         for (position, (key, row)) in keys.into_iter().zip(rows).enumerate() {
             let is_first =
                 env.memory.revised.as_mut().is_none_or(|revised| revised.insert((self.table.oid, key.clone())));
             if let Some(old) = row.filter(|_| is_first) {
                 let input = if inputs.is_empty() { &[] } else { inputs.row(position) };
                 let values = revision.revise(&old, input, written, env).await?;
-                changes.extend(values.map(|values| Change { key, old, values }));
+                changes.push(Change { key, old, values });
             }
             if changes.len() == BATCH_ROWS || position + 1 == count {
                 if let Work::Delete(..) = self.work {
@@ -287,11 +296,11 @@ impl ModifyProgram {
                     env.pause(BATCH_ROWS).await?;
                 }
             }
-        }
-        write.finish_into(env.memory.checks.as_mut()).await
-    }
+}
+Ok(())
+}
 
-    async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
+async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
         let mut write = insert.writer.begin(env.statement, env.context);
         let mut input = Stream::open(&insert.input);
         while let Some(mut batch) = input.next(env, BATCH_ROWS).await? {
@@ -307,52 +316,7 @@ impl ModifyProgram {
                 insert.note(row, written, env)?;
             }
         }
-        write.finish_into(env.memory.checks.as_mut()).await
-    }
-
-    /// Rows go one at a time, since each may conflict with the one before.
-    async fn upsert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
-        let mut write = insert.writer.begin(env.statement, env.context);
-        let mut update =
-            insert.revision.as_ref().map(|revision| (revision, revision.writer.begin(env.statement, env.context)));
-        let (mut input, mut affected) = (Stream::open(&insert.input), HashSet::default());
-        while let Some(row) = input.next(env, 1).await? {
-            let (mut rows, mut holder) = ([row.into_values()], None);
-            write.validate(&mut rows[0])?;
-            for index in &insert.arbiters {
-                if holder.is_none() {
-                    holder = write.conflict(index, &rows[0]).await?;
-                }
-            }
-            match (holder, &mut update) {
-                (None, _) => {
-                    write.insert(&mut rows).await?;
-                    affected.insert(self.key_of(&rows[0]));
-                    insert.note(&rows[0], written, env)?;
-                }
-                (Some(_), None) => {}
-                (Some(key), Some(_)) if affected.contains(&key) => {
-                    return Err(sql_error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
-                        .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
-                }
-                (Some(key), Some((revision, update))) => {
-                    if let Some(old) = self.lock(std::slice::from_ref(&key), revision, env).await?.pop().flatten()
-                        && let Some(values) = revision.revise(&old, &rows[0], written, env).await?
-                    {
-                        affected.insert(key.clone());
-                        update.update(&[Change { key, old, values }]).await?;
-                    }
-                }
-            }
-        }
-        if let Some((_, update)) = update {
-            update.finish_into(env.memory.checks.as_mut()).await?;
-        }
-        write.finish_into(env.memory.checks.as_mut()).await
-    }
-
-    fn key_of(&self, row: &[Value]) -> Key {
-        key_prefix(&self.table.primary, self.table.primary.key.iter().map(|column| &row[column.slot]))
+        env.finish_write(write).await
     }
 }
 
@@ -376,8 +340,7 @@ impl Operator for ModifyOperator {
         let Some(program) = self.0.take() else { return Ok(None) };
         let mut written = Written { rows: Rows::new(program.width), reservation: Reservation::default() };
         match &program.work {
-            Work::Insert(insert) if insert.arbiters.is_empty() => program.insert(insert, &mut written, env).await?,
-            Work::Insert(insert) => Box::pin(program.upsert(insert, &mut written, env)).await?,
+            Work::Insert(insert) => program.insert(insert, &mut written, env).await?,
             Work::Update(targets, revision) | Work::Delete(targets, revision) => {
                 program.revise_all(targets, revision, &mut written, env).await?;
             }

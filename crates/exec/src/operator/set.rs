@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use weft_binder::ColumnId;
 use weft_planner::{Node, Physical};
-use weft_types::{SqlResult, Value, sql_error};
+use weft_types::{SqlResult, Value};
 
 use super::map::only_renames;
 use super::{BATCH_ROWS, Operator, Program, Stream, entry_bytes, pick};
@@ -48,9 +48,7 @@ impl Seen {
 struct Distinct {
     input: Arc<dyn Program>,
     keys: Vec<usize>,
-    /// Whether a repeated key is an error, as it is for the target rows of a MERGE.
-    refuses_repeats: bool,
-}
+    }
 
 struct Union(Vec<Arc<dyn Program>>);
 
@@ -65,9 +63,8 @@ impl Compiler<'_> {
         &mut self,
         input: &Physical,
         keys: &[ColumnId],
-        refuses_repeats: bool,
     ) -> SqlResult<Arc<dyn Program>> {
-        Ok(Arc::new(Distinct { keys: positions(&input.outputs, keys)?, input: self.program(input)?, refuses_repeats }))
+        Ok(Arc::new(Distinct { keys: positions(&input.outputs, keys)?, input: self.program(input)? }))
     }
 
     pub(crate) fn union(&mut self, inputs: &[Physical]) -> SqlResult<Arc<dyn Program>> {
@@ -113,19 +110,7 @@ struct DistinctOperator {
 impl Operator for DistinctOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
         let Some(mut rows) = self.input.next(env, want).await? else { return Ok(None) };
-        let Distinct { keys, refuses_repeats, .. } = &*self.program;
-        if !refuses_repeats {
-            return self.seen.retain_new(&mut rows, keys, env).map(|()| Some(rows));
-        }
-        let mut key = Vec::new();
-        for row in rows.iter() {
-            pick(row, keys, &mut key);
-            if !self.seen.insert(&key, env)? && !key.iter().any(Value::is_null) {
-                return Err(sql_error!(CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time")
-                    .hint("Ensure that not more than one source row matches any one target row."));
-            }
-        }
-        Ok(Some(rows))
+        self.seen.retain_new(&mut rows, &self.program.keys, env).map(|()| Some(rows))
     }
 }
 

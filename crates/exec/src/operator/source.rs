@@ -24,6 +24,7 @@ enum Source {
     System(&'static SystemView),
     Sequence(Arc<Sequence>),
     WorkTable(usize),
+    Supplied,
 }
 
 impl Compiler<'_> {
@@ -38,6 +39,10 @@ impl Compiler<'_> {
 
     pub(crate) fn sequence(&self, sequence: &Arc<Sequence>) -> Arc<dyn Program> {
         Arc::new(Source::Sequence(sequence.clone()))
+    }
+
+    pub(crate) fn supplied(&self) -> Arc<dyn Program> {
+        Arc::new(Source::Supplied)
     }
 
     pub(crate) fn work_table(&self, number: usize) -> Arc<dyn Program> {
@@ -68,6 +73,7 @@ impl Operator for SourceOperator {
                 Rows::from_values(width, count, values)
             }
             Source::WorkTable(number) => env.memory.work_tables.at(*number).slice(self.given, want),
+            Source::Supplied => std::mem::take(&mut env.memory.supplied),
             _ if self.given > 0 => return Ok(None),
             Source::System(view) => {
                 let (database, gateway) = (surroundings.scope.database, env.statement.gateway());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use weft_binder::{Frame, FrameBound, FrameExclusion, FrameUnit, Scalar, WindowFunction};
-use weft_functions::Accumulator;
+
 use weft_planner::Physical;
 use weft_types::{KeyOrder, SqlResult, Value, sql_error};
 
-use super::aggregate::accumulator_of;
+use crate::accumulate::Aggregator;
 use super::{BATCH_ROWS, Operator, Program, Reader, Stream};
 use crate::Rows;
 use crate::compiler::Compiler;
@@ -20,6 +20,7 @@ use crate::scalar::{Layout, positions};
 
 struct Call {
     function: WindowFunction,
+    aggregator: Option<Aggregator>,
     args: Vec<Expr>,
     filter: Option<Expr>,
     frame: Frame<Expr>,
@@ -44,7 +45,7 @@ impl Compiler<'_> {
             let (args, filter) = (self.per_row_all(&call.args, layout)?, self.condition(&call.filter, layout)?);
             Ok(Call {
                 function: call.function,
-                args,
+ aggregator: if let WindowFunction::Aggregate(function) = call.function { Some(self.aggregator(function)?) } else { None }, args,
                 filter,
                 frame: Frame { unit: *unit, start, end, exclusion: *exclusion },
             })
@@ -231,25 +232,24 @@ impl Partition {
         frames: &[Range<usize>],
         env: &mut Env<'_>,
     ) -> SqlResult<Vec<Value>> {
-        let WindowFunction::Aggregate(function) = call.function else { return Ok(Vec::new()) };
-        let (new, exclusion) = (accumulator_of(function)?, call.frame.exclusion);
+        let (Some(aggregator), exclusion) = (&call.aggregator, call.frame.exclusion) else { return Ok(Vec::new()) };
         let mut is_counted = Vec::with_capacity(frames.len());
         for row in self.rows.iter() {
             is_counted.push(passes(&call.filter, Input::row(row), env).await?);
         }
-        let (mut accumulator, mut fed): (Box<dyn Accumulator>, _) = (new(env.context), 0..0);
+        let (mut accumulator, mut fed) = (aggregator.start(env), 0..0);
         let mut results = Vec::with_capacity(frames.len());
         for (row, frame) in frames.iter().enumerate() {
             if frame.start != fed.start || frame.end < fed.end || exclusion != FrameExclusion::Nothing {
-                (accumulator, fed) = (new(env.context), frame.start..frame.start);
+                (accumulator, fed) = (aggregator.start(env), frame.start..frame.start);
             }
             for member in self.members(fed.end..frame.end, row, exclusion) {
                 if is_counted[member] {
-                    accumulator.update(args.row(member))?;
+                    accumulator.update(args.row(member), env).await?;
                 }
             }
             env.pause(frame.end - std::mem::replace(&mut fed.end, frame.end)).await?;
-            results.push(accumulator.finish()?);
+            results.push(accumulator.finish(env).await?);
         }
         Ok(results)
     }
