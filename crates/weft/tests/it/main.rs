@@ -4,6 +4,7 @@ mod bad_input;
 mod cluster;
 mod conformance;
 mod hotspots;
+mod generated;
 mod interleaving;
 mod isolation;
 mod layering;
