@@ -38,7 +38,9 @@ fn templates(kind: Kind) -> &'static [&'static str] {
             "ROW(#i, #t)::text",
             "to_char(#d, 'MM-DD')",
         ],
-        Date => &["(#d + (#i % 40)::int)", "(#d + INTERVAL '1 month')::date", "date_trunc('month', #d::timestamp)::date"],
+        Date => {
+            &["(#d + (#i % 40)::int)", "(#d + INTERVAL '1 month')::date", "date_trunc('month', #d::timestamp)::date"]
+        }
     }
 }
 
@@ -88,7 +90,9 @@ impl Generator {
                 let name = self.pick(&["coalesce", "nullif", "greatest", "least"]);
                 format!("{name}({}, {})", operand(self), operand(self))
             }
-            88..94 => format!("CASE WHEN {} THEN {} ELSE {} END", self.condition(scope, depth), operand(self), operand(self)),
+            88..94 => {
+                format!("CASE WHEN {} THEN {} ELSE {} END", self.condition(scope, depth), operand(self), operand(self))
+            }
             _ => {
                 let (from, inner) = self.from(depth, 1);
                 let (value, link) = (self.column(&inner, kind), self.link(&inner, scope));
@@ -134,7 +138,9 @@ impl Generator {
         let kind = self.kind();
         match self.below(100) {
             ..45 => self.simple_condition(scope),
-            45..55 => format!("({} {} {})", self.value(scope, kind, depth), self.comparison(), self.value(scope, kind, depth)),
+            45..55 => {
+                format!("({} {} {})", self.value(scope, kind, depth), self.comparison(), self.value(scope, kind, depth))
+            }
             55..82 => {
                 let template = self.pick(&CONDITIONS);
                 self.fill(template, scope, depth)
@@ -148,7 +154,9 @@ impl Generator {
                 match choice {
                     ..91 => format!("({not}EXISTS (SELECT {rest} AND {}))", self.link(&inner, scope)),
                     91..97 => format!("({left} {not}IN (SELECT {right} {rest}))"),
-                    _ => format!("({left} {} {} (SELECT {right} {rest}))", self.comparison(), self.pick(&["ANY", "ALL"])),
+                    _ => {
+                        format!("({left} {} {} (SELECT {right} {rest}))", self.comparison(), self.pick(&["ANY", "ALL"]))
+                    }
                 }
             }
         }

@@ -43,7 +43,8 @@ impl Generator {
         if is_ordered {
             let directions = ["", " DESC", " NULLS FIRST", " DESC NULLS LAST"];
             let shared = self.chance(60).then(|| self.pick(&directions[..2]));
-            let keys = (1..=columns.len()).map(|at| format!("{at}{}", shared.unwrap_or_else(|| self.pick(&directions))));
+            let keys =
+                (1..=columns.len()).map(|at| format!("{at}{}", shared.unwrap_or_else(|| self.pick(&directions))));
             text += &format!(" ORDER BY {}", { keys }.join(", "));
             if self.chance(60) {
                 text += &format!(" LIMIT {} OFFSET {}", self.below(10), self.pick(&[0, 0, 2]));
@@ -88,7 +89,8 @@ impl Generator {
             Text if window.is_none() => self.pick(&["string_agg", "min", "max"]),
             _ => self.pick(&["min", "max"]),
         };
-        let (value, distinct) = (self.column(scope, kind), self.maybe(if window.is_none() { 20 } else { 0 }, "DISTINCT "));
+        let (value, distinct) =
+            (self.column(scope, kind), self.maybe(if window.is_none() { 20 } else { 0 }, "DISTINCT "));
         let arguments = match name {
             "count" if self.chance(50) => "*".to_owned(),
             "string_agg" => format!("{distinct}{value}, ',' ORDER BY {value}"),
@@ -140,7 +142,8 @@ impl Generator {
             let kinds = ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"];
             let (kind, left) = (self.pick(&kinds[..if is_lateral { 5 } else { 7 }]), self.pick(&scope));
             let on_key = |name| format!("{}.{name} = {}.{name}", left.alias, item.alias);
-            let mut terms = vec![if self.chance(75) { on_key("a") } else { self.link(&scope, std::slice::from_ref(&item)) }];
+            let mut terms =
+                vec![if self.chance(75) { on_key("a") } else { self.link(&scope, std::slice::from_ref(&item)) }];
             if [&left, &item].iter().all(|side| side.columns[1].0 == "b") && self.chance(60) {
                 terms.push(on_key("b"));
             }

@@ -127,7 +127,8 @@ pub(crate) fn script(rows: &[String], variant: Variant) -> String {
         statements.push(format!("CREATE INDEX ON child (a, x DESC){}", placed(Some("parent"))));
     }
     if variant.is_split {
-        statements.extend(["parent", "child", "other"].map(|name| format!("ALTER TABLE {name} SPLIT AT VALUES (2), (4)")));
+        statements
+            .extend(["parent", "child", "other"].map(|name| format!("ALTER TABLE {name} SPLIT AT VALUES (2), (4)")));
     }
     statements.join(";\n") + ";"
 }

@@ -17,7 +17,8 @@ impl Generator {
             _ if key.is_empty() => format!("INSERT INTO {name} AS t {}", self.distinct_rows(table, 1)),
             5..8 => {
                 let rows = self.distinct_rows(table, 2);
-                let assignment = self.assignment(table, &[table.item("t".to_owned()), table.item("excluded".to_owned())]);
+                let assignment =
+                    self.assignment(table, &[table.item("t".to_owned()), table.item("excluded".to_owned())]);
                 let conflict = format!("ON CONFLICT ({}) DO UPDATE SET {assignment}", key.join(", "));
                 format!("INSERT INTO {name} AS t {rows} {conflict} WHERE {condition}")
             }
@@ -38,6 +39,9 @@ impl Generator {
     fn assignment(&mut self, table: &Table, scope: &[Item]) -> String {
         let column = self.pick(&table.columns[table.key..]);
         let kind = kind_of(column);
-        format!("{column} = {}", if self.chance(50) { self.column(scope, kind) } else { self.literal_or_null(kind, 15) })
+        format!(
+            "{column} = {}",
+            if self.chance(50) { self.column(scope, kind) } else { self.literal_or_null(kind, 15) }
+        )
     }
 }

@@ -30,8 +30,11 @@ impl Binder<'_> {
         let items = items.collect::<SqlResult<Vec<_>>>()?;
         let (items, ty, typmod) = match element {
             Some(element) => {
-                let ty =
-                    if items.iter().any(|item| item.ty.element().is_some()) && element.base().element().is_none() { array_of(element)? } else { element };
+                let ty = if items.iter().any(|item| item.ty.element().is_some()) && element.base().element().is_none() {
+                    array_of(element)?
+                } else {
+                    element
+                };
                 let items = items.into_iter().map(|item| self.cast(item, ty, NO_TYPMOD, -1));
                 (items.collect::<SqlResult<_>>()?, ty, NO_TYPMOD)
             }
@@ -69,7 +72,10 @@ impl Binder<'_> {
             return Err(sql_error!(DATATYPE_MISMATCH, "{message}").at(array.location));
         };
         if subscripts.len() > DIMENSIONS_MAX {
-            let message = format!("number of array dimensions ({}) exceeds the maximum allowed ({DIMENSIONS_MAX})", subscripts.len());
+            let message = format!(
+                "number of array dimensions ({}) exceeds the maximum allowed ({DIMENSIONS_MAX})",
+                subscripts.len()
+            );
             return Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "{message}"));
         }
         // One slice makes slices of them all, and then a lone subscript is an upper bound.
@@ -170,7 +176,9 @@ pub(crate) fn with_slice(whole: &Value, element: Type, args: &[Value], value: &V
     let mut part = Vec::new();
     for (position, (lower, upper)) in bounds.into_iter().tuples().enumerate() {
         let (lower, upper) = match old.get(position) {
-            Some(own) => (if lower == i32::MIN { own.lower } else { lower }, if upper == i32::MAX { own.upper() } else { upper }),
+            Some(own) => {
+                (if lower == i32::MIN { own.lower } else { lower }, if upper == i32::MAX { own.upper() } else { upper })
+            }
             None if old.is_empty() && (lower == i32::MIN || upper == i32::MAX) => {
                 return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array slice subscript must provide both boundaries"));
             }
@@ -192,19 +200,25 @@ fn with_part(array: &Array, part: &[Dimension], replacement: &[Value]) -> SqlRes
     let dimensions = match (array.dimensions(), part) {
         ([], _) => part.to_vec(),
         ([own], [part]) => vec![spanning(own.lower.min(part.lower), own.upper().max(part.upper()))],
-        (old, _) if old.len() != part.len() => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts")),
+        (old, _) if old.len() != part.len() => {
+            return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts"));
+        }
         (old, _) if old.iter().zip(part).all(is_inside) => old.to_vec(),
         _ => return Err(sql_error!(ARRAY_SUBSCRIPT_ERROR, "array subscript out of range")),
     };
     if Array::capacity(&dimensions)? > array.values().len() + replacement.len() + GAP_MAX {
-        return Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "an assignment can lengthen an array by at most {GAP_MAX} elements"));
+        return Err(sql_error!(
+            PROGRAM_LIMIT_EXCEEDED,
+            "an assignment can lengthen an array by at most {GAP_MAX} elements"
+        ));
     }
     let mut values = vec![Value::Null; Array::capacity(&dimensions)?];
     let start = array.dimensions().first().map_or(0, |own| own.lower.abs_diff(dimensions[0].lower) as usize);
     values[start..][..array.values().len()].clone_from_slice(array.values());
     for (at, value) in part.iter().map(|own| own.lower..=own.upper()).multi_cartesian_product().zip(replacement) {
         let steps = dimensions.iter().zip(at);
-        values[steps.fold(0, |offset, (own, at)| offset * own.length as usize + at.abs_diff(own.lower) as usize)] = value.clone();
+        values[steps.fold(0, |offset, (own, at)| offset * own.length as usize + at.abs_diff(own.lower) as usize)] =
+            value.clone();
     }
     Ok(Array::with_dimensions(array.element(), dimensions, values)?.into())
 }

@@ -44,7 +44,11 @@ impl Given {
 }
 
 fn generated(column: &Column, message: String) -> SqlError {
-    let kind = if column.generated.is_some() { "a generated column" } else { "an identity column defined as GENERATED ALWAYS" };
+    let kind = if column.generated.is_some() {
+        "a generated column"
+    } else {
+        "an identity column defined as GENERATED ALWAYS"
+    };
     sql_error!(GENERATED_ALWAYS, "{message}").detail(format!("Column \"{}\" is {kind}.", column.name))
 }
 
@@ -60,22 +64,37 @@ pub(crate) struct RowShape<'s> {
 }
 
 impl<'s> RowShape<'s> {
-    pub(crate) fn new(target: &'s Target<'s>, list: &'s [ast::Node], overriding: ast::OverridingKind) -> SqlResult<Self> {
+    pub(crate) fn new(
+        target: &'s Target<'s>,
+        list: &'s [ast::Node],
+        overriding: ast::OverridingKind,
+    ) -> SqlResult<Self> {
         let mut columns = Vec::<(usize, Option<&ast::ResTarget>)>::new();
         for item in list {
             let item = &**expect_node!(item, ResTarget);
             let (slot, is_part) = (target.slot(item)?, |item: &ast::ResTarget| !item.indirection.is_empty());
             if columns.iter().any(|earlier| earlier.0 == slot && !(is_part(item) && earlier.1.is_some_and(is_part))) {
-                return Err(sql_error!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", item.name).at(item.location));
+                return Err(
+                    sql_error!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", item.name).at(item.location)
+                );
             }
             columns.push((slot, Some(item)));
         }
         columns.extend(crate::visible_slots(target.named()).filter(|_| list.is_empty()).map(|slot| (slot, None)));
-        Ok(RowShape { target, columns, overriding, defaults: vec![None; target.base().columns().len()], has_asked: false })
+        Ok(RowShape {
+            target,
+            columns,
+            overriding,
+            defaults: vec![None; target.base().columns().len()],
+            has_asked: false,
+        })
     }
 
     pub(crate) fn types(&self) -> impl Iterator<Item = (Type, weft_types::Typmod)> {
-        self.columns.iter().map(|column| &self.target.named().columns()[column.0]).map(|column| (column.ty, column.typmod))
+        self.columns
+            .iter()
+            .map(|column| &self.target.named().columns()[column.0])
+            .map(|column| (column.ty, column.typmod))
     }
 
     /// `None` among `values` stands for DEFAULT.
@@ -88,7 +107,11 @@ impl<'s> RowShape<'s> {
             return Err(syntax_error("INSERT has more target columns than expressions", extra.location));
         }
         if !std::mem::replace(&mut self.has_asked, true) {
-            binder.need_to_write(self.target, Privileges::INSERT, self.columns[..values.len()].iter().map(|own| own.0).collect());
+            binder.need_to_write(
+                self.target,
+                Privileges::INSERT,
+                self.columns[..values.len()].iter().map(|own| own.0).collect(),
+            );
         }
         let (columns, mut given) = (self.target.base().columns(), Given::default());
         for (value, &(slot, item)) in values.into_iter().zip(&self.columns) {
@@ -129,9 +152,12 @@ impl Binder<'_> {
 
     pub(crate) fn column_default(&mut self, column: &Column) -> SqlResult<Scalar> {
         let catalog = self.environment.catalog;
-        let domains = std::iter::successors(catalog.domain(column.ty.oid()), |domain| catalog.domain(domain.base.oid()));
+        let domains =
+            std::iter::successors(catalog.domain(column.ty.oid()), |domain| catalog.domain(domain.base.oid()));
         let value = match (&column.default, { domains }.find_map(|domain| domain.default.as_ref())) {
-            _ if column.generated.is_some() || column.state != ColumnState::Visible => return Ok(Scalar::null(column.ty)),
+            _ if column.generated.is_some() || column.state != ColumnState::Visible => {
+                return Ok(Scalar::null(column.ty));
+            }
             (Some(ColumnDefault::Expression(stored)), _) | (None, Some(stored)) => {
                 self.stored_expression(&stored.text, ExpressionKind::Default, None)?
             }
@@ -148,7 +174,11 @@ impl Binder<'_> {
     pub(crate) fn insert_items(&mut self, items: &[ast::Node]) -> SqlResult<Vec<Option<Scalar>>> {
         let mut values = Vec::with_capacity(items.len());
         for item in items {
-            if is_default(item) { values.push(None) } else { values.extend(self.expanded_list(std::slice::from_ref(item))?.into_iter().map(Some)) }
+            if is_default(item) {
+                values.push(None)
+            } else {
+                values.extend(self.expanded_list(std::slice::from_ref(item))?.into_iter().map(Some))
+            }
         }
         Ok(values)
     }
@@ -161,7 +191,8 @@ impl Binder<'_> {
         list: &[ast::Node],
         mut input: Option<&mut LogicalPlan>,
     ) -> SqlResult<Vec<(usize, Scalar)>> {
-        let (columns, mut given, mut named, mut row) = (target.base().columns(), Given::default(), Vec::new(), Vec::new());
+        let (columns, mut given, mut named, mut row) =
+            (target.base().columns(), Given::default(), Vec::new(), Vec::new());
         self.level().clause = Clause::Update;
         for item in list {
             let item = expect_node!(item, ResTarget);
@@ -193,7 +224,12 @@ impl Binder<'_> {
         given.0.into_iter().map(convert).try_collect()
     }
 
-    fn several_values(&mut self, source: &ast::Node, input: Option<&mut LogicalPlan>, location: i32) -> SqlResult<Vec<Option<Scalar>>> {
+    fn several_values(
+        &mut self,
+        source: &ast::Node,
+        input: Option<&mut LogicalPlan>,
+        location: i32,
+    ) -> SqlResult<Vec<Option<Scalar>>> {
         match (kind(source)?, input) {
             (NodeEnum::RowExpr(row), _) => self.insert_items(&row.args),
             (NodeEnum::SubLink(link), input) if link.sub_link_type() == ast::SubLinkType::ExprSublink => {

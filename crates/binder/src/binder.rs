@@ -69,7 +69,7 @@ impl Clause {
             Clause::WindowDefinition => "window definitions",
             Clause::WindowOffset => "window frame offsets",
             Clause::Standalone(ExpressionKind::Default) => "DEFAULT expressions",
-            Clause::Standalone(ExpressionKind::Check) => "check constraints",
+            Clause::Standalone(ExpressionKind::Check | ExpressionKind::Domain(..)) => "check constraints",
             Clause::Standalone(ExpressionKind::Index) => "index expressions",
             Clause::Standalone(ExpressionKind::Using) => "transform expressions",
             Clause::Standalone(ExpressionKind::Constant) => "constant expressions",
@@ -172,7 +172,13 @@ impl<'a> Binder<'a> {
             slots: HashMap::new(),
             cte_names: Vec::new(),
             parameters: declared.map(|ty| ty.filter(|&ty| ty != Type::Unknown)).collect(),
-            is_stored: false,role: environment.scope.role, needs: Vec::new(), expanding: Vec::new(), expansions: HashMap::new(), has_collations: false,is_locking: false,
+            is_stored: false,
+            role: environment.scope.role,
+            needs: Vec::new(),
+            expanding: Vec::new(),
+            expansions: HashMap::new(),
+            has_collations: false,
+            is_locking: false,
             merge_action: None,
             volatile_calls: 0,
             nesting: 0,
@@ -306,7 +312,8 @@ impl<'a> Binder<'a> {
     /// Binds text that is stored in the catalog. It sees none of the statement's names, and has no positions in it.
     pub(crate) fn stored<T>(&mut self, role: Oid, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.cte_names));
-        let (outer_role, was_stored) = (std::mem::replace(&mut self.role, role), std::mem::replace(&mut self.is_stored, true));
+        let (outer_role, was_stored) =
+            (std::mem::replace(&mut self.role, role), std::mem::replace(&mut self.is_stored, true));
         let result = bind(self).map_err(|mut error| {
             error.position = None;
             error
@@ -325,7 +332,12 @@ impl<'a> Binder<'a> {
         Level::new(entry.into_iter().collect(), Clause::Standalone(kind))
     }
 
-    pub(crate) fn stored_expression(&mut self, text: &str, kind: ExpressionKind, row: Option<(&Relation, &[ColumnId])>) -> SqlResult<Scalar> {
+    pub(crate) fn stored_expression(
+        &mut self,
+        text: &str,
+        kind: ExpressionKind,
+        row: Option<(&Relation, &[ColumnId])>,
+    ) -> SqlResult<Scalar> {
         self.stored(self.role, |binder| {
             let (node, level) = (weft_parser::parse_expression(text)?, binder.standalone_level(kind, row));
             Ok(binder.within(level, |binder| binder.expression(&node))?.0.at(-1))

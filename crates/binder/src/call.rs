@@ -49,13 +49,19 @@ impl Binder<'_> {
     /// The arguments, and the names that the last of them have.
     fn call_arguments<'c>(&mut self, call: &'c ast::FuncCall) -> SqlResult<(Vec<Scalar>, Vec<&'c str>)> {
         if call.args.len() > ARGUMENTS_MAX {
-            return Err(sql_error!(TOO_MANY_ARGUMENTS, "cannot pass more than {ARGUMENTS_MAX} arguments to a function"));
+            return Err(sql_error!(
+                TOO_MANY_ARGUMENTS,
+                "cannot pass more than {ARGUMENTS_MAX} arguments to a function"
+            ));
         }
         let (mut args, mut names) = (Vec::new(), Vec::<&str>::new());
         for node in &call.args {
             args.push(match &node.node {
                 Some(NodeEnum::NamedArgExpr(named)) if names.contains(&&*named.name) => {
-                    return Err(syntax_error(format!("argument name \"{}\" used more than once", named.name), named.location));
+                    return Err(syntax_error(
+                        format!("argument name \"{}\" used more than once", named.name),
+                        named.location,
+                    ));
                 }
                 Some(NodeEnum::NamedArgExpr(named)) => {
                     names.push(&named.name);
@@ -68,11 +74,21 @@ impl Binder<'_> {
         Ok((args, names))
     }
 
-    fn choose(&mut self, call: &ast::FuncCall, args: &[Scalar], names: &[&str]) -> SqlResult<Result<Resolved, Mismatch>> {
+    fn choose(
+        &mut self,
+        call: &ast::FuncCall,
+        args: &[Scalar],
+        names: &[&str],
+    ) -> SqlResult<Result<Resolved, Mismatch>> {
         let (schema, name) = self.split_name(&name_parts(&call.funcname))?;
         let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-        let resolved = weft_functions::resolve(&self.overloads(schema, name)?, Call { types: &types, names, is_variadic: call.func_variadic });
-        if let Some(routine) = resolved.as_ref().ok().and_then(|found| self.routine_of(found.function)).filter(|_| schema.is_none()) {
+        let resolved = weft_functions::resolve(
+            &self.overloads(schema, name)?,
+            Call { types: &types, names, is_variadic: call.func_variadic },
+        );
+        if let Some(routine) =
+            resolved.as_ref().ok().and_then(|found| self.routine_of(found.function)).filter(|_| schema.is_none())
+        {
             self.note_loose(call.location, Loose::Name { schema: routine.schema, name: name.to_owned() });
         }
         Ok(resolved)
@@ -113,14 +129,23 @@ impl Binder<'_> {
             return Ok(Some(field));
         }
         let is_castable = |ty: &Type| {
-            weft_functions::cast(arg.ty, *ty).is_some() && !ty.is_record() && !(arg.ty.is_record() && ty.category() == Category::String)
+            weft_functions::cast(arg.ty, *ty).is_some()
+                && !ty.is_record()
+                && !(arg.ty.is_record() && ty.category() == Category::String)
         };
         let ty = self.find_type(&parts, call.location)?.filter(is_castable);
         ty.map(|ty| self.cast(arg.clone(), ty, NO_TYPMOD, call.location)).transpose()
     }
 
-    fn call_with(&mut self, call: &ast::FuncCall, args: Vec<Scalar>, names: &[&str], parameter_counts: &[usize]) -> SqlResult<Scalar> {
-        let (builtin, name) = (builtin_name(&call.funcname).unwrap_or_default(), &*name_parts(&call.funcname).join("."));
+    fn call_with(
+        &mut self,
+        call: &ast::FuncCall,
+        args: Vec<Scalar>,
+        names: &[&str],
+        parameter_counts: &[usize],
+    ) -> SqlResult<Scalar> {
+        let (builtin, name) =
+            (builtin_name(&call.funcname).unwrap_or_default(), &*name_parts(&call.funcname).join("."));
         let (set, window) = (OrderedSet::named(builtin), WindowFunction::named(builtin));
         let resolved = match (self.choose(call, &args, names)?, set, window, &args[..]) {
             (Ok(resolved), ..) => resolved,
@@ -136,7 +161,10 @@ impl Binder<'_> {
         let (function, args) = (resolved.function, self.in_parameter_order(resolved, args)?);
         if let Body::Aggregate(_) | Body::User { kind: UserKind::Aggregate, .. } = function.body {
             if call.agg_within_group {
-                return Err(sql_error!(WRONG_OBJECT_TYPE, "{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"));
+                return Err(sql_error!(
+                    WRONG_OBJECT_TYPE,
+                    "{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"
+                ));
             }
             if !names.is_empty() {
                 return Err(sql_error!(FEATURE_NOT_SUPPORTED, "aggregates cannot use named arguments"));
@@ -153,8 +181,8 @@ impl Binder<'_> {
             return match call.over {
                 Some(_) => self.window_call(call, WindowFunction::Aggregate(function), args),
                 None => self.aggregate_call(call, function, args, parameter_counts),
-};
-}
+            };
+        }
         refuse_aggregate_syntax(call, name)?;
         match function.body {
             Body::Host(Host::TypeOf) => {
@@ -163,7 +191,8 @@ impl Binder<'_> {
             Body::Host(Host::NextVal | Host::SetVal) => self.definitions.usage.has_effects = true,
             Body::User { kind: UserKind::Procedure, .. } => {
                 let types = args.iter().map(|arg| arg.ty).join(", ");
-                return Err(sql_error!(WRONG_OBJECT_TYPE, "{name}({types}) is a procedure").hint("To call a procedure, use CALL."));
+                return Err(sql_error!(WRONG_OBJECT_TYPE, "{name}({types}) is a procedure")
+                    .hint("To call a procedure, use CALL."));
             }
             Body::User { .. } if function.returns == Type::Trigger => {
                 return Err(sql_error!(FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers"));

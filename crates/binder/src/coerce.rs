@@ -72,13 +72,18 @@ impl Binder<'_> {
 
     fn type_of_column(&self, parts: &[&str]) -> SqlResult<(Type, Typmod)> {
         let Some((column, qualifier @ [_, ..])) = parts.split_last() else {
-            return Err(syntax_error(format!("improper %TYPE reference (too few dotted names): {}", parts.join(".")), -1));
+            return Err(syntax_error(
+                format!("improper %TYPE reference (too few dotted names): {}", parts.join(".")),
+                -1,
+            ));
         };
         let (schema, name) = self.split_name(qualifier)?;
-        let name = ast::RangeVar { schemaname: schema.unwrap_or_default().into(), relname: name.into(), ..Default::default() };
+        let name =
+            ast::RangeVar { schemaname: schema.unwrap_or_default().into(), relname: name.into(), ..Default::default() };
         let relation = self.environment.catalog.resolve(self.scope(), &name)?;
         let found = crate::row_type(&relation)?.fields().unwrap_or_default().iter().find(|field| field.name == *column);
-        let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{column}\" of relation \"{}\" does not exist", name.relname);
+        let missing =
+            || sql_error!(UNDEFINED_COLUMN, "column \"{column}\" of relation \"{}\" does not exist", name.relname);
         found.map(|field| (field.ty, field.typmod)).ok_or_else(missing)
     }
 
@@ -196,7 +201,9 @@ impl Binder<'_> {
     pub(crate) fn cast(&mut self, value: Scalar, ty: Type, typmod: Typmod, location: i32) -> SqlResult<Scalar> {
         if ty == Type::Bit && value.ty.base().is_integer() {
             // The length decides which of the number's bits are taken.
-            return Ok(self.builtin("bit", vec![value, Scalar::constant(typmod.max(1), Type::Int4)])?.with_typmod(typmod));
+            return Ok(self
+                .builtin("bit", vec![value, Scalar::constant(typmod.max(1), Type::Int4)])?
+                .with_typmod(typmod));
         }
         if ty.is_polymorphic() {
             return Ok(value);

@@ -1,7 +1,7 @@
 //! Which collation an expression has. It is worked out only in statements that have met one that is not the default.
 
 use weft_parser::{ast, name_parts};
-use weft_types::{Collation, Oid, SqlError, SqlResult, Type, TypeKind, sql_error};
+use weft_types::{Collation, SqlError, SqlResult, Type, TypeKind, sql_error};
 
 use crate::binder::{Binder, deeper};
 use crate::{Op, Scalar};
@@ -19,7 +19,10 @@ fn combine(left: Derived, right: Derived) -> SqlResult<Derived> {
     Ok(match (left, right) {
         (Derived::Explicit(a), Derived::Explicit(b)) if a != b => {
             let (a, b) = (a.name(), b.name());
-            return Err(sql_error!(COLLATION_MISMATCH, "collation mismatch between explicit collations \"{a}\" and \"{b}\""));
+            return Err(sql_error!(
+                COLLATION_MISMATCH,
+                "collation mismatch between explicit collations \"{a}\" and \"{b}\""
+            ));
         }
         (strong @ Derived::Explicit(_), _) | (_, strong @ Derived::Explicit(_)) => strong,
         (strong @ Derived::Conflict(..), _) | (_, strong @ Derived::Conflict(..)) => strong,
@@ -38,16 +41,9 @@ fn of_type(ty: Type) -> Collation {
 }
 
 impl Binder<'_> {
-    fn collation_by_oid(&self, oid: Oid) -> SqlResult<Collation> {
-        match self.environment.catalog.collation(oid) {
-            Some(own) => Collation::define(oid, &own.name, &own.locale, own.is_deterministic),
-            None => Ok(Collation::from_oid(oid).unwrap_or_default()),
-        }
-    }
-
-    /// That of a stored column, whose own may be 0.
-    pub(crate) fn column_collation(&mut self, oid: Oid, ty: Type) -> Collation {
-        let collation = if oid == 0 { of_type(ty) } else { self.collation_by_oid(oid).unwrap_or_default() };
+    /// That of a stored column.
+    pub(crate) fn column_collation(&mut self, own: Collation, ty: Type) -> Collation {
+        let collation = if own == Collation::DEFAULT { of_type(ty) } else { own };
         self.has_collations |= collation != Collation::DEFAULT;
         collation
     }
@@ -58,10 +54,11 @@ impl Binder<'_> {
         if let Some(builtin) = Collation::named(last).filter(|_| matches!(schema, None | Some("pg_catalog"))) {
             return Ok(builtin);
         }
-        let missing = || sql_error!(UNDEFINED_OBJECT, "collation \"{}\" for encoding \"UTF8\" does not exist", parts.join("."));
-        let oid = self.environment.catalog.find_collation(self.scope(), schema, last).ok_or_else(missing)?.oid;
-        self.name_relation(oid);
-        self.collation_by_oid(oid)
+        let missing =
+            || sql_error!(UNDEFINED_OBJECT, "collation \"{}\" for encoding \"UTF8\" does not exist", parts.join("."));
+        let found = self.environment.catalog.find_collation(self.scope(), schema, last).ok_or_else(missing)?.clone();
+        self.name_relation(found.oid);
+        Ok(found.collation)
     }
 
     pub(crate) fn collate(&mut self, clause: &ast::CollateClause) -> SqlResult<Scalar> {
@@ -89,7 +86,9 @@ impl Binder<'_> {
     }
 
     fn derive_all<'s>(&self, values: impl IntoIterator<Item = &'s Scalar>) -> SqlResult<Derived> {
-        values.into_iter().try_fold(DEFAULT, |all, value| combine(all, self.derive(value)?).map_err(|error| error.at(value.location)))
+        values
+            .into_iter()
+            .try_fold(DEFAULT, |all, value| combine(all, self.derive(value)?).map_err(|error| error.at(value.location)))
     }
 
     /// The collation that `values` have together, or else the two that conflict.
@@ -106,20 +105,32 @@ impl Binder<'_> {
     }
 
     /// `function` under the collation of its arguments.
-    pub(crate) fn collated(&self, function: &'static weft_functions::Function, args: &[Scalar]) -> SqlResult<&'static weft_functions::Function> {
+    pub(crate) fn collated(
+        &self,
+        function: &'static weft_functions::Function,
+        args: &[Scalar],
+    ) -> SqlResult<&'static weft_functions::Function> {
         match self.joint(args)? {
             Ok(collation) => Ok(function.collated(collation)),
             Err(both) if both.iter().all(|&own| function.collated(own) == function) => Ok(function),
-            Err(_) => Err(sql_error!(INDETERMINATE_COLLATION, "could not determine which collation to use for string comparison")
-                .hint("Use the COLLATE clause to set the collation explicitly.")),
+            Err(_) => Err(sql_error!(
+                INDETERMINATE_COLLATION,
+                "could not determine which collation to use for string comparison"
+            )
+            .hint("Use the COLLATE clause to set the collation explicitly.")),
         }
     }
 
     fn determinate(&self, value: &Scalar) -> SqlResult<Collation> {
         self.joint([value])?.map_err(|[a, b]| {
-            sql_error!(COLLATION_MISMATCH, "collation mismatch between implicit collations \"{}\" and \"{}\"", a.name(), b.name())
-                .hint("You can choose the collation by applying the COLLATE clause to one or both expressions.")
-                .at(value.location)
+            sql_error!(
+                COLLATION_MISMATCH,
+                "collation mismatch between implicit collations \"{}\" and \"{}\"",
+                a.name(),
+                b.name()
+            )
+            .hint("You can choose the collation by applying the COLLATE clause to one or both expressions.")
+            .at(value.location)
         })
     }
 

@@ -13,7 +13,7 @@ pub struct Origin {
     pub table: Oid,
     pub slot: usize,
     pub number: i16,
-    }
+}
 
 #[derive(Clone, Debug)]
 pub struct ColumnInfo {

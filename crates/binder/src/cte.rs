@@ -48,10 +48,15 @@ impl Binder<'_> {
                     varying_from: None,
                 });
             }
-            let ctes = clause.iter().flat_map(|clause| &clause.ctes).map(|node| Ok(&**expect_node!(node, CommonTableExpr)));
+            let ctes =
+                clause.iter().flat_map(|clause| &clause.ctes).map(|node| Ok(&**expect_node!(node, CommonTableExpr)));
             let ctes = ctes.collect::<SqlResult<Vec<_>>>()?;
-            if let Some(ast::CommonTableExpr { ctename, location, .. }) = ctes.iter().duplicates_by(|cte| &cte.ctename).next() {
-                return Err(sql_error!(DUPLICATE_ALIAS, "WITH query name \"{ctename}\" specified more than once").at(*location));
+            if let Some(ast::CommonTableExpr { ctename, location, .. }) =
+                ctes.iter().duplicates_by(|cte| &cte.ctename).next()
+            {
+                return Err(
+                    sql_error!(DUPLICATE_ALIAS, "WITH query name \"{ctename}\" specified more than once").at(*location)
+                );
             }
             binder.define_all(&ctes, clause.is_some_and(|clause| clause.recursive).then_some(outer_names))?;
             bind(binder)
@@ -67,9 +72,17 @@ impl Binder<'_> {
         while let Some(position) = waiting.pop() {
             let before = (self.levels.len(), self.correlations.len(), self.cte_names.len(), self.nesting);
             let Err(error) = self.define(ctes[position], first_name.is_some()) else { continue };
-            let is_wanted = |cte: &mut CteName| matches!(&mut cte.meaning, Meaning::Later(asked) if *asked) && { cte.meaning = Meaning::Later(false); true };
-            let wanted = first_name.and_then(|first| self.cte_names[first..][..ctes.len()].iter_mut().position(is_wanted));
-            let Some(wanted) = wanted.filter(|wanted| !interrupted.contains(wanted)) else { return Err(error.at(ctes[position].location)) };
+            let is_wanted = |cte: &mut CteName| {
+                matches!(&mut cte.meaning, Meaning::Later(asked) if *asked) && {
+                    cte.meaning = Meaning::Later(false);
+                    true
+                }
+            };
+            let wanted =
+                first_name.and_then(|first| self.cte_names[first..][..ctes.len()].iter_mut().position(is_wanted));
+            let Some(wanted) = wanted.filter(|wanted| !interrupted.contains(wanted)) else {
+                return Err(error.at(ctes[position].location));
+            };
             self.levels.truncate(before.0);
             self.correlations.truncate(before.1);
             self.cte_names.truncate(before.2);
@@ -159,7 +172,10 @@ impl Binder<'_> {
         let (mut first, width) = (self.query_of(plan, fields.clone()), fields.len());
         let values = fields.iter().map(|field| self.column(field.id)).collect_vec();
         for added in self.search_columns(cte, &fields, &values, None)?.0 {
-            fields.push(Field { is_hidden: true, ..Field::new(&added.name, self.column_for(&added.name, &added.value)?) });
+            fields.push(Field {
+                is_hidden: true,
+                ..Field::new(&added.name, self.column_for(&added.name, &added.value)?)
+            });
             first.outputs.push(added);
         }
 
@@ -174,7 +190,7 @@ impl Binder<'_> {
             self.renew_with_enclosing(round.ctes);
             let query = self.set_operation(union, first, step)?;
             return self.order_whole(union, query, "UNION/INTERSECT/EXCEPT");
-};
+        };
         if has_tail(union) {
             return Err(SqlError::unsupported("ORDER BY, LIMIT, OFFSET or FOR UPDATE in a recursive query"));
         }
@@ -184,9 +200,13 @@ impl Binder<'_> {
         }
         if fields.len() > width && step.outputs.len() == width {
             if !column_ids(&step.plan).contains(&earlier[width]) {
-                return Err(crate::syntax::syntax_error("with a SEARCH or CYCLE clause, the right side of the UNION must be a SELECT", -1));
+                return Err(crate::syntax::syntax_error(
+                    "with a SEARCH or CYCLE clause, the right side of the UNION must be a SELECT",
+                    -1,
+                ));
             }
-            let convert = |(own, like): (&crate::query::Output, &Scalar)| self.implicit(own.value.clone(), like.ty, "UNION");
+            let convert =
+                |(own, like): (&crate::query::Output, &Scalar)| self.implicit(own.value.clone(), like.ty, "UNION");
             let values = step.outputs.iter().zip(&values).map(convert).collect::<SqlResult<Vec<_>>>()?;
             let earlier = earlier[width..].iter().map(|&id| self.column(id)).collect_vec();
             let (added, goes_on) = self.search_columns(cte, &fields[..width], &values, Some(&earlier))?;

@@ -114,7 +114,11 @@ impl Binder<'_> {
 
     fn null_test(&mut self, test: &ast::NullTest) -> SqlResult<Scalar> {
         let is_negated = test.nulltesttype() == ast::NullTestType::IsNotNull;
-        let (operand, is_null) = (required(&test.arg)?, |value: Scalar| if is_negated { value.is_null().negated() } else { value.is_null() });
+        let (operand, is_null) =
+            (
+                required(&test.arg)?,
+                |value: Scalar| if is_negated { value.is_null().negated() } else { value.is_null() },
+            );
         Ok(match self.expression(operand)? {
             Scalar { op: Op::Row(_), args, .. } => Scalar::all(args.into_iter().map(is_null).collect()),
             row if row.ty.is_record() => Scalar::predicate(Op::FieldsNull(!is_negated), vec![row]),
@@ -183,7 +187,8 @@ impl Binder<'_> {
         }
         // Under a collation, each value is paired with its key. A NULL stays out of the comparison.
         let pair = |value: Scalar| {
-            let key = self.sort_key(&Scalar::new(Op::Collate(self.result_collation([&choice])?), vec![value.clone()], ty))?;
+            let key =
+                self.sort_key(&Scalar::new(Op::Collate(self.result_collation([&choice])?), vec![value.clone()], ty))?;
             let pair = crate::record::anonymous_row(key.into_iter().chain([value.clone()]).collect());
             Ok(Scalar::new(Op::Case, vec![value.is_null(), Scalar::null(pair.ty), pair.clone()], pair.ty))
         };

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use weft_catalog::Relation;
 use weft_parser::{NodeEnum, ast, name_parts};
 
-use weft_types::{SqlError, SqlResult, Type, sql_error};
+use weft_types::{SqlError, SqlResult, sql_error};
 
 use crate::binder::{Binder, Clause, Correlation, Level};
 use crate::names::{Entry, Field, merge_namespaces, visible_fields};
@@ -49,11 +49,15 @@ impl Binder<'_> {
     /// Binds the further items of a write, which may not refer to its target.
     pub(crate) fn items_apart_from(&mut self, target: &mut Vec<Entry>, items: &[ast::Node]) -> SqlResult<Item> {
         let level = Level { lateral: Some(false), ..Level::new(std::mem::take(target), Clause::From) };
-        let ((item, correlation), level) = self.within(level, |binder| binder.correlated(|binder| binder.from_clause(items)))?;
+        let ((item, correlation), level) =
+            self.within(level, |binder| binder.correlated(|binder| binder.from_clause(items)))?;
         *target = level.namespace;
         if !correlation.parameters.is_empty() {
             let name = target[0].name.as_deref().unwrap_or_default();
-            return Err(sql_error!(INVALID_COLUMN_REFERENCE, "invalid reference to FROM-clause entry for table \"{name}\""));
+            return Err(sql_error!(
+                INVALID_COLUMN_REFERENCE,
+                "invalid reference to FROM-clause entry for table \"{name}\""
+            ));
         }
         self.renew_with_enclosing(correlation.ctes);
         Ok(item)
@@ -62,7 +66,9 @@ impl Binder<'_> {
     /// Before a join pads `plan` with NULL: gives each entry a column that tells when it has, and gives one of those.
     pub(crate) fn presence(&mut self, plan: &mut LogicalPlan, entries: &mut [Entry]) -> SqlResult<ColumnId> {
         let own = |entry: &Entry| match (&entry.relation, &entry.sources[..]) {
-            (Some((Relation::Table(_), _)), [source]) if entry.presence.is_none() => entry.table_oid.or(Some(source.key()[0])),
+            (Some((Relation::Table(_), _)), [source]) if entry.presence.is_none() => {
+                entry.table_oid.or(Some(source.key()[0]))
+            }
             _ => None,
         };
         let marker = match entries.iter().find_map(own) {
@@ -151,11 +157,14 @@ impl Binder<'_> {
         let is_padded_by = |other: JoinType| kind == other || kind == JoinType::Full;
         let [left_place, right_place] =
             [JoinType::Right, JoinType::Left].map(|other| is_padded_by(other).then_some("an outer join"));
-        let (mut left, mut namespace) = self.without_recursion(left_place, |binder| binder.item(required(&join.larg)?))?;
+        let (mut left, mut namespace) =
+            self.without_recursion(left_place, |binder| binder.item(required(&join.larg)?))?;
         let ((mut right, mut right_entries), correlation) =
             self.without_recursion(right_place, |binder| binder.item_beside(&mut namespace, required(&join.rarg)?))?;
         let mut sides = [&namespace, &right_entries].map(|side| visible_fields(side).cloned().collect::<Vec<_>>());
-        for (plan, side, place) in [(&mut left, &mut namespace, left_place), (&mut right, &mut right_entries, right_place)] {
+        for (plan, side, place) in
+            [(&mut left, &mut namespace, left_place), (&mut right, &mut right_entries, right_place)]
+        {
             if place.is_some() {
                 self.presence(plan, side)?;
                 side.iter_mut().flat_map(|entry| &mut entry.sources).for_each(|source| source.is_nullable = true);

@@ -20,21 +20,36 @@ impl Binder<'_> {
         let mut nodes = Vec::new();
         for function in &item.functions {
             let parts = &expect_node!(function, List).items;
-            let own = if let Some(NodeEnum::List(list)) = parts.get(1).and_then(|part| part.node.as_ref()) { &list.items[..] } else { &[] };
+            let own = if let Some(NodeEnum::List(list)) = parts.get(1).and_then(|part| part.node.as_ref()) {
+                &list.items[..]
+            } else {
+                &[]
+            };
             if !own.is_empty() && !item.coldeflist.is_empty() {
                 return Err(syntax_error("multiple column definition lists are not allowed for the same function", -1));
             }
             match kind(&parts[0])? {
                 // Here alone, unnest takes several arrays and runs through them side by side.
-                NodeEnum::FuncCall(call) if builtin_name(&call.funcname) == Some("unnest") && call.args.len() > 1 && own.is_empty() => {
-                    let single = |array: &ast::Node| Box::new(ast::FuncCall { args: vec![array.clone()], ..(**call).clone() });
-                    nodes.extend(call.args.iter().map(|array| (Cow::Owned(ast::Node { node: Some(NodeEnum::FuncCall(single(array))) }), own)));
+                NodeEnum::FuncCall(call)
+                    if builtin_name(&call.funcname) == Some("unnest") && call.args.len() > 1 && own.is_empty() =>
+                {
+                    let single =
+                        |array: &ast::Node| Box::new(ast::FuncCall { args: vec![array.clone()], ..(**call).clone() });
+                    nodes.extend(
+                        call.args.iter().map(|array| {
+                            (Cow::Owned(ast::Node { node: Some(NodeEnum::FuncCall(single(array))) }), own)
+                        }),
+                    );
                 }
                 _ => nodes.push((Cow::Borrowed(&parts[0]), if own.is_empty() { &item.coldeflist } else { own })),
             }
         }
         if !item.coldeflist.is_empty() && (nodes.len() > 1 || item.ordinality) {
-            let form = if item.ordinality { "WITH ORDINALITY cannot be used with" } else { "ROWS FROM() with multiple functions cannot have" };
+            let form = if item.ordinality {
+                "WITH ORDINALITY cannot be used with"
+            } else {
+                "ROWS FROM() with multiple functions cannot have"
+            };
             return Err(syntax_error(format!("{form} a column definition list"), -1));
         }
         let mut calls = Vec::new();
@@ -45,18 +60,21 @@ impl Binder<'_> {
             calls.push((name, self.shaped(value, definitions)?));
         }
         let (plan, fields, results) = self.spread(calls, item.ordinality)?;
-        let is_plain = |&id: &ColumnId| fields.len() == 1 || self.definitions.columns[id].ty.oid() != Type::Record.oid();
+        let is_plain =
+            |&id: &ColumnId| fields.len() == 1 || self.definitions.columns[id].ty.oid() != Type::Record.oid();
         let whole = results.into_iter().exactly_one().ok().filter(|id| !item.ordinality && is_plain(id));
         Ok((plan, Entry { whole, ..Entry::new(Some(column_name(&nodes[0].0)), fields) }.aliased(item.alias.as_ref())?))
     }
 
     fn function_in_from(&mut self, node: &ast::Node) -> SqlResult<Scalar> {
-        let (value, mut level) = self.within(Level::new(Vec::new(), Clause::FromFunction), |binder| binder.expression(node))?;
+        let (value, mut level) =
+            self.within(Level::new(Vec::new(), Clause::FromFunction), |binder| binder.expression(node))?;
         match level.set_calls.pop() {
             None => self.known(value),
             Some((id, call)) if level.set_calls.is_empty() && value.as_column() == Some(id) => Ok(call),
             Some((_, call)) => {
-                Err(sql_error!(FEATURE_NOT_SUPPORTED, "set-returning functions must appear at top level of FROM").at(call.location))
+                Err(sql_error!(FEATURE_NOT_SUPPORTED, "set-returning functions must appear at top level of FROM")
+                    .at(call.location))
             }
         }
     }
@@ -67,7 +85,9 @@ impl Binder<'_> {
             (Type::Record, []) => "is required for functions returning \"record\"",
             (_, []) => return Ok(value),
             (Type::Record, _) => "",
-            (ty, _) if ty.oid() != Type::Record.oid() && ty.is_record() => "is redundant for a function returning a named composite type",
+            (ty, _) if ty.oid() != Type::Record.oid() && ty.is_record() => {
+                "is redundant for a function returning a named composite type"
+            }
             (ty, _) if !ty.is_record() => "is only allowed for functions returning \"record\"",
             _ if self.has_output_parameters(&value) => "is redundant for a function with OUT parameters",
             _ => "",
@@ -89,7 +109,12 @@ impl Binder<'_> {
         match &mut value.op {
             Op::Call(function) if value.ty == Type::Record => *function = function.returning(shape),
             _ if types(value.ty).eq(types(shape)) => {}
-            _ => return Err(sql_error!(DATATYPE_MISMATCH, "function return row and query-specified return row do not match")),
+            _ => {
+                return Err(sql_error!(
+                    DATATYPE_MISMATCH,
+                    "function return row and query-specified return row do not match"
+                ));
+            }
         }
         Ok(Scalar { ty: shape, ..value })
     }
@@ -97,7 +122,9 @@ impl Binder<'_> {
     fn has_output_parameters(&self, value: &Scalar) -> bool {
         let Op::Call(function) = value.op else { return false };
         match function.body {
-            Body::User { oid, .. } => self.environment.catalog.routine(oid).is_some_and(|routine| routine.result.is_record()),
+            Body::User { oid, .. } => {
+                self.environment.catalog.routine(oid).is_some_and(|routine| routine.result.is_record())
+            }
             _ => weft_functions::function(function.origin).is_some_and(|declared| declared.returns.is_record()),
         }
     }
@@ -109,18 +136,24 @@ impl Binder<'_> {
     {
         let Op::Call(function) = value.op else { return None };
         let Body::User { oid, .. } = function.body else { return function.result_name };
-        let outputs = self.environment.catalog.routine(oid)?.parameters.iter().filter(|parameter| parameter.mode.is_output());
+        let outputs =
+            self.environment.catalog.routine(oid)?.parameters.iter().filter(|parameter| parameter.mode.is_output());
         Some(&*outputs.exactly_one().ok()?.name).filter(|name| !name.is_empty())
     }
 
     /// Runs named calls side by side. Gives the columns, with a row's fields spread out, and the calls' own results.
-    fn spread(&mut self, calls: Vec<(String, Scalar)>, has_ordinality: bool) -> SqlResult<(LogicalPlan, Vec<Field>, Vec<ColumnId>)> {
+    fn spread(
+        &mut self,
+        calls: Vec<(String, Scalar)>,
+        has_ordinality: bool,
+    ) -> SqlResult<(LogicalPlan, Vec<Field>, Vec<ColumnId>)> {
         let (mut values, mut expanded) = (Vec::new(), Vec::new());
         for (name, call) in calls {
             let id = self.column_for(&name, &call)?;
             let result = self.column(id);
             match call.ty.fields() {
-                Some(fields) => values.extend(fields.iter().enumerate().map(|(at, field)| (field.name.clone(), field_at(&result, at)))),
+                Some(fields) => values
+                    .extend(fields.iter().enumerate().map(|(at, field)| (field.name.clone(), field_at(&result, at)))),
                 None => values.push((name, result)),
             }
             expanded.push((id, call));
@@ -129,13 +162,21 @@ impl Binder<'_> {
         values.extend(ordinality.map(|id| ("ordinality".to_owned(), self.column(id))));
         let results: Vec<ColumnId> = expanded.iter().map(|call| call.0).collect();
         let outputs: Vec<ColumnId> = results.iter().copied().chain(ordinality).collect();
-        let plan = self.columns().over(Operator::Expand { calls: expanded, ordinality }, logical::one_row(), &outputs)?;
+        let plan =
+            self.columns().over(Operator::Expand { calls: expanded, ordinality }, logical::one_row(), &outputs)?;
         let plan = self.materialize(plan, values.iter_mut().map(|(name, value)| (name.as_str(), value)))?;
-        Ok((plan, values.into_iter().filter_map(|(name, value)| Some(Field::new(name, value.as_column()?))).collect(), results))
+        Ok((
+            plan,
+            values.into_iter().filter_map(|(name, value)| Some(Field::new(name, value.as_column()?))).collect(),
+            results,
+        ))
     }
 
     pub(crate) fn transition_table(&mut self, name: &ast::RangeVar) -> SqlResult<Option<(LogicalPlan, Vec<Field>)>> {
-        let table = self.variables().filter(|_| name.schemaname.is_empty()).and_then(|variables| variables.table(&name.relname));
+        let table = self
+            .variables()
+            .filter(|_| name.schemaname.is_empty())
+            .and_then(|variables| variables.table(&name.relname));
         let Some((argument, ty)) = table else { return Ok(None) };
         let rows = self.builtin("unnest", vec![Scalar::new(Op::Argument(argument), Vec::new(), ty)])?;
         self.spread(vec![(String::new(), rows)], false).map(|(plan, fields, _)| Some((plan, fields)))

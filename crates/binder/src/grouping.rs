@@ -150,7 +150,12 @@ impl Binder<'_> {
 
         consumers.extend(level.window_calls.iter_mut().flat_map(|pending| pending.scalars_mut()));
         consumers.extend(level.set_calls.iter_mut().map(|call| &mut call.1));
-        let sources: Vec<&Source> = level.namespace.iter().filter(|entry| !matches!(entry.relation, Some((weft_catalog::Relation::View(_), _)))).flat_map(|entry| &entry.sources).collect();
+        let sources: Vec<&Source> = level
+            .namespace
+            .iter()
+            .filter(|entry| !matches!(entry.relation, Some((weft_catalog::Relation::View(_), _))))
+            .flat_map(|entry| &entry.sources)
+            .collect();
         for consumer in consumers {
             consumer.substitute(&mut |node| values.iter().position(|value| value == node).map(|at| keys[at].clone()));
             for node in consumer.nodes() {
@@ -160,7 +165,9 @@ impl Binder<'_> {
                 // A table's primary key determines its other columns.
                 let in_every_set = |key: &ColumnId| sets.iter().all(|set| set.iter().any(|&at| groups[at] == *key));
                 let is_keyed = |source: &Source| source.family.is_none() || source.table.partition_key().is_some();
-                let determines = |source: &&&Source| is_keyed(source) && source.row.contains(&id) && source.key().iter().all(in_every_set);
+                let determines = |source: &&&Source| {
+                    is_keyed(source) && source.row.contains(&id) && source.key().iter().all(in_every_set)
+                };
                 let Some(source) = sources.iter().find(determines) else {
                     return Err(self.ungrouped(level.namespace.iter(), consumer, id).at(node.location));
                 };

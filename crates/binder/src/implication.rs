@@ -35,12 +35,18 @@ fn term_implies(term: &Scalar, predicate: &Scalar, constants: Constants) -> bool
         _ if is_same(term, predicate, constants) => true,
         (.., Op::Not, [Scalar { op: Op::IsNull, args, .. }]) => needs_value(term, &args[0], constants),
         (Op::Compare(Eq) | Op::InList, [operand, items @ ..], Op::InList, [stored, allowed @ ..]) => {
-            is_same(operand, stored, constants) && items.iter().all(|item| allowed.iter().any(|own| is_same(item, own, constants)))
+            is_same(operand, stored, constants)
+                && items.iter().all(|item| allowed.iter().any(|own| is_same(item, own, constants)))
         }
         (Op::Compare(_) | Op::InList, [operand, items @ ..], Op::Compare(wanted), [stored, limit]) => {
-            let (Some(limit), known) = (limit.as_constant(), if let Op::Compare(known) = term.op { known } else { Eq }) else { return false };
+            let (Some(limit), known) = (limit.as_constant(), if let Op::Compare(known) = term.op { known } else { Eq })
+            else {
+                return false;
+            };
             is_same(operand, stored, constants)
-                && items.iter().all(|item| constants(item).is_some_and(|value| narrows((known, &value), (*wanted, limit))))
+                && items
+                    .iter()
+                    .all(|item| constants(item).is_some_and(|value| narrows((known, &value), (*wanted, limit))))
         }
         _ => false,
     }

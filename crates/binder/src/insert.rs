@@ -28,9 +28,11 @@ impl Binder<'_> {
         let select = insert.select_stmt.as_deref().map(|node| Ok(expect_node!(node, SelectStmt))).transpose()?;
         let input = match select {
             None if is_supplied => {
-                let given: Vec<ColumnId> = shape.types().map(|(ty, typmod)| self.columns().computed("", ty, typmod)).collect();
+                let given: Vec<ColumnId> =
+                    shape.types().map(|(ty, typmod)| self.columns().computed("", ty, typmod)).collect();
                 let values = given.iter().map(|&id| Some(self.column(id))).collect();
-                let (values, plan) = (shape.fill(self, values)?, self.columns().node(Operator::Supplied, Vec::new(), given)?);
+                let (values, plan) =
+                    (shape.fill(self, values)?, self.columns().node(Operator::Supplied, Vec::new(), given)?);
                 self.columns().project(plan, row.iter().copied().zip(values).collect())?
             }
             None => {
@@ -48,7 +50,8 @@ impl Binder<'_> {
         };
         let is_plain = insert.on_conflict_clause.is_none() && self.is_plain(target, Command::Insert);
         let versions = [(); 2].map(|()| self.version(target, is_plain));
-        let step = self.step(target, Action::Insert(row.iter().map(|&id| self.column(id)).collect()), &versions, None)?;
+        let step =
+            self.step(target, Action::Insert(row.iter().map(|&id| self.column(id)).collect()), &versions, None)?;
         let mut mutation = self.mutation(target, None, &versions, vec![step]);
         if let Some(clause) = &insert.on_conflict_clause {
             self.on_conflict(clause, target, &versions, &mut mutation)?;
@@ -80,8 +83,15 @@ impl Binder<'_> {
         self.columns().project(sets, row.iter().copied().zip(rows.remove(0)).collect())
     }
 
-    fn on_conflict(&mut self, clause: &ast::OnConflictClause, target: &Target, versions: &[Version; 2], mutation: &mut Mutation) -> SqlResult<()> {
-        let (updates, existing) = (clause.action() == ast::OnConflictAction::OnconflictUpdate, self.target_entry(target, &versions[0])?);
+    fn on_conflict(
+        &mut self,
+        clause: &ast::OnConflictClause,
+        target: &Target,
+        versions: &[Version; 2],
+        mutation: &mut Mutation,
+    ) -> SqlResult<()> {
+        let (updates, existing) =
+            (clause.action() == ast::OnConflictAction::OnconflictUpdate, self.target_entry(target, &versions[0])?);
         let arbiters = match (clause.infer.as_deref(), target.base()) {
             (None, _) if updates => {
                 let message = "ON CONFLICT DO UPDATE requires inference specification or constraint name";
@@ -95,13 +105,18 @@ impl Binder<'_> {
             (Some(_), _) => return Err(no_arbiter()),
         };
         if let Relation::Table(table) = target.base() {
-            let is_used = |index: &&Index| arbiters.as_ref().map_or(is_arbiter(index), |chosen| chosen.contains(&index.oid));
+            let is_used =
+                |index: &&Index| arbiters.as_ref().map_or(is_arbiter(index), |chosen| chosen.contains(&index.oid));
             for index in table.named_indexes().filter(is_used) {
                 if index.deferral().is_deferrable() {
-                    let message = "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
+                    let message =
+                        "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
                     self.refuse_to_run(Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}")));
                 } else if updates && !index.is_unique {
-                    return Err(sql_error!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints"));
+                    return Err(sql_error!(
+                        WRONG_OBJECT_TYPE,
+                        "ON CONFLICT DO UPDATE not supported with exclusion constraints"
+                    ));
                 }
             }
         }
@@ -113,7 +128,8 @@ impl Binder<'_> {
             let bind = |binder: &mut Self| {
                 let assignments = binder.assignments(target, &versions[0].slots, &clause.target_list, None)?;
                 binder.level().clause = Clause::Where;
-                conflict.condition = clause.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
+                conflict.condition =
+                    clause.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
                 Ok(assignments)
             };
             let assignments = self.within(Level::new(namespace, Clause::Update), bind)?.0;
@@ -123,27 +139,42 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn arbiters(&mut self, infer: &ast::InferClause, table: &Arc<Table>, row: &[ColumnId], existing: &Entry) -> SqlResult<Vec<Oid>> {
+    fn arbiters(
+        &mut self,
+        infer: &ast::InferClause,
+        table: &Arc<Table>,
+        row: &[ColumnId],
+        existing: &Entry,
+    ) -> SqlResult<Vec<Oid>> {
         let constraint = &infer.conname;
         if !constraint.is_empty() {
             let index = table.named_indexes().find(|index| index.is_constraint() && index.name == *constraint);
             let index = index.ok_or_else(|| match table.constraint_named(constraint) {
                 Some(_) => sql_error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"),
-                None => sql_error!(UNDEFINED_OBJECT, "constraint \"{constraint}\" for table \"{}\" does not exist", table.name),
+                None => sql_error!(
+                    UNDEFINED_OBJECT,
+                    "constraint \"{constraint}\" for table \"{}\" does not exist",
+                    table.name
+                ),
             })?;
-            let is_key = |field: &&crate::names::Field| index.declared_key().iter().any(|key| row[key.slot] == field.id);
+            let is_key =
+                |field: &&crate::names::Field| index.declared_key().iter().any(|key| row[key.slot] == field.id);
             existing.fields.iter().filter(is_key).for_each(|field| drop(self.read_field(field)));
             return Ok(vec![index.oid]);
         }
         let derived = self.derived_values(table, row)?;
         let bind = |binder: &mut Self| {
-            let elements = infer.index_elems.iter().map(|element| binder.inferred_element(expect_node!(element, IndexElem)));
+            let elements =
+                infer.index_elems.iter().map(|element| binder.inferred_element(expect_node!(element, IndexElem)));
             let elements = elements.collect::<SqlResult<Vec<_>>>()?;
             let asked = infer.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?;
             Ok((elements, asked.map(Scalar::conjuncts).unwrap_or_default()))
         };
-        let (elements, asked) = self.within(Level::new(vec![existing.clone()], Clause::Standalone(ExpressionKind::Index)), bind)?.0;
-        let value = |slot: usize| derived.iter().find(|own| own.0 == slot).map_or_else(|| self.column(row[slot]), |own| own.1.clone());
+        let (elements, asked) =
+            self.within(Level::new(vec![existing.clone()], Clause::Standalone(ExpressionKind::Index)), bind)?.0;
+        let value = |slot: usize| {
+            derived.iter().find(|own| own.0 == slot).map_or_else(|| self.column(row[slot]), |own| own.1.clone())
+        };
         let matches = |index: &&Index| {
             let keys: Vec<Scalar> = index.declared_key().iter().map(|key| without_collation(value(key.slot))).collect();
             let is_key = |element: &Element| {
@@ -156,35 +187,41 @@ impl Binder<'_> {
                 // An index over all rows serves whatever predicate is asked for.
                 && index.predicate.is_none_or(|slot| crate::implies(&asked, &value(slot), &mut |own| own.as_constant().cloned()))
         };
-        let arbiters: Vec<Oid> = table.named_indexes().filter(is_arbiter).filter(matches).map(|index| index.oid).collect();
+        let arbiters: Vec<Oid> =
+            table.named_indexes().filter(is_arbiter).filter(matches).map(|index| index.oid).collect();
         if arbiters.is_empty() { Err(no_arbiter()) } else { Ok(arbiters) }
     }
 
     fn inferred_element(&mut self, element: &ast::IndexElem) -> SqlResult<Element> {
-        if element.ordering() != ast::SortByDir::SortbyDefault || element.nulls_ordering() != ast::SortByNulls::SortbyNullsDefault {
+        if element.ordering() != ast::SortByDir::SortbyDefault
+            || element.nulls_ordering() != ast::SortByNulls::SortbyNullsDefault
+        {
             return Err(sql_error!(INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause"));
         }
         let value = match &*element.name {
             "" => self.expression(required(&element.expr)?)?,
-            name => self.column_reference(&ast::ColumnRef { fields: vec![weft_parser::string_node(name)], location: -1 })?,
+            name => {
+                self.column_reference(&ast::ColumnRef { fields: vec![weft_parser::string_node(name)], location: -1 })?
+            }
         };
-        let collation = (!element.collation.is_empty()).then(|| self.named_collation(&element.collation)).transpose()?;
+        let collation =
+            (!element.collation.is_empty()).then(|| self.named_collation(&element.collation)).transpose()?;
         let class = name_parts(&element.opclass).pop().map(str::to_owned);
-        Ok(Element { value: without_collation(value), collation: collation.map(|own| own.oid()), class })
+        Ok(Element { value: without_collation(value), collation, class })
     }
 }
 
 /// A column or expression of the unique index that ON CONFLICT asks for.
 struct Element {
     value: Scalar,
-    collation: Option<Oid>,
+    collation: Option<weft_types::Collation>,
     class: Option<String>,
 }
 
 impl Element {
     fn fits(&self, own: &weft_catalog::KeyClass) -> bool {
         let default = || format!("{}_ops", self.value.ty.base().name());
-        self.collation.is_none_or(|wanted| wanted == own.collation || (own.collation == 0 && wanted == weft_types::Collation::DEFAULT.oid()))
+        self.collation.is_none_or(|wanted| wanted == own.collation.unwrap_or_default())
             && self.class.as_ref().is_none_or(|wanted| *wanted == own.operator_class.clone().unwrap_or_else(default))
     }
 }
@@ -199,5 +236,8 @@ pub fn is_arbiter(index: &&Index) -> bool {
 }
 
 fn no_arbiter() -> SqlError {
-    sql_error!(INVALID_COLUMN_REFERENCE, "there is no unique or exclusion constraint matching the ON CONFLICT specification")
+    sql_error!(
+        INVALID_COLUMN_REFERENCE,
+        "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+    )
 }

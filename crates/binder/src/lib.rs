@@ -10,25 +10,18 @@
 
 mod array;
 mod assignment;
-mod collation;
-mod function_item;
-mod implication;
-mod policy;
-mod record;
-mod relation;
-mod routine;
-mod search;
-mod target;
-mod variables;
 mod binder;
 mod bridge;
 mod call;
 mod coerce;
+mod collation;
 mod columns;
 mod cte;
 mod expression;
 mod from;
+mod function_item;
 mod grouping;
+mod implication;
 mod insert;
 mod literal;
 mod logical;
@@ -38,12 +31,19 @@ mod names;
 mod operator;
 mod ordered_set;
 mod overload;
+mod policy;
 mod predicate;
 mod query;
+mod record;
+mod relation;
+mod routine;
 mod scalar;
+mod search;
 mod select;
 mod subquery;
 mod syntax;
+mod target;
+mod variables;
 mod window;
 
 use std::sync::Arc;
@@ -57,18 +57,18 @@ use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
 pub use crate::array::build_array;
 use crate::binder::{Binder, Clause, Level};
 pub use crate::bridge::raise;
+pub use crate::columns::{ColumnId, ColumnInfo, Columns};
 pub use crate::implication::{implies, is_same};
 pub use crate::insert::is_arbiter;
-pub use crate::record::is_expanded;
-pub use crate::relation::{row_type, triggers_of, visible_slots};
-pub use crate::routine::{UserAggregate, callee_function, is_set, routine_function};
-pub use crate::target::SimpleView;
-pub use crate::variables::{Precedence, Variable, Variables};
-pub use crate::columns::{ColumnId, ColumnInfo, Columns};
 pub use crate::logical::{Relational, column_ids, plan_error};
 pub use crate::operator::*;
 pub use crate::ordered_set::OrderedSet;
+pub use crate::record::is_expanded;
+pub use crate::relation::{row_type, triggers_of, visible_slots};
+pub use crate::routine::{UserAggregate, callee_function, is_set, routine_function};
 pub use crate::scalar::{Constant, Op, Scalar, Subquery, SubqueryKind};
+pub use crate::target::SimpleView;
+pub use crate::variables::{Precedence, Variable, Variables};
 
 /// What a statement is bound against.
 #[derive(Clone, Copy)]
@@ -185,9 +185,16 @@ pub fn bind_statement(node: &ast::Node, environment: Environment) -> SqlResult<B
 
 /// Binds an INSERT of rows that whoever runs it supplies, with a value for each of `columns`.
 pub fn bind_load(relation: &ast::RangeVar, columns: &[&str], environment: Environment) -> SqlResult<BoundStatement> {
-    let item = |&name: &&str| ast::Node { node: Some(NodeEnum::ResTarget(Box::new(ast::ResTarget { name: name.into(), ..Default::default() }))) };
+    let item = |&name: &&str| ast::Node {
+        node: Some(NodeEnum::ResTarget(Box::new(ast::ResTarget { name: name.into(), ..Default::default() }))),
+    };
     let (relation, cols) = (Some(relation.clone()), columns.iter().map(item).collect());
-    let insert = ast::InsertStmt { relation, cols, r#override: ast::OverridingKind::OverridingSystemValue.into(), ..Default::default() };
+    let insert = ast::InsertStmt {
+        relation,
+        cols,
+        r#override: ast::OverridingKind::OverridingSystemValue.into(),
+        ..Default::default()
+    };
     let mut binder = Binder::new(environment);
     let query = binder.with(None, |binder| binder.insert(&insert, true))?;
     conclude(binder, Command::Insert, query)
@@ -228,8 +235,7 @@ pub enum ExpressionKind {
     Policy,
     Trigger,
     Constant,
-    Generated,
-    Policy,
+    /// A domain's check. `VALUE` is the first argument, of this type.
     Domain(Type, Typmod),
 }
 
@@ -248,13 +254,20 @@ pub fn bind_expression(
     target: Option<(Type, Typmod)>,
     environment: Environment,
 ) -> SqlResult<BoundExpression> {
-    let mut binder = Binder::new(environment);
+    let value = match kind {
+        ExpressionKind::Domain(ty, typmod) => Some(variables::DomainValue(ty, typmod)),
+        _ => None,
+    };
+    let variables = value.as_ref().map(|value| value as &dyn Variables).or(environment.variables);
+    let mut binder = Binder::new(Environment { variables, ..environment });
     let relation = table.cloned().map(Relation::Table);
     let row = relation.as_ref().map(|relation| binder.stored_columns(relation, relation.name())).unwrap_or_default();
     let level = binder.standalone_level(kind, relation.as_ref().map(|relation| (relation, &row[..])));
     let scalar = binder.within(level, |binder| binder.expression(node))?.0;
     let scalar = match (kind, target) {
-        (ExpressionKind::Check, None | Some((Type::Bool, _))) => binder.boolean(scalar, "CHECK")?,
+        (ExpressionKind::Check | ExpressionKind::Domain(..), None | Some((Type::Bool, _))) => {
+            binder.boolean(scalar, "CHECK")?
+        }
         (ExpressionKind::Policy, _) => binder.boolean(scalar, "POLICY")?,
         (_, Some((ty, typmod))) => binder.assign(scalar, ty, typmod, |found| {
             let what = if kind == ExpressionKind::Default { "default expression" } else { "expression" };
@@ -276,7 +289,11 @@ pub fn bind_default(table: &Table, slot: usize, environment: Environment) -> Sql
 }
 
 /// Binds a trigger's WHEN condition. Its row is the old one's slots and then the new one's.
-pub fn bind_trigger_condition(node: &ast::Node, relation: &Relation, environment: Environment) -> SqlResult<BoundExpression> {
+pub fn bind_trigger_condition(
+    node: &ast::Node,
+    relation: &Relation,
+    environment: Environment,
+) -> SqlResult<BoundExpression> {
     let (mut binder, mut row) = (Binder::new(environment), Vec::new());
     let entries = ["old", "new"].map(|name| {
         let (columns, need) = (binder.stored_columns(relation, name), binder.no_need(relation));

@@ -30,7 +30,8 @@ impl Binder<'_> {
             Some(a_const::Val::Fval(number)) => wide_number(&number.fval).map_err(|error| error.at(location))?,
             Some(a_const::Val::Sval(text)) => (text.sval.as_str().into(), Type::Unknown),
             Some(a_const::Val::Bsval(bits)) => {
-                let value = Value::parse(Type::Bit, &bits.bsval, &Style::default()).map_err(|error| error.at(location))?;
+                let value =
+                    Value::parse(Type::Bit, &bits.bsval, &Style::default()).map_err(|error| error.at(location))?;
                 return Ok(Scalar::constant(value, Type::Bit).at(location));
             }
         };

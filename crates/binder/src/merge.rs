@@ -31,7 +31,10 @@ impl Binder<'_> {
         let clauses = merge.merge_when_clauses.iter().map(|clause| Ok(&**expect_node!(clause, MergeWhenClause)));
         let clauses = clauses.collect::<SqlResult<Vec<&ast::MergeWhenClause>>>()?;
         for (position, clause) in clauses.iter().enumerate() {
-            if clauses[..position].iter().any(|other| other.match_kind == clause.match_kind && other.condition.is_none()) {
+            if clauses[..position]
+                .iter()
+                .any(|other| other.match_kind == clause.match_kind && other.condition.is_none())
+            {
                 return Err(syntax_error("unreachable WHEN clause specified after unconditional WHEN clause", -1));
             }
         }
@@ -46,22 +49,32 @@ impl Binder<'_> {
         self.writing(target, |binder, target| binder.merge_into(target, merge, &clauses))
     }
 
-    fn merge_into(&mut self, target: &Target, merge: &ast::MergeStmt, clauses: &[&ast::MergeWhenClause]) -> SqlResult<Query> {
+    fn merge_into(
+        &mut self,
+        target: &Target,
+        merge: &ast::MergeStmt,
+        clauses: &[&ast::MergeWhenClause],
+    ) -> SqlResult<Query> {
         let Candidates { plan: mut rows, entry, base, row } = self.candidates(target, &[])?;
         let mut targets = vec![entry];
-        let (mut source, mut namespace) = self.items_apart_from(&mut targets, std::slice::from_ref(required(&merge.source_relation)?))?;
+        let (mut source, mut namespace) =
+            self.items_apart_from(&mut targets, std::slice::from_ref(required(&merge.source_relation)?))?;
         merge_namespaces(&mut namespace, targets)?;
         let on = |binder: &mut Self| binder.condition(required(&merge.join_condition)?, "JOIN/ON");
         let on = self.within(Level::new(namespace.clone(), Clause::JoinOn), on)?.0;
         let has = |kind| clauses.iter().any(|clause| clause.match_kind() == kind);
-        let kind = match (has(MergeMatchKind::MergeWhenNotMatchedByTarget), has(MergeMatchKind::MergeWhenNotMatchedBySource)) {
+        let kind = match (
+            has(MergeMatchKind::MergeWhenNotMatchedByTarget),
+            has(MergeMatchKind::MergeWhenNotMatchedBySource),
+        ) {
             (false, false) => JoinType::Inner,
             (true, false) => JoinType::Left,
             (false, true) => JoinType::Right,
             (true, true) => JoinType::Full,
         };
         let last = namespace.len() - 1;
-        let presences = [self.presence(&mut source, &mut namespace[..last])?, self.presence(&mut rows, &mut [base.clone()])?];
+        let presences =
+            [self.presence(&mut source, &mut namespace[..last])?, self.presence(&mut rows, &mut [base.clone()])?];
         let versions = [Version { slots: row, ..self.version(target, false) }, self.version(target, false)];
 
         let (mut arms, mut steps, mut names) = (Vec::new(), Vec::new(), Vec::new());
@@ -77,7 +90,9 @@ impl Binder<'_> {
         // A filter would be moved below the choice, and so compute it twice.
         let acting = self.columns().over(crate::Operator::Guard(choice.clone().is_null().negated()), joined, &[])?;
 
-        let is_chosen = |number: i32| Scalar::predicate(Op::Compare(Comparison::Eq), vec![choice.clone(), Scalar::constant(number, Type::Int4)]);
+        let is_chosen = |number: i32| {
+            Scalar::predicate(Op::Compare(Comparison::Eq), vec![choice.clone(), Scalar::constant(number, Type::Int4)])
+        };
         let arms = (0..).zip(names).flat_map(|(number, name)| [is_chosen(number), Scalar::constant(name, Type::Text)]);
         let action = Scalar::new(Op::Case, arms.chain([Scalar::null(Type::Text)]).collect(), Type::Text);
         let shown = self.latest(&versions)?;
@@ -85,7 +100,11 @@ impl Binder<'_> {
         self.merge_action = Some((self.levels.len(), action));
         let outputs = self.returning(&merge.returning_clause, target, &versions, namespace)?;
         self.merge_action = None;
-        let mutation = Mutation { choice: choice.as_column(), may_repeat: true, ..self.mutation(target, Some(&base), &versions, steps) };
+        let mutation = Mutation {
+            choice: choice.as_column(),
+            may_repeat: true,
+            ..self.mutation(target, Some(&base), &versions, steps)
+        };
         Ok(Query::new(self.write(acting, mutation, false)?, outputs))
     }
 
@@ -94,9 +113,13 @@ impl Binder<'_> {
         let is_deleted = Scalar::all(new.table_oid.iter().map(|&id| self.column(id).is_null()).collect());
         let mut either = |(old, new): (ColumnId, ColumnId)| {
             let Scalar { ty, typmod, .. } = self.column(new);
-            self.stand_in(Scalar::new(Op::Case, vec![is_deleted.clone(), self.column(old), self.column(new)], ty).with_typmod(typmod))
+            self.stand_in(
+                Scalar::new(Op::Case, vec![is_deleted.clone(), self.column(old), self.column(new)], ty)
+                    .with_typmod(typmod),
+            )
         };
-        let slots = old.slots.iter().copied().zip(new.slots.iter().copied()).map(&mut either).collect::<SqlResult<_>>()?;
+        let slots =
+            old.slots.iter().copied().zip(new.slots.iter().copied()).map(&mut either).collect::<SqlResult<_>>()?;
         Ok(Version { slots, table_oid: old.table_oid.zip(new.table_oid).map(either).transpose()? })
     }
 
@@ -124,7 +147,9 @@ impl Binder<'_> {
                     let values = binder.insert_items(&clause.values)?;
                     Some(Action::Insert(shape.fill(binder, values)?))
                 }
-                CmdType::CmdUpdate => Some(Action::Update(binder.assignments(target, old, &clause.target_list, None)?)),
+                CmdType::CmdUpdate => {
+                    Some(Action::Update(binder.assignments(target, old, &clause.target_list, None)?))
+                }
                 CmdType::CmdDelete => {
                     binder.need_to_write(target, Privileges::DELETE, Vec::new());
                     Some(Action::Delete)
@@ -138,7 +163,8 @@ impl Binder<'_> {
 
     pub(crate) fn merge_action(&mut self, location: i32) -> SqlResult<Scalar> {
         let message = "MERGE_ACTION() can only be used in the RETURNING list of a MERGE command";
-        let (level, action) = self.merge_action.clone().ok_or_else(|| sql_error!(SYNTAX_ERROR, "{message}").at(location))?;
+        let (level, action) =
+            self.merge_action.clone().ok_or_else(|| sql_error!(SYNTAX_ERROR, "{message}").at(location))?;
         Ok(self.seen_from(level, action, location))
     }
 }

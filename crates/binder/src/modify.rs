@@ -52,13 +52,20 @@ impl Binder<'_> {
         level.namespace[0] = self.target_entry(target, &versions[usize::from(list.is_some())])?;
         let outputs = self.returning(returning, target, &versions, level.namespace)?;
         let step = self.step(target, action, &versions, None)?;
-        let mutation = Mutation { may_repeat: !others.is_empty(), ..self.mutation(target, Some(&base), &versions, vec![step]) };
+        let mutation =
+            Mutation { may_repeat: !others.is_empty(), ..self.mutation(target, Some(&base), &versions, vec![step]) };
         Ok(Query::new(self.write(plan, mutation, is_plain)?, outputs))
     }
 
     /// An action with its checks. With `existing`, the policies have not filtered the rows but must refuse them, and
     /// that is what their error calls a row.
-    pub(crate) fn step(&mut self, target: &Target, action: Action, [old, new]: &[Version; 2], existing: Option<&str>) -> SqlResult<Step> {
+    pub(crate) fn step(
+        &mut self,
+        target: &Target,
+        action: Action,
+        [old, new]: &[Version; 2],
+        existing: Option<&str>,
+    ) -> SqlResult<Step> {
         let (letter, mut checks) = match action {
             Action::Insert(_) => ('a', Vec::new()),
             Action::Update(_) => ('w', Vec::new()),
@@ -81,9 +88,16 @@ impl Binder<'_> {
     }
 
     /// `existing` names the rows that are read, if any are.
-    pub(crate) fn mutation(&self, target: &Target, existing: Option<&Entry>, versions: &[Version; 2], steps: Vec<Step>) -> Mutation {
+    pub(crate) fn mutation(
+        &self,
+        target: &Target,
+        existing: Option<&Entry>,
+        versions: &[Version; 2],
+        steps: Vec<Step>,
+    ) -> Mutation {
         let source = existing.and_then(|entry| entry.sources.first());
-        let [old, new] = versions.each_ref().map(|version| version.slots.iter().copied().chain(version.table_oid).collect());
+        let [old, new] =
+            versions.each_ref().map(|version| version.slots.iter().copied().chain(version.table_oid).collect());
         Mutation {
             relation: target.base().clone(),
             family: source.and_then(|source| Some(source.family.as_ref()?.0.clone())).unwrap_or_default(),
@@ -98,9 +112,15 @@ impl Binder<'_> {
         }
     }
 
-    pub(crate) fn write(&mut self, input: LogicalPlan, mut mutation: Mutation, is_plain: bool) -> SqlResult<LogicalPlan> {
+    pub(crate) fn write(
+        &mut self,
+        input: LogicalPlan,
+        mut mutation: Mutation,
+        is_plain: bool,
+    ) -> SqlResult<LogicalPlan> {
         let mut columns = column_ids(&input);
-        let added: Vec<_> = mutation.old.iter().chain(&mutation.new).filter(|id| !columns.contains(id)).copied().collect();
+        let added: Vec<_> =
+            mutation.old.iter().chain(&mutation.new).filter(|id| !columns.contains(id)).copied().collect();
         columns.extend(added);
         let operator = match &mutation.relation {
             Relation::Table(table) if is_plain => {
@@ -127,7 +147,13 @@ impl Binder<'_> {
     }
 
     /// Lets RETURNING say `old.column` and `new.column`, unless those names are taken or the clause picks others.
-    fn name_versions(&mut self, target: &Target, versions: &[Version; 2], options: &[ast::Node], namespace: &mut Vec<Entry>) -> SqlResult<()> {
+    fn name_versions(
+        &mut self,
+        target: &Target,
+        versions: &[Version; 2],
+        options: &[ast::Node],
+        namespace: &mut Vec<Entry>,
+    ) -> SqlResult<()> {
         let mut chosen = [None, None];
         for option in options {
             let option = expect_node!(option, ReturningOption);
@@ -138,8 +164,10 @@ impl Binder<'_> {
             }
         }
         for ((version, choice), default) in versions.iter().zip(chosen).zip(["old", "new"]) {
-            let is_variable = self.variables().is_some_and(|variables| matches!(variables.find(&[default]), Ok(Some(_))));
-            let is_taken = chosen.contains(&Some(default)) || namespace.iter().any(|entry| entry.name.as_deref() == Some(default));
+            let is_variable =
+                self.variables().is_some_and(|variables| matches!(variables.find(&[default]), Ok(Some(_))));
+            let is_taken =
+                chosen.contains(&Some(default)) || namespace.iter().any(|entry| entry.name.as_deref() == Some(default));
             if choice.is_some() || !(is_taken || is_variable) {
                 let name = Some(choice.unwrap_or(default).to_owned());
                 let entry = Entry { name, schema: None, shows_fields: false, ..self.target_entry(target, version)? };

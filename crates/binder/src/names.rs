@@ -154,7 +154,8 @@ impl Binder<'_> {
             }
         }
         let is_of = |entry: &Entry| entry.relation.as_ref().is_some_and(|relation| relation.0.name() == name);
-        let out_of_reach = self.levels.iter().flat_map(|level| &level.namespace).find(|entry| is_named(entry) || is_of(entry));
+        let out_of_reach =
+            self.levels.iter().flat_map(|level| &level.namespace).find(|entry| is_named(entry) || is_of(entry));
         let Some(entry) = out_of_reach else {
             return Err(sql_error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\""));
         };
@@ -178,24 +179,33 @@ impl Binder<'_> {
     }
 
     /// Looks among one entry's columns, or else among all that a level shows.
-    fn column_in(&mut self, level: usize, entry: Option<usize>, name: &str, location: i32) -> SqlResult<Option<Scalar>> {
+    fn column_in(
+        &mut self,
+        level: usize,
+        entry: Option<usize>,
+        name: &str,
+        location: i32,
+    ) -> SqlResult<Option<Scalar>> {
         let entries = self.levels[level].namespace.iter().enumerate();
-        let entries = entries.filter(|(at, own)| entry.map_or(own.shows_fields, |entry| entry == *at)).map(|pair| pair.1);
-        let value = match only(entries.clone().flat_map(|entry| &entry.fields).filter(|field| field.name == name), name)? {
-            Some(field) => {
-                let field = field.clone();
-                if let Some((need, slot)) = field.stored {
-                    self.note_loose(location, Loose::Column { relation: self.needs[need].relation.oid(), slot });
+        let entries =
+            entries.filter(|(at, own)| entry.map_or(own.shows_fields, |entry| entry == *at)).map(|pair| pair.1);
+        let value =
+            match only(entries.clone().flat_map(|entry| &entry.fields).filter(|field| field.name == name), name)? {
+                Some(field) => {
+                    let field = field.clone();
+                    if let Some((need, slot)) = field.stored {
+                        self.note_loose(location, Loose::Column { relation: self.needs[need].relation.oid(), slot });
+                    }
+                    self.read_field(&field)
                 }
-                self.read_field(&field)
-            }
-            None => {
-                let has_them = |entry: &&Entry| matches!(entry.relation, Some((Relation::Table(_) | Relation::System(_), _)));
-                let tables = entries.filter(|_| SYSTEM_COLUMNS.contains(&name)).filter(has_them);
-                let Some(entry) = only(tables, name)?.cloned() else { return Ok(None) };
-                self.system_column(&entry, name)?
-            }
-        };
+                None => {
+                    let has_them =
+                        |entry: &&Entry| matches!(entry.relation, Some((Relation::Table(_) | Relation::System(_), _)));
+                    let tables = entries.filter(|_| SYSTEM_COLUMNS.contains(&name)).filter(has_them);
+                    let Some(entry) = only(tables, name)?.cloned() else { return Ok(None) };
+                    self.system_column(&entry, name)?
+                }
+            };
         Ok(Some(self.seen_from(level, value, location)))
     }
 
@@ -212,7 +222,9 @@ impl Binder<'_> {
         entry.relation.iter().for_each(|relation| self.read_slot(relation.1, None));
         let value = match (name, entry.table_oid, entry.replaced) {
             ("tableoid", Some(column), _) => return Ok(self.value_of(column)),
-            ("tableoid", None, _) => Scalar::constant(Value::Oid(entry.relation.as_ref().map_or(0, |own| own.0.oid())), Type::Oid),
+            ("tableoid", None, _) => {
+                Scalar::constant(Value::Oid(entry.relation.as_ref().map_or(0, |own| own.0.oid())), Type::Oid)
+            }
             _ if !place.is_empty() => {
                 return Err(sql_error!(INVALID_COLUMN_REFERENCE, "cannot use system column \"{name}\" in {place}"));
             }
@@ -220,7 +232,11 @@ impl Binder<'_> {
             ("xmax", _, replaced) => {
                 let [zero, one] = ["0", "1"].map(|text| Value::parse(Type::Xid, text, &Default::default()));
                 let is_new = replaced.map_or(Scalar::all(Vec::new()), |column| self.column(column).is_null());
-                Scalar::new(Op::Case, vec![is_new, Scalar::constant(zero?, Type::Xid), Scalar::constant(one?, Type::Xid)], Type::Xid)
+                Scalar::new(
+                    Op::Case,
+                    vec![is_new, Scalar::constant(zero?, Type::Xid), Scalar::constant(one?, Type::Xid)],
+                    Type::Xid,
+                )
             }
             _ => return Err(SqlError::unsupported(format_args!("the system column \"{name}\""))),
         };
@@ -293,7 +309,8 @@ impl Binder<'_> {
                 (Ok(value), Precedence::Column) => Ok(value),
                 (of_table, _) => match self.variable(&parts, is_star(column)) {
                     Ok(Some(_)) if of_table.is_ok() && precedence == Precedence::Neither => {
-                        Err(ambiguous(&parts.join(".")).detail("It could refer to either a PL/pgSQL variable or a table column."))
+                        Err(ambiguous(&parts.join("."))
+                            .detail("It could refer to either a PL/pgSQL variable or a table column."))
                     }
                     Ok(Some(value)) => Ok(value.at(location)),
                     Ok(None) => of_table,

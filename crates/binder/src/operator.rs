@@ -304,7 +304,9 @@ impl Mutation {
         let steps = self.steps.iter_mut().flat_map(|Step { action, checks }| {
             action.scalars_mut().into_iter().chain(checks.iter_mut().map(|check| &mut check.condition))
         });
-        steps.chain(self.locator.iter_mut().flatten()).chain(self.conflict.iter_mut().flat_map(|own| &mut own.condition))
+        steps
+            .chain(self.locator.iter_mut().flatten())
+            .chain(self.conflict.iter_mut().flat_map(|own| &mut own.condition))
     }
 }
 

@@ -54,7 +54,8 @@ impl OrderedSet {
 
     /// `direct` is empty for the mode, and for a percentile a fraction or an array of them.
     pub(crate) fn compute(self, sorted: &Value, direct: &[Value]) -> SqlResult<Value> {
-        let (element, values) = if let Value::Array(array) = sorted { (array.element(), array.values()) } else { (Type::Text, &[][..]) };
+        let (element, values) =
+            if let Value::Array(array) = sorted { (array.element(), array.values()) } else { (Type::Text, &[][..]) };
         let fraction = match direct {
             _ if self.is_hypothetical() => return Ok(self.rank(values, direct)),
             [] => {
@@ -65,7 +66,11 @@ impl OrderedSet {
                 return Ok(each.map(element, |one| self.compute(sorted, std::slice::from_ref(one)))?.into());
             }
             [Value::Float8(fraction)] if !(0.0..=1.0).contains(fraction) => {
-                return Err(sql_error!(NUMERIC_VALUE_OUT_OF_RANGE, "percentile value {} is not between 0 and 1", direct[0]));
+                return Err(sql_error!(
+                    NUMERIC_VALUE_OUT_OF_RANGE,
+                    "percentile value {} is not between 0 and 1",
+                    direct[0]
+                ));
             }
             [Value::Float8(fraction)] if !values.is_empty() => *fraction,
             _ => return Ok(Value::Null),
@@ -91,7 +96,9 @@ impl OrderedSet {
         match self {
             OrderedSet::DenseRank => (rows[..before].iter().dedup().count() as i64 + 1).into(),
             OrderedSet::PercentRank => (before as f64 / rows.len().max(1) as f64).into(),
-            OrderedSet::CumeDist => ((rows.partition_point(|row| compare(row).is_le()) + 1) as f64 / (rows.len() + 1) as f64).into(),
+            OrderedSet::CumeDist => {
+                ((rows.partition_point(|row| compare(row).is_le()) + 1) as f64 / (rows.len() + 1) as f64).into()
+            }
             _ => (before as i64 + 1).into(),
         }
     }
@@ -99,7 +106,10 @@ impl OrderedSet {
 
 fn interpolate(low: &Value, high: &Value, share: f64) -> SqlResult<Value> {
     let apply = |name, args: [Value; 2]| {
-        let operator = weft_functions::resolve_operator(weft_functions::operators(name), &args.each_ref().map(Value::natural_type));
+        let operator = weft_functions::resolve_operator(
+            weft_functions::operators(name),
+            &args.each_ref().map(Value::natural_type),
+        );
         operator.map_err(|_| SqlError::internal("a percentile is of no number"))?.call(&args, &Default::default())
     };
     apply("+", [low.clone(), apply("*", [apply("-", [high.clone(), low.clone()])?, share.into()])?])
@@ -127,14 +137,20 @@ impl Binder<'_> {
         let keys = keys.collect::<SqlResult<Vec<_>>>()?;
         let signature = args.iter().chain(keys.iter().map(|key| &key.0)).cloned().collect_vec();
         let unknown = || unresolved(name, &signature, Mismatch::None);
-        let (mut filter, mut direct, mut order) = (Vec::from_iter(self.aggregate_filter(call)?), Vec::new(), Vec::new());
+        let (mut filter, mut direct, mut order) =
+            (Vec::from_iter(self.aggregate_filter(call)?), Vec::new(), Vec::new());
         let (gathered, ty) = if set.is_hypothetical() {
-            for ((key, direction), arg) in Some(keys).filter(|keys| keys.len() == args.len()).ok_or_else(unknown)?.into_iter().zip(args) {
+            for ((key, direction), arg) in
+                Some(keys).filter(|keys| keys.len() == args.len()).ok_or_else(unknown)?.into_iter().zip(args)
+            {
                 let (pair, ty, _) = self.unify(vec![key, arg], "WITHIN GROUP")?;
                 let collation = Op::Collate(self.result_collation(&pair)?);
-                let [key, arg] = [0, 1].map(|at| self.ordered(Scalar::new(collation.clone(), vec![pair[at].clone()], ty)));
+                let [key, arg] =
+                    [0, 1].map(|at| self.ordered(Scalar::new(collation.clone(), vec![pair[at].clone()], ty)));
                 direct.push(arg?);
-                direct.extend([direction.descending, direction.nulls_first].map(|flag| Scalar::constant(flag, Type::Bool)));
+                direct.extend(
+                    [direction.descending, direction.nulls_first].map(|flag| Scalar::constant(flag, Type::Bool)),
+                );
                 order.push((key?, direction));
             }
             let ty = if matches!(set, OrderedSet::Rank | OrderedSet::DenseRank) { Type::Int8 } else { Type::Float8 };
@@ -149,21 +165,28 @@ impl Binder<'_> {
                 (OrderedSet::Mode, []) => self.known(value)?,
                 (OrderedSet::PercentileDisc, [fraction]) if converts(fraction, Type::Float8) => self.known(value)?,
                 (OrderedSet::PercentileCont, [fraction]) if converts(fraction, Type::Float8) => {
-                    let ty = [Type::Float8, Type::Interval].into_iter().find(|&ty| converts(&value, ty)).ok_or_else(unknown)?;
+                    let ty = [Type::Float8, Type::Interval]
+                        .into_iter()
+                        .find(|&ty| converts(&value, ty))
+                        .ok_or_else(unknown)?;
                     self.implicit(value, ty, name)?
                 }
                 _ => return Err(unknown()),
             };
             let has_several = args.iter().any(|fraction| fraction.ty.element().is_some());
             let shaped = |ty| if has_several { array_of(ty) } else { Ok(ty) };
-            direct = args.into_iter().map(|fraction| self.implicit(fraction, shaped(Type::Float8)?, name)).try_collect()?;
+            direct =
+                args.into_iter().map(|fraction| self.implicit(fraction, shaped(Type::Float8)?, name)).try_collect()?;
             filter.push(value.clone().is_null().negated());
             order.push((self.ordered(value.clone())?, direction));
             (value.clone(), shaped(value.ty)?)
         };
-        let Scalar { op: Op::Call(function), args, .. } = self.builtin("array_agg", vec![gathered])? else { return Err(unknown()) };
+        let Scalar { op: Op::Call(function), args, .. } = self.builtin("array_agg", vec![gathered])? else {
+            return Err(unknown());
+        };
         let output = self.columns().computed("", function.returns, NO_TYPMOD);
-        let gathering = AggregateCall { output, function, args, is_distinct: false, filter: Some(Scalar::all(filter)), order };
+        let gathering =
+            AggregateCall { output, function, args, is_distinct: false, filter: Some(Scalar::all(filter)), order };
         let sorted = self.place_aggregate(gathering, parameter_counts, call.location)?;
         Ok(Scalar::new(Op::OrderedSet(set), [sorted].into_iter().chain(direct).collect(), ty))
     }

@@ -11,17 +11,18 @@ use crate::syntax::builtin_name;
 use crate::{Op, Scalar};
 
 fn unresolved_operator(name: &str, types: &[Type], mismatch: Mismatch) -> SqlError {
-        let (call, (subject, advice)) = match types {
-            [left, right] => (format!("{left} {name} {right}"), ("types", "explicit type casts")),
-            _ => (format!("{name} {}", types.iter().join(" ")), ("type", "an explicit type cast")),
-        };
-        match mismatch {Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {call}").hint(format!(
-                "No operator matches the given name and argument {subject}. You might need to add {advice}."
-            )),
-            Mismatch::Invalid(error) => error,
-            Mismatch::Several => sql_error!(AMBIGUOUS_FUNCTION, "operator is not unique: {call}")
-                .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
-        }
+    let (call, (subject, advice)) = match types {
+        [left, right] => (format!("{left} {name} {right}"), ("types", "explicit type casts")),
+        _ => (format!("{name} {}", types.iter().join(" ")), ("type", "an explicit type cast")),
+    };
+    match mismatch {
+        Mismatch::None => sql_error!(UNDEFINED_FUNCTION, "operator does not exist: {call}").hint(format!(
+            "No operator matches the given name and argument {subject}. You might need to add {advice}."
+        )),
+        Mismatch::Invalid(error) => error,
+        Mismatch::Several => sql_error!(AMBIGUOUS_FUNCTION, "operator is not unique: {call}")
+            .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
+    }
 }
 
 /// With its schema, unless that is `pg_catalog`.
@@ -66,7 +67,12 @@ impl Binder<'_> {
         self.invoke(function, args)
     }
 
-    pub(crate) fn choose_operator(&mut self, name: &str, types: &[Type], location: i32) -> SqlResult<&'static Function> {
+    pub(crate) fn choose_operator(
+        &mut self,
+        name: &str,
+        types: &[Type],
+        location: i32,
+    ) -> SqlResult<&'static Function> {
         let (overloads, oids) = self.operator_overloads(name)?;
         let chosen = weft_functions::resolve_operator(&overloads, types);
         let chosen = chosen.map_err(|mismatch| unresolved_operator(name, types, mismatch).at(location))?;

@@ -31,19 +31,30 @@ impl Binder<'_> {
     ) -> SqlResult<Vec<(Option<&'t str>, Scalar)>> {
         let catalog = self.environment.catalog;
         if self.expanding.contains(&table.oid) {
-            return Err(sql_error!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in policy for relation \"{}\"", table.name));
+            return Err(sql_error!(
+                INVALID_OBJECT_DEFINITION,
+                "infinite recursion detected in policy for relation \"{}\"",
+                table.name
+            ));
         }
         self.definitions.usage.secured.get_or_insert_with(|| table.name.clone());
         let applies = |policy: &&Policy| {
-            [command, '*'].contains(&policy.command) && policy.roles.iter().any(|&own| own == PUBLIC || catalog.has_privileges_of(role, own))
+            [command, '*'].contains(&policy.command)
+                && policy.roles.iter().any(|&own| own == PUBLIC || catalog.has_privileges_of(role, own))
         };
         let (mut permissive, mut terms) = (Vec::new(), Vec::new());
         for policy in table.policies.iter().filter(applies).sorted_by_key(|policy| &policy.name) {
-            let Some(stored) = policy.check.as_ref().filter(|_| is_for_new_row).or(policy.using.as_ref()) else { continue };
+            let Some(stored) = policy.check.as_ref().filter(|_| is_for_new_row).or(policy.using.as_ref()) else {
+                continue;
+            };
             let has_query = stored.text.contains("SELECT");
             self.expanding.extend(has_query.then_some(table.oid));
             let outer_role = std::mem::replace(&mut self.role, role);
-            let condition = self.stored_expression(&stored.text, ExpressionKind::Policy, Some((&Relation::Table(table.clone()), row)));
+            let condition = self.stored_expression(
+                &stored.text,
+                ExpressionKind::Policy,
+                Some((&Relation::Table(table.clone()), row)),
+            );
             self.role = outer_role;
             self.expanding.retain(|&oid| oid != table.oid);
             let condition = self.boolean(condition?, "POLICY")?;
@@ -54,14 +65,22 @@ impl Binder<'_> {
     }
 
     /// Leaves out the rows of a table that the policies for any of `commands` hide from `role`.
-    pub(crate) fn secure(&mut self, plan: LogicalPlan, entry: &Entry, role: Oid, commands: &[char]) -> SqlResult<LogicalPlan> {
+    pub(crate) fn secure(
+        &mut self,
+        plan: LogicalPlan,
+        entry: &Entry,
+        role: Oid,
+        commands: &[char],
+    ) -> SqlResult<LogicalPlan> {
         let [source] = &entry.sources[..] else { return Ok(plan) };
         if commands.is_empty() || !self.environment.catalog.applies_policies(role, &source.table) {
             return Ok(plan);
         }
         let mut terms = Vec::new();
         for &command in commands {
-            terms.extend(self.policy_terms((&source.table, &source.row), role, command, false)?.into_iter().map(|term| term.1));
+            terms.extend(
+                self.policy_terms((&source.table, &source.row), role, command, false)?.into_iter().map(|term| term.1),
+            );
         }
         let anchor = self.column(entry.table_oid.unwrap_or(source.key()[0]));
         self.columns().filter(plan, guarding(Scalar::all(terms), &anchor))
@@ -79,9 +98,14 @@ impl Binder<'_> {
         let check = |(name, condition): (Option<&str>, Scalar)| {
             let name = name.map(|name| format!(" \"{name}\"")).unwrap_or_default();
             let part = if moment == Moment::Existing { " (USING expression)" } else { "" };
-            let message = format!("{subject} row violates row-level security policy{name}{part} for table \"{}\"", table.name);
+            let message =
+                format!("{subject} row violates row-level security policy{name}{part} for table \"{}\"", table.name);
             RowCheck { condition, moment, error: sql_error!(INSUFFICIENT_PRIVILEGE, "{message}") }
         };
-        Ok(self.policy_terms((table, row), role, command, moment != Moment::Existing && command != 'r')?.into_iter().map(check).collect())
+        Ok(self
+            .policy_terms((table, row), role, command, moment != Moment::Existing && command != 'r')?
+            .into_iter()
+            .map(check)
+            .collect())
     }
 }

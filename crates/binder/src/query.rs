@@ -62,7 +62,9 @@ impl Binder<'_> {
     pub(crate) fn statement(&mut self, node: &ast::Node) -> SqlResult<Query> {
         match kind(node)? {
             NodeEnum::SelectStmt(select) => self.query(select),
-            NodeEnum::InsertStmt(insert) => self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert, false)),
+            NodeEnum::InsertStmt(insert) => {
+                self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert, false))
+            }
             NodeEnum::UpdateStmt(update) => self.with(update.with_clause.as_ref(), |binder| binder.update(update)),
             NodeEnum::DeleteStmt(delete) => self.with(delete.with_clause.as_ref(), |binder| binder.delete(delete)),
             NodeEnum::MergeStmt(merge) => self.with(merge.with_clause.as_ref(), |binder| binder.merge(merge)),
@@ -182,11 +184,17 @@ impl Binder<'_> {
 
     fn values(&mut self, lists: &[ast::Node]) -> SqlResult<Query> {
         let bind_rows = |binder: &mut Self| {
-            lists.iter().map(|list| binder.expanded_list(&expect_node!(list, List).items)).collect::<SqlResult<Vec<_>>>()
+            lists
+                .iter()
+                .map(|list| binder.expanded_list(&expect_node!(list, List).items))
+                .collect::<SqlResult<Vec<_>>>()
         };
         let rows = self.within(Level::new(Vec::new(), Clause::Values), bind_rows)?.0;
         if let Some(uneven) = rows.iter().find(|row| row.len() != rows[0].len()) {
-            return Err(syntax_error("VALUES lists must all be the same length", uneven.first().map_or(-1, |value| value.location)));
+            return Err(syntax_error(
+                "VALUES lists must all be the same length",
+                uneven.first().map_or(-1, |value| value.location),
+            ));
         }
         let types = (0..rows[0].len()).map(|at| common_type(rows.iter().map(|row| &row[at]), "VALUES"));
         let types = types.collect::<SqlResult<Vec<_>>>()?;
@@ -246,7 +254,8 @@ impl Binder<'_> {
         outputs: &mut [Output],
         order: &[(usize, KeyOrder)],
     ) -> SqlResult<(LogicalPlan, Vec<SortKey>)> {
-        let collated = order.iter().map(|key| self.sort_key(&outputs[key.0].value).map(|own| own.map(|own| (own.op, own.ty))));
+        let collated =
+            order.iter().map(|key| self.sort_key(&outputs[key.0].value).map(|own| own.map(|own| (own.op, own.ty))));
         let collated = collated.collect::<SqlResult<Vec<_>>>()?;
         let sorted = outputs.iter_mut().enumerate().filter(|(at, _)| order.iter().any(|key| key.0 == *at));
         let plan = self.materialize(plan, sorted.map(|(_, output)| (output.name.as_str(), &mut output.value)))?;
@@ -254,7 +263,10 @@ impl Binder<'_> {
         let values = values.map(|(value, key)| key.map_or(value.clone(), |(op, ty)| Scalar::new(op, vec![value], ty)));
         let mut values: Vec<Scalar> = values.collect();
         let plan = self.materialize(plan, values.iter_mut().map(|value| ("", value)))?;
-        let keys = values.iter().zip(order).filter_map(|(value, key)| Some(SortKey { column: value.as_column()?, order: key.1 }));
+        let keys = values
+            .iter()
+            .zip(order)
+            .filter_map(|(value, key)| Some(SortKey { column: value.as_column()?, order: key.1 }));
         Ok((plan, keys.collect()))
     }
 

@@ -16,7 +16,9 @@ const FIELDS_MAX: usize = 1664;
 pub fn is_expanded(node: &ast::Node) -> bool {
     match &node.node {
         Some(NodeEnum::ColumnRef(column)) => is_star(column),
-        Some(NodeEnum::AIndirection(path)) => matches!(path.indirection.last(), Some(ast::Node { node: Some(NodeEnum::AStar(_)) })),
+        Some(NodeEnum::AIndirection(path)) => {
+            matches!(path.indirection.last(), Some(ast::Node { node: Some(NodeEnum::AStar(_)) }))
+        }
         _ => false,
     }
 }
@@ -43,7 +45,9 @@ pub(crate) fn anonymous_row(values: Vec<Scalar>) -> Scalar {
 
 /// The subscripts at the start of `steps`, and the steps after them.
 fn split_subscripts(steps: &[ast::Node]) -> (Vec<&ast::AIndices>, &[ast::Node]) {
-    let subscripts = steps.iter().map_while(|step| if let Some(NodeEnum::AIndices(indices)) = &step.node { Some(&**indices) } else { None });
+    let subscripts = steps
+        .iter()
+        .map_while(|step| if let Some(NodeEnum::AIndices(indices)) = &step.node { Some(&**indices) } else { None });
     let subscripts: Vec<_> = subscripts.collect();
     let rest = &steps[subscripts.len()..];
     (subscripts, rest)
@@ -80,13 +84,19 @@ impl Binder<'_> {
             Type::Record => sql_error!(WRONG_OBJECT_TYPE, "record type has not been registered"),
             ty => sql_error!(WRONG_OBJECT_TYPE, "type {ty} is not composite"),
         })?;
-        Ok(fields.iter().enumerate().map(|(at, field)| Output { name: field.name.clone(), value: field_at(&row, at) }).collect())
+        Ok(fields
+            .iter()
+            .enumerate()
+            .map(|(at, field)| Output { name: field.name.clone(), value: field_at(&row, at) })
+            .collect())
     }
 
     pub(crate) fn row_constructor(&mut self, row: &ast::RowExpr) -> SqlResult<Scalar> {
         let values = self.expanded_list(&row.args)?;
         if values.len() > FIELDS_MAX {
-            return Err(sql_error!(TOO_MANY_COLUMNS, "ROW expressions can have at most {FIELDS_MAX} entries").at(row.location));
+            return Err(
+                sql_error!(TOO_MANY_COLUMNS, "ROW expressions can have at most {FIELDS_MAX} entries").at(row.location)
+            );
         }
         Ok(anonymous_row(values).at(row.location))
     }
@@ -96,11 +106,18 @@ impl Binder<'_> {
         let fields = ty.fields().unwrap_or_default();
         let refusal = |detail: String| sql_error!(CANNOT_COERCE, "cannot cast type record to {ty}").detail(detail);
         if values.len() != fields.len() {
-            return Err(refusal(format!("Input has too {} columns.", if values.len() < fields.len() { "few" } else { "many" })));
+            return Err(refusal(format!(
+                "Input has too {} columns.",
+                if values.len() < fields.len() { "few" } else { "many" }
+            )));
         }
         let convert = |(number, (value, field)): (usize, (Scalar, &weft_types::Field))| {
             let misfit = |from| refusal(format!("Cannot cast type {from} to {} in column {number}.", field.ty));
-            Ok(apply_typmod(self.coerce(value, field.ty, context, misfit)?, field.typmod, context == CastContext::Explicit))
+            Ok(apply_typmod(
+                self.coerce(value, field.ty, context, misfit)?,
+                field.typmod,
+                context == CastContext::Explicit,
+            ))
         };
         let values = (1..).zip(values.into_iter().zip(fields)).map(convert).collect::<SqlResult<_>>()?;
         Ok(Scalar::new(Op::Row(ty), values, ty))
@@ -130,7 +147,10 @@ impl Binder<'_> {
             } else if ty.is_record() {
                 sql_error!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}")
             } else {
-                sql_error!(WRONG_OBJECT_TYPE, "column notation .{name} applied to type {ty}, which is not a composite type")
+                sql_error!(
+                    WRONG_OBJECT_TYPE,
+                    "column notation .{name} applied to type {ty}, which is not a composite type"
+                )
             }
             .at(location)
         })
@@ -138,12 +158,22 @@ impl Binder<'_> {
 
     /// `whole` with the part that `steps` lead to replaced. The result is of the type under any domain, so that several
     /// parts can be replaced before the domain is checked. `name` is what messages call the whole.
-    pub(crate) fn with_part(&mut self, whole: Scalar, steps: &[ast::Node], value: Scalar, name: &str) -> SqlResult<Scalar> {
-        let (ty, typmod, (subscripts, rest)) = (whole.ty.base(), whole.ty.base_typmod(whole.typmod), split_subscripts(steps));
+    pub(crate) fn with_part(
+        &mut self,
+        whole: Scalar,
+        steps: &[ast::Node],
+        value: Scalar,
+        name: &str,
+    ) -> SqlResult<Scalar> {
+        let (ty, typmod, (subscripts, rest)) =
+            (whole.ty.base(), whole.ty.base_typmod(whole.typmod), split_subscripts(steps));
         let (part, rest, name, place) = match steps.first().map(kind).transpose()? {
-            Some(NodeEnum::AIndices(_)) => {
-                (self.subscripted(whole, &subscripts)?, rest, name, format!("subscripted assignment to \"{name}\" requires"))
-            }
+            Some(NodeEnum::AIndices(_)) => (
+                self.subscripted(whole, &subscripts)?,
+                rest,
+                name,
+                format!("subscripted assignment to \"{name}\" requires"),
+            ),
             Some(NodeEnum::String(ast::String { sval: field })) => {
                 let part = field_named(&whole, field).ok_or_else(|| {
                     let start = format!("cannot assign to field \"{field}\" of column \"{name}\" because");
@@ -156,7 +186,11 @@ impl Binder<'_> {
             }
             _ => return Err(SqlError::unsupported("row expansion via \"*\" here")),
         };
-        let value = if rest.is_empty() { value } else { self.descend(|binder| binder.with_part(part.clone(), rest, value, name))? };
+        let value = if rest.is_empty() {
+            value
+        } else {
+            self.descend(|binder| binder.with_part(part.clone(), rest, value, name))?
+        };
         let Scalar { op, mut args, ty: wanted, .. } = part;
         let refusal = |found| sql_error!(DATATYPE_MISMATCH, "{place} type {wanted} but expression is of type {found}");
         args.push(self.assign(value, wanted, part.typmod, refusal)?);

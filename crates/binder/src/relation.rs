@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion_expr::LogicalPlan;
-use weft_catalog::{ Column, ColumnState, Privileges, Relation, Table, TableKind, Trigger, View};
+use weft_catalog::{Column, ColumnState, Privileges, Relation, Table, TableKind, Trigger, View};
 use weft_parser::ast;
 use weft_txn::Access;
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, Value, sql_error};
@@ -48,7 +48,13 @@ pub fn triggers_of(relation: &Relation) -> &[Trigger] {
 }
 
 impl Binder<'_> {
-    pub(crate) fn need(&mut self, relation: &Relation, role: Oid, privilege: Privileges, slots: Option<Vec<usize>>) -> usize {
+    pub(crate) fn need(
+        &mut self,
+        relation: &Relation,
+        role: Oid,
+        privilege: Privileges,
+        slots: Option<Vec<usize>>,
+    ) -> usize {
         let (relation, is_needed, is_direct) = (relation.clone(), slots.is_some(), !self.is_stored);
         self.needs.push(Need { relation, role, privilege, slots: slots.unwrap_or_default(), is_needed, is_direct });
         self.needs.len() - 1
@@ -85,16 +91,25 @@ impl Binder<'_> {
     /// New columns for every slot of a table or view.
     pub(crate) fn stored_columns(&mut self, relation: &Relation, alias: &str) -> Vec<ColumnId> {
         let add = |(slot, column): (usize, &Column)| {
-            let (ty, typmod, origin) = (column.ty, column.typmod, Some(Origin { table: relation.oid(), slot, number: column.number }));
+            let (ty, typmod, origin) =
+                (column.ty, column.typmod, Some(Origin { table: relation.oid(), slot, number: column.number }));
             let collation = self.column_collation(column.collation, ty);
-            self.columns().add(ColumnInfo { name: column.name.clone(), relation: Some(alias.to_owned()), ty, typmod, collation, origin })
+            self.columns().add(ColumnInfo {
+                name: column.name.clone(),
+                relation: Some(alias.to_owned()),
+                ty,
+                typmod,
+                collation,
+                origin,
+            })
         };
         relation.columns().iter().enumerate().map(add).collect()
     }
 
     /// The names of a table or view whose columns are `row`, by slot.
     pub(crate) fn stored_entry(&self, relation: &Relation, row: &[ColumnId], need: usize) -> Entry {
-        let field = |slot: usize| Field { stored: Some((need, slot)), ..Field::new(&relation.columns()[slot].name, row[slot]) };
+        let field =
+            |slot: usize| Field { stored: Some((need, slot)), ..Field::new(&relation.columns()[slot].name, row[slot]) };
         Entry {
             schema: Some(self.environment.catalog.schema_name(relation.schema()).to_owned()),
             relation: Some((relation.clone(), need)),
@@ -112,17 +127,27 @@ impl Binder<'_> {
 
     pub(crate) fn relation(&mut self, name: &ast::RangeVar) -> SqlResult<(LogicalPlan, Entry)> {
         let alias = name.alias.as_ref();
-        if let Some((plan, fields)) = self.cte_reference(name)?.map_or_else(|| self.transition_table(name), |found| Ok(Some(found)))? {
+        if let Some((plan, fields)) =
+            self.cte_reference(name)?.map_or_else(|| self.transition_table(name), |found| Ok(Some(found)))?
+        {
             return Ok((plan, Entry::new(Some(&name.relname), fields).aliased(alias)?));
         }
         let relation = self.resolve_relation(name)?;
-        let (need, shown) = (self.need(&relation, self.role, Privileges::SELECT, Some(Vec::new())), alias.map_or(&name.relname, |alias| &alias.aliasname));
+        let (need, shown) = (
+            self.need(&relation, self.role, Privileges::SELECT, Some(Vec::new())),
+            alias.map_or(&name.relname, |alias| &alias.aliasname),
+        );
         let (operator, columns) = match &relation {
             Relation::Table(table) => {
                 let (plan, entry) = self.table(table, name.inh, shown, need, Access::Read)?;
-                return Ok((self.secure(plan, &entry, self.role, if self.is_locking { &['w', 'r'] } else { &['r'] })?, entry.aliased(alias)?));
+                return Ok((
+                    self.secure(plan, &entry, self.role, if self.is_locking { &['w', 'r'] } else { &['r'] })?,
+                    entry.aliased(alias)?,
+                ));
             }
-            Relation::View(view) => return self.view(view, need).and_then(|(plan, entry)| Ok((plan, entry.aliased(alias)?))),
+            Relation::View(view) => {
+                return self.view(view, need).and_then(|(plan, entry)| Ok((plan, entry.aliased(alias)?)));
+            }
             Relation::System(view) => (Operator::System(view), view.columns.clone()),
             Relation::Sequence(sequence) => {
                 self.name_relation(sequence.oid);
@@ -131,7 +156,10 @@ impl Binder<'_> {
             }
             Relation::Index(..) | Relation::Composite(_) => return Err(cannot_open(&relation).at(name.location)),
         };
-        let fields: Vec<Field> = columns.into_iter().map(|(name, ty)| Field::new(name, self.columns().computed(name, ty, NO_TYPMOD))).collect();
+        let fields: Vec<Field> = columns
+            .into_iter()
+            .map(|(name, ty)| Field::new(name, self.columns().computed(name, ty, NO_TYPMOD)))
+            .collect();
         let plan = self.columns().node(operator, Vec::new(), fields.iter().map(|field| field.id).collect())?;
         let entry = self.stored_entry(&relation, &[], need);
         let relation = entry.relation.filter(|_| matches!(relation, Relation::System(_)));
@@ -144,20 +172,35 @@ impl Binder<'_> {
         let row = self.stored_columns(&Relation::Table(table.clone()), alias);
         let (alias, derived, mut bounds) = (alias.to_owned(), self.derived_values(table, &row)?, Vec::new());
         let mut partition = table;
-        while let Some((bound, parent)) = partition.bound.as_ref().zip(partition.inherits.first().and_then(|&oid| self.environment.catalog.table(oid))) {
+        while let Some((bound, parent)) = partition
+            .bound
+            .as_ref()
+            .zip(partition.inherits.first().and_then(|&oid| self.environment.catalog.table(oid)))
+        {
             let first = parent.partition_key().and_then(|key| table.column(&parent.columns[key.slots[0]].name));
             bounds.extend(first.map(|column| column.0).zip(Some(weft_catalog::Bound::read(bound, parent)?)));
             partition = parent;
         }
-        Ok((self.columns().node(Operator::Table { table: table.clone(), alias, derived, bounds }, Vec::new(), row.clone())?, row))
+        Ok((
+            self.columns().node(
+                Operator::Table { table: table.clone(), alias, derived, bounds },
+                Vec::new(),
+                row.clone(),
+            )?,
+            row,
+        ))
     }
 
     /// The expressions and predicates that the table's indexes are built on, each with its slot.
     pub(crate) fn derived_values(&mut self, table: &Arc<Table>, row: &[ColumnId]) -> SqlResult<Vec<(usize, Scalar)>> {
-        let derived = table.columns.iter().enumerate().filter_map(|(slot, column)| Some((slot, column.derivation.as_ref()?)));
+        let derived =
+            table.columns.iter().enumerate().filter_map(|(slot, column)| Some((slot, column.derivation.as_ref()?)));
         let bind = |(slot, derivation): (usize, &weft_catalog::Derivation)| {
             let relation = Relation::Table(table.clone());
-            Ok((slot, self.stored_expression(&derivation.expression.text, ExpressionKind::Index, Some((&relation, row)))?))
+            Ok((
+                slot,
+                self.stored_expression(&derivation.expression.text, ExpressionKind::Index, Some((&relation, row)))?,
+            ))
         };
         derived.map(bind).collect()
     }
@@ -173,14 +216,26 @@ impl Binder<'_> {
     }
 
     /// With `inherits`, it has the rows of its descendants too.
-    pub(crate) fn table(&mut self, table: &Arc<Table>, inherits: bool, alias: &str, need: usize, access: Access) -> SqlResult<(LogicalPlan, Entry)> {
+    pub(crate) fn table(
+        &mut self,
+        table: &Arc<Table>,
+        inherits: bool,
+        alias: &str,
+        need: usize,
+        access: Access,
+    ) -> SqlResult<(LogicalPlan, Entry)> {
         let relation = Relation::Table(table.clone());
         self.name_relation(table.oid);
         if let TableKind::Materialized { is_populated: false, .. } = table.kind {
-            let error = sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "materialized view \"{}\" has not been populated", table.name);
+            let error = sql_error!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "materialized view \"{}\" has not been populated",
+                table.name
+            );
             self.refuse_to_run(Err(error.hint("Use the REFRESH MATERIALIZED VIEW command.")));
         }
-        let mut source = Source { table: table.clone(), row: Vec::new(), is_nullable: false, family: None, role: self.role };
+        let mut source =
+            Source { table: table.clone(), row: Vec::new(), is_nullable: false, family: None, role: self.role };
         let plan = if inherits && !table.heirs.is_empty() {
             source.row = self.stored_columns(&relation, alias);
             self.family_rows(&mut source, alias, access)?
@@ -190,11 +245,15 @@ impl Binder<'_> {
             plan
         };
         let entry = self.stored_entry(&relation, &source.row, need);
-        Ok((plan, Entry { table_oid: source.family.as_ref().map(|family| family.1[0]), sources: vec![source], ..entry }))
+        Ok((
+            plan,
+            Entry { table_oid: source.family.as_ref().map(|family| family.1[0]), sources: vec![source], ..entry },
+        ))
     }
 
     fn family_rows(&mut self, source: &mut Source, alias: &str, access: Access) -> SqlResult<LogicalPlan> {
-        let locator = [("tableoid", Type::Oid), ("key", Type::Bytea)].map(|(name, ty)| self.columns().computed(name, ty, NO_TYPMOD));
+        let locator = [("tableoid", Type::Oid), ("key", Type::Bytea)]
+            .map(|(name, ty)| self.columns().computed(name, ty, NO_TYPMOD));
         let (outputs, mut branches, mut members) = ([&source.row[..], &locator].concat(), Vec::new(), Vec::new());
         for member in self.environment.catalog.descendants(&source.table) {
             self.use_object(member.oid, access);
@@ -203,10 +262,11 @@ impl Binder<'_> {
                 continue;
             }
             let (plan, row) = self.own_rows(&member, alias, access)?;
-            let value = |column: &Column| match member.column(&column.name).filter(|_| column.state == ColumnState::Visible) {
-                Some((slot, _)) => self.column(row[slot]),
-                None => Scalar::null(column.ty),
-            };
+            let value =
+                |column: &Column| match member.column(&column.name).filter(|_| column.state == ColumnState::Visible) {
+                    Some((slot, _)) => self.column(row[slot]),
+                    None => Scalar::null(column.ty),
+                };
             let mut values: Vec<Scalar> = source.table.columns.iter().map(value).collect();
             values.extend(self.locator(&Source { table: member.clone(), row, ..source.clone() }));
             branches.push(self.arrange(plan, values)?);
@@ -225,7 +285,11 @@ impl Binder<'_> {
         self.use_object(view.oid, Access::Read);
         self.name_relation(view.oid);
         if self.expanding.contains(&view.oid) {
-            return Err(sql_error!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in rules for relation \"{}\"", view.name));
+            return Err(sql_error!(
+                INVALID_OBJECT_DEFINITION,
+                "infinite recursion detected in rules for relation \"{}\"",
+                view.name
+            ));
         }
         self.expanding.push(view.oid);
         let bound = self.stored(view.query_role(self.environment.scope.role), bind);
@@ -248,8 +312,7 @@ impl Binder<'_> {
         let entry = self.stored_entry(&Relation::View(view.clone()), &row, need);
         Ok((plan, Entry { sources: inner.sources, lock_obstacle: inner.lock_obstacle, ..entry }))
     }
-
-    }
+}
 
 pub(crate) fn is_barrier(view: &View) -> bool {
     view.option("security_barrier").and_then(weft_types::parse_bool) == Some(true)
@@ -257,5 +320,6 @@ pub(crate) fn is_barrier(view: &View) -> bool {
 
 pub(crate) fn cannot_open(relation: &Relation) -> SqlError {
     let kinds = if let Relation::Index(..) = relation { "indexes" } else { "composite types" };
-    sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", relation.name()).detail(format!("This operation is not supported for {kinds}."))
+    sql_error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", relation.name())
+        .detail(format!("This operation is not supported for {kinds}."))
 }

@@ -33,7 +33,8 @@ fn declaration(routine: &Routine) -> UserFunction {
         RoutineKind::Function => UserKind::Scalar,
     };
     let outputs = (1..).zip(routine.parameters.iter().filter(|parameter| parameter.mode.is_output()));
-    let outputs = outputs.map(|(number, own)| (if own.name.is_empty() { format!("column{number}") } else { own.name.clone() }, own.ty));
+    let outputs = outputs
+        .map(|(number, own)| (if own.name.is_empty() { format!("column{number}") } else { own.name.clone() }, own.ty));
     let outputs = outputs.collect_vec();
     let has_row = outputs.len() > usize::from(kind != UserKind::Procedure);
     UserFunction {
@@ -65,7 +66,9 @@ pub fn routine_function(routine: &Routine) -> &'static Function {
 pub fn callee_function(catalog: &weft_catalog::Catalog, callee: &Callee) -> SqlResult<&'static Function> {
     let function = match callee {
         Callee::Routine(oid) => catalog.routine(*oid).map(|routine| routine_function(routine)),
-        Callee::BuiltIn { name, arguments } => weft_functions::functions(name).iter().copied().find(|own| own.args == *arguments),
+        Callee::BuiltIn { name, arguments } => {
+            weft_functions::functions(name).iter().copied().find(|own| own.args == *arguments)
+        }
     };
     function.ok_or_else(|| SqlError::internal(format!("{callee:?} does not exist")))
 }
@@ -78,17 +81,27 @@ pub fn is_set(function: &Function) -> bool {
 impl Binder<'_> {
     /// The schema, if any, and the last part.
     pub(crate) fn split_name<'n>(&self, parts: &[&'n str]) -> SqlResult<(Option<&'n str>, &'n str)> {
-        let is_current = |name| self.environment.catalog.database(name).is_some_and(|database| database.oid == self.scope().database);
+        let is_current = |name| {
+            self.environment.catalog.database(name).is_some_and(|database| database.oid == self.scope().database)
+        };
         match *parts {
             [name] => Ok((None, name)),
             [schema, name] => Ok((Some(schema), name)),
             [database, schema, name] if is_current(database) => Ok((Some(schema), name)),
-            [_, _, _] => Err(sql_error!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: {}", parts.join("."))),
+            [_, _, _] => Err(sql_error!(
+                FEATURE_NOT_SUPPORTED,
+                "cross-database references are not implemented: {}",
+                parts.join(".")
+            )),
             _ => Err(syntax_error(format!("improper qualified name (too many dotted names): {}", parts.join(".")), -1)),
         }
     }
 
-    fn builtins_in(&self, schema: Option<&str>, all: &'static [&'static Function]) -> SqlResult<Vec<&'static Function>> {
+    fn builtins_in(
+        &self,
+        schema: Option<&str>,
+        all: &'static [&'static Function],
+    ) -> SqlResult<Vec<&'static Function>> {
         match schema {
             None | Some("pg_catalog") => Ok(all.to_vec()),
             Some(name) => self.environment.catalog.find_schema(self.scope(), name).map(|_| Vec::new()),
@@ -101,14 +114,21 @@ impl Binder<'_> {
         if let Some(schema @ ("weft" | "information_schema")) = schema {
             overloads.extend(weft_functions::functions(&format!("{schema}.{name}")));
         }
-        overloads.extend(self.environment.catalog.find_routines(self.scope(), schema, name).into_iter().map(|own| routine_function(own)));
+        overloads.extend(
+            self.environment
+                .catalog
+                .find_routines(self.scope(), schema, name)
+                .into_iter()
+                .map(|own| routine_function(own)),
+        );
         Ok(overloads)
     }
 
     /// Each with the OID of the operator, if it is a user's.
     pub(crate) fn operator_overloads(&self, name: &str) -> SqlResult<(Vec<&'static Function>, Vec<Oid>)> {
         let (schema, name) = name.rsplit_once('.').map_or((None, name), |(schema, name)| (Some(schema), name));
-        let (mut overloads, catalog) = (self.builtins_in(schema, weft_functions::operators(name))?, self.environment.catalog);
+        let (mut overloads, catalog) =
+            (self.builtins_in(schema, weft_functions::operators(name))?, self.environment.catalog);
         let mut oids = vec![0; overloads.len()];
         for operator in catalog.find_operators(self.scope(), schema, name) {
             overloads.push(callee_function(catalog, &operator.function)?);
@@ -134,13 +154,18 @@ impl Binder<'_> {
 
     pub(crate) fn default_argument(&mut self, function: &Function, position: usize) -> SqlResult<Scalar> {
         let text = self.routine_of(function).and_then(|routine| passed(&routine).nth(position)?.default.clone());
-        let value = self.stored_expression(&text.ok_or_else(|| SqlError::internal("a parameter has no default"))?, ExpressionKind::Default, None)?;
+        let value = self.stored_expression(
+            &text.ok_or_else(|| SqlError::internal("a parameter has no default"))?,
+            ExpressionKind::Default,
+            None,
+        )?;
         self.argument(value, function.args[position], "DEFAULT")
     }
 
     /// Calls a function that a definition names, with its arguments as it declares them.
     fn invoke_callee(&mut self, callee: &Callee, args: Vec<Scalar>) -> SqlResult<Scalar> {
-        let (function, types) = (callee_function(self.environment.catalog, callee)?, args.iter().map(|arg| arg.ty).collect_vec());
+        let (function, types) =
+            (callee_function(self.environment.catalog, callee)?, args.iter().map(|arg| arg.ty).collect_vec());
         let is_variadic = function.is_variadic && function.args.last() != Some(&Type::Any);
         let resolved = weft_functions::resolve(&[function], Call { types: &types, names: &[], is_variadic });
         let resolved = resolved.map_err(|mismatch| crate::call::unresolved(function.name, &args, mismatch))?;
@@ -149,7 +174,12 @@ impl Binder<'_> {
     }
 
     /// The cast that a user has defined, applied to `value`. Otherwise `value` comes back.
-    pub(crate) fn user_cast(&mut self, value: Scalar, ty: Type, context: CastContext) -> SqlResult<Result<Scalar, Scalar>> {
+    pub(crate) fn user_cast(
+        &mut self,
+        value: Scalar,
+        ty: Type,
+        context: CastContext,
+    ) -> SqlResult<Result<Scalar, Scalar>> {
         let allowed = ["i", "ia", "iae"][context as usize];
         let cast = self.environment.catalog.find_cast(self.scope().database, value.ty.base(), ty.base());
         let Some(cast) = cast.filter(|cast| allowed.contains(cast.context)) else { return Ok(Err(value)) };
@@ -157,9 +187,16 @@ impl Binder<'_> {
             CastMethod::Binary => Scalar { ty: ty.base(), ..value },
             CastMethod::InOut => Scalar::new(Op::ThroughText(ty.base()), vec![value], ty.base()),
             CastMethod::Function(callee) => {
-                let all = [value, Scalar::constant(NO_TYPMOD, Type::Int4), Scalar::constant(context == CastContext::Explicit, Type::Bool)];
+                let all = [
+                    value,
+                    Scalar::constant(NO_TYPMOD, Type::Int4),
+                    Scalar::constant(context == CastContext::Explicit, Type::Bool),
+                ];
                 let count = callee_function(self.environment.catalog, callee)?.args.len();
-                Scalar { ty: ty.base(), ..self.descend(|binder| binder.invoke_callee(callee, all.into_iter().take(count).collect()))? }
+                Scalar {
+                    ty: ty.base(),
+                    ..self.descend(|binder| binder.invoke_callee(callee, all.into_iter().take(count).collect()))?
+                }
             }
         };
         self.implicit(converted, ty, "the cast").map(Ok)
@@ -177,16 +214,20 @@ impl Binder<'_> {
             return Ok(());
         }
         let of_state = Function::user(UserFunction { returns: *state, ..declaration(&routine) });
-        let settled = weft_functions::resolve(&[of_state], Call { types: &function.args, names: &[], is_variadic: true });
+        let settled =
+            weft_functions::resolve(&[of_state], Call { types: &function.args, names: &[], is_variadic: true });
         let state = settled.map_or(*state, |settled| settled.function.returns);
-        let columns = [state].iter().chain(&function.args).map(|&ty| self.columns().computed("", ty, NO_TYPMOD)).collect_vec();
+        let columns =
+            [state].iter().chain(&function.args).map(|&ty| self.columns().computed("", ty, NO_TYPMOD)).collect_vec();
         let args = columns.iter().map(|&id| self.column(id)).collect_vec();
         let extras = args[1..].iter().filter(|_| *finish_takes_extra).map(|arg| Scalar::null(arg.ty));
         let finish = match finish {
             Some(finish) => self.invoke_callee(finish, args[..1].iter().cloned().chain(extras).collect())?,
             None => args[0].clone(),
         };
-        let initial = self.stored(self.role, |binder| binder.cast(Scalar::constant(initial.as_deref(), Type::Unknown), state, NO_TYPMOD, -1))?;
+        let initial = self.stored(self.role, |binder| {
+            binder.cast(Scalar::constant(initial.as_deref(), Type::Unknown), state, NO_TYPMOD, -1)
+        })?;
         let transition = self.invoke_callee(transition, args)?;
         self.definitions.aggregates.push(UserAggregate { function, columns, initial, transition, finish });
         Ok(())
@@ -198,8 +239,11 @@ impl Binder<'_> {
         let level = Level::new(Vec::new(), Clause::Standalone(ExpressionKind::Constant));
         let (function, args) = self.within(level, |binder| binder.resolve_procedure(call))?.0;
         let Some(routine) = self.routine_of(function).filter(|routine| routine.kind == RoutineKind::Procedure) else {
-            let signature = format!("{}({})", name_parts(&call.funcname).join("."), args.iter().map(|arg| arg.ty).join(", "));
-            return Err(sql_error!(WRONG_OBJECT_TYPE, "{signature} is not a procedure").hint("To call a function, use SELECT.").at(call.location));
+            let signature =
+                format!("{}({})", name_parts(&call.funcname).join("."), args.iter().map(|arg| arg.ty).join(", "));
+            return Err(sql_error!(WRONG_OBJECT_TYPE, "{signature} is not a procedure")
+                .hint("To call a function, use SELECT.")
+                .at(call.location));
         };
         let arguments = routine.parameters.iter().zip(args).map(|(parameter, arg)| {
             let variable = if let Op::Argument(slot) = arg.op { Some(slot) } else { None };

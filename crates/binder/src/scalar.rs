@@ -197,7 +197,9 @@ impl Op {
                 return Some(array::with_element(&array::or_empty(array, *ty), subscripts, value));
             }
             (Op::Slice, [Value::Array(items), bounds @ ..]) => return Some(array::slice(items, bounds)),
-            (Op::WithSlice(ty), [array, bounds @ .., value]) => return Some(array::with_slice(array, *ty, bounds, value)),
+            (Op::WithSlice(ty), [array, bounds @ .., value]) => {
+                return Some(array::with_slice(array, *ty, bounds, value));
+            }
             (Op::OrderedSet(set), [sorted, rest @ ..]) => return Some(set.compute(sorted, rest)),
             (Op::Row(ty), _) => Record::new(*ty, args.to_vec()).into(),
             (Op::Field(position), [Value::Record(row)]) => row.values().get(*position).cloned().unwrap_or_default(),
@@ -207,13 +209,17 @@ impl Op {
                 values[*position] = value.clone();
                 Record::new(*ty, values).into()
             }
-            (Op::FieldsNull(wanted), [Value::Record(row)]) => row.values().iter().all(|own| own.is_null() == *wanted).into(),
+            (Op::FieldsNull(wanted), [Value::Record(row)]) => {
+                row.values().iter().all(|own| own.is_null() == *wanted).into()
+            }
             (Op::FieldsNull(wanted), _) => (*wanted).into(),
             (Op::Collate(_) | Op::Policy, [value, ..]) => value.clone(),
             (Op::ThroughText(ty), [value]) if !value.is_null() => {
                 return Some(Value::parse(*ty, &value.to_text(&context.style), &context.style));
             }
-            (Op::Key(table), _) if !args.iter().any(Value::is_null) => weft_table::key_prefix(&table.0.primary, args)[..].into(),
+            (Op::Key(table), _) if !args.iter().any(Value::is_null) => {
+                weft_table::key_prefix(&table.0.primary, args)[..].into()
+            }
             (Op::Sample, [percent, seed, ..]) => return Some(sample(percent, seed, args)),
             (Op::InArray | Op::Quantified { .. } | Op::Element | Op::Slice, _) => Value::Null,
             (Op::Field(_) | Op::ThroughText(_) | Op::Key(_), _) => Value::Null,

@@ -25,7 +25,9 @@ fn positions(list: &[ast::Node], fields: &[Field], clause: &str) -> SqlResult<Ve
 impl Binder<'_> {
     /// The values that mark a cycle and its absence.
     fn cycle_marks(&mut self, cycle: &ast::CteCycleClause) -> SqlResult<Vec<Scalar>> {
-        let bind = |binder: &mut Self| Ok(vec![binder.child(&cycle.cycle_mark_value)?, binder.child(&cycle.cycle_mark_default)?]);
+        let bind = |binder: &mut Self| {
+            Ok(vec![binder.child(&cycle.cycle_mark_value)?, binder.child(&cycle.cycle_mark_default)?])
+        };
         let marks = self.within(Level::new(Vec::new(), Clause::Limit), bind)?.0;
         self.unify(marks, "CYCLE")?.0.into_iter().map(|mark| self.comparable(mark, "equality")).collect()
     }
@@ -39,16 +41,20 @@ impl Binder<'_> {
         values: &[Scalar],
         earlier: Option<&[Scalar]>,
     ) -> SqlResult<(Vec<Output>, Vec<Scalar>)> {
-        let picked = |list, clause| Ok(positions(list, fields, clause)?.into_iter().map(|at| values[at].clone()).collect_vec());
+        let picked =
+            |list, clause| Ok(positions(list, fields, clause)?.into_iter().map(|at| values[at].clone()).collect_vec());
         let path = |binder: &mut Self, row: Scalar, before: Option<&Scalar>| {
             let last = Scalar::new(Op::Array(row.ty), vec![row.clone()], array_of(row.ty)?);
             before.map_or(Ok(last.clone()), |before| binder.builtin("array_cat", vec![before.clone(), last]))
         };
         let (mut added, mut goes_on) = (Vec::new(), Vec::new());
         if let Some(search) = &cte.search_clause {
-            let (mut keys, before): (Vec<Scalar>, _) = (picked(&search.search_col_list, "search")?, earlier.map(|row| &row[0]));
+            let (mut keys, before): (Vec<Scalar>, _) =
+                (picked(&search.search_col_list, "search")?, earlier.map(|row| &row[0]));
             let value = if search.search_breadth_first {
-                let next = before.map(|before| self.operator("+", vec![field_at(before, 0), Scalar::constant(1i64, Type::Int8)], -1));
+                let next = before.map(|before| {
+                    self.operator("+", vec![field_at(before, 0), Scalar::constant(1i64, Type::Int8)], -1)
+                });
                 keys.insert(0, next.unwrap_or(Ok(Scalar::constant(0i64, Type::Int8)))?);
                 anonymous_row(keys)
             } else {
@@ -62,14 +68,26 @@ impl Binder<'_> {
             if let Some([earlier_mark, trail]) = before {
                 goes_on.push(self.operator("<>", vec![earlier_mark.clone(), marks[0].clone()], -1)?);
                 let is_repeated = Scalar::predicate(Op::InArray, vec![row.clone(), trail.clone()]);
-                mark = Scalar::new(Op::Case, [is_repeated].into_iter().chain(marks).collect(), mark.ty).with_typmod(mark.typmod);
+                mark = Scalar::new(Op::Case, [is_repeated].into_iter().chain(marks).collect(), mark.ty)
+                    .with_typmod(mark.typmod);
             }
             added.push(Output { name: cycle.cycle_mark_column.clone(), value: mark });
-            added.push(Output { name: cycle.cycle_path_column.clone(), value: path(self, row, before.map(|row| &row[1]))? });
+            added.push(Output {
+                name: cycle.cycle_path_column.clone(),
+                value: path(self, row, before.map(|row| &row[1]))?,
+            });
         }
-        let is_taken = |(at, own): &(usize, &Output)| fields.iter().map(|field| &field.name).chain(added[..*at].iter().map(|other| &other.name)).contains(&own.name);
+        let is_taken = |(at, own): &(usize, &Output)| {
+            fields
+                .iter()
+                .map(|field| &field.name)
+                .chain(added[..*at].iter().map(|other| &other.name))
+                .contains(&own.name)
+        };
         match added.iter().enumerate().find(is_taken) {
-            Some((_, own)) => Err(syntax_error(format!("column name \"{}\" is already used in the WITH query", own.name), -1)),
+            Some((_, own)) => {
+                Err(syntax_error(format!("column name \"{}\" is already used in the WITH query", own.name), -1))
+            }
             None => Ok((added, goes_on)),
         }
     }

@@ -279,7 +279,11 @@ impl Binder<'_> {
                 let wait =
                     if policy == ast::LockWaitPolicy::LockWaitBlock { LockWait::Block } else { LockWait::NoWait };
                 if source.table.is_materialized() {
-                    return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot lock rows in materialized view \"{}\"", source.table.name));
+                    return Err(sql_error!(
+                        WRONG_OBJECT_TYPE,
+                        "cannot lock rows in materialized view \"{}\"",
+                        source.table.name
+                    ));
                 }
                 let (tables, key) = match &source.family {
                     Some((tables, locator)) => (tables.clone(), LockKey::Located(*locator)),

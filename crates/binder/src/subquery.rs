@@ -129,19 +129,30 @@ impl Binder<'_> {
     }
 
     /// The values for `SET (a, b) = (SELECT ...)`. The subquery is joined to `input`, or without one run for each value.
-    pub(crate) fn row_subquery(&mut self, input: Option<&mut LogicalPlan>, link: &ast::SubLink) -> SqlResult<Vec<Scalar>> {
+    pub(crate) fn row_subquery(
+        &mut self,
+        input: Option<&mut LogicalPlan>,
+        link: &ast::SubLink,
+    ) -> SqlResult<Vec<Scalar>> {
         let mut nested = self.nested(link)?;
         let Some(input) = input else {
             if nested.is_volatile {
                 return Err(SqlError::unsupported("a volatile subquery for several columns here").at(link.location));
             }
-            let value = crate::record::anonymous_row(nested.query.outputs.drain(..).map(|output| output.value).collect());
+            let value =
+                crate::record::anonymous_row(nested.query.outputs.drain(..).map(|output| output.value).collect());
             nested.query.outputs.push(Output { name: String::new(), value });
             let row = self.subquery(nested, SubqueryKind::Value, |_, _| Ok(None))?;
             return Ok(self.expand_row(row)?.into_iter().map(|output| output.value).collect());
         };
         let Query { plan, outputs, .. } = self.exactly_one_row(nested.query)?;
-        *input = self.join_correlated(JoinType::Left, std::mem::take(input), plan, nested.correlation, Scalar::all(Vec::new()))?;
+        *input = self.join_correlated(
+            JoinType::Left,
+            std::mem::take(input),
+            plan,
+            nested.correlation,
+            Scalar::all(Vec::new()),
+        )?;
         Ok(outputs.into_iter().map(|output| output.value).collect())
     }
 
@@ -159,8 +170,7 @@ impl Binder<'_> {
         }
         nested.query.outputs = outputs;
         self.subquery(nested, SubqueryKind::Any, |binder, outputs| {
-            let ids: Vec<_> =
-                operands.iter().map(|value| binder.column_for("", value)).collect::<SqlResult<_>>()?;
+            let ids: Vec<_> = operands.iter().map(|value| binder.column_for("", value)).collect::<SqlResult<_>>()?;
             let [left, right] = [&ids[..], outputs].map(|side| side.iter().map(|&id| binder.column(id)).collect());
             let condition = binder.compare_rows(name, left, right, location)?;
             let is_equal = |term: &Scalar| term.op == Op::Compare(Comparison::Eq) && term.nodes().count() == 3;

@@ -117,8 +117,11 @@ impl Target<'_> {
     /// The slot in the named relation of a column that is given a value.
     pub(crate) fn slot(&self, column: &ast::ResTarget) -> SqlResult<usize> {
         let (name, relation) = (&column.name, self.named());
-        let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", relation.name());
-        crate::visible_slots(relation).find(|&slot| relation.columns()[slot].name == *name).ok_or_else(|| missing().at(column.location))
+        let missing =
+            || sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", relation.name());
+        crate::visible_slots(relation)
+            .find(|&slot| relation.columns()[slot].name == *name)
+            .ok_or_else(|| missing().at(column.location))
     }
 
     /// The same column's slot in the relation that is written.
@@ -136,8 +139,10 @@ impl Target<'_> {
     pub(crate) fn defaulted(&self, slot: usize) -> &Column {
         let (mut slots, mut column) = (vec![slot], &self.base().columns()[slot]);
         for Layer { relation, sources, .. } in self.relations.iter().rev().skip(1) {
-            slots = (0..sources.len()).filter(|&own| sources[own].is_some_and(|source| slots.contains(&source))).collect();
-            column = slots.iter().map(|&own| &relation.columns()[own]).find(|own| own.default.is_some()).unwrap_or(column);
+            slots =
+                (0..sources.len()).filter(|&own| sources[own].is_some_and(|source| slots.contains(&source))).collect();
+            column =
+                slots.iter().map(|&own| &relation.columns()[own]).find(|own| own.default.is_some()).unwrap_or(column);
         }
         column
     }
@@ -151,7 +156,9 @@ impl Binder<'_> {
             Err(obstacle) => return Ok(Err(obstacle)),
         };
         let relation = self.resolve_relation(name)?;
-        if !matches!(&relation, Relation::View(_)) && !matches!(&relation, Relation::Table(table) if !table.is_materialized()) {
+        if !matches!(&relation, Relation::View(_))
+            && !matches!(&relation, Relation::Table(table) if !table.is_materialized())
+        {
             return Ok(Err(NO_SINGLE_TABLE));
         }
         let (row, need) = (self.stored_columns(&relation, ""), self.no_need(&relation));
@@ -161,30 +168,46 @@ impl Binder<'_> {
             binder.outputs(&query.target_list)
         };
         let (outputs, level) = self.within(Level::new(vec![entry], Clause::Select), bind)?;
-        let source = |value: &Scalar| row.iter().position(|&id| value.as_column() == Some(id) && self.definitions.columns[id].ty == value.ty);
+        let source = |value: &Scalar| {
+            row.iter().position(|&id| value.as_column() == Some(id) && self.definitions.columns[id].ty == value.ty)
+        };
         Ok(match level {
             _ if !level.aggregates.is_empty() => Err("that return aggregate functions"),
             _ if !level.window_calls.is_empty() => Err("that return window functions"),
             _ if !level.set_calls.is_empty() => Err("that return set-returning functions"),
-            _ => Ok(SimpleView { sources: outputs.iter().map(|output| source(&output.value)).collect(), relation, inherits: name.inh }),
+            _ => Ok(SimpleView {
+                sources: outputs.iter().map(|output| source(&output.value)).collect(),
+                relation,
+                inherits: name.inh,
+            }),
         })
     }
 
     /// `commands` are the kinds of write that the statement makes.
-    pub(crate) fn target<'s>(&mut self, name: &'s Option<ast::RangeVar>, commands: &[Command]) -> SqlResult<Target<'s>> {
+    pub(crate) fn target<'s>(
+        &mut self,
+        name: &'s Option<ast::RangeVar>,
+        commands: &[Command],
+    ) -> SqlResult<Target<'s>> {
         let name = required(name)?;
         let (mut relation, mut role) = (self.resolve_relation(name)?, self.role);
         let need = self.need(&relation, role, Privileges::SELECT, None);
-        let mut target = Target { relations: Vec::new(), alias: name.alias.as_ref(), inherits: name.inh, need, is_read: false };
+        let mut target =
+            Target { relations: Vec::new(), alias: name.alias.as_ref(), inherits: name.inh, need, is_read: false };
         self.definitions.usage.has_effects = true;
         self.name_relation(relation.oid());
         while let Some(view) = seen_through(&relation, commands).map_err(|error| error.at(name.location))?.cloned() {
             if target.relations.iter().any(|layer| layer.relation.oid() == view.oid) {
-                return Err(sql_error!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in rules for relation \"{}\"", view.name));
+                return Err(sql_error!(
+                    INVALID_OBJECT_DEFINITION,
+                    "infinite recursion detected in rules for relation \"{}\"",
+                    view.name
+                ));
             }
             let query = weft_parser::parse_query(&view.query.text)?;
             let simple = self.inside_view(&view, |binder| binder.simple_view(&query))?.and_then(|simple| {
-                let is_enough = simple.sources.iter().any(Option::is_some) || commands.iter().all(|&own| own == Command::Delete);
+                let is_enough =
+                    simple.sources.iter().any(Option::is_some) || commands.iter().all(|&own| own == Command::Delete);
                 if is_enough { Ok(simple) } else { Err("that have no updatable columns") }
             });
             let simple = simple.map_err(|obstacle| {
@@ -194,7 +217,8 @@ impl Binder<'_> {
                     .hint(format!("To enable {doing} the view, provide an INSTEAD OF {event} trigger."))
             })?;
             target.relations.push(Layer { relation, role, query, sources: simple.sources });
-            (relation, role, target.inherits) = (simple.relation, view.query_role(self.environment.scope.role), simple.inherits);
+            (relation, role, target.inherits) =
+                (simple.relation, view.query_role(self.environment.scope.role), simple.inherits);
         }
         self.use_object(relation.oid(), Access::Write);
         target.relations.push(Layer { relation, role, query: Default::default(), sources: Vec::new() });
@@ -236,15 +260,22 @@ impl Binder<'_> {
     }
 
     /// The names of the named relation over those of the written one, and each view's condition, outermost first.
-    fn seen_as_named(&mut self, target: &Target, mut entry: Entry, need: usize) -> SqlResult<(Entry, Vec<Option<Scalar>>)> {
+    fn seen_as_named(
+        &mut self,
+        target: &Target,
+        mut entry: Entry,
+        need: usize,
+    ) -> SqlResult<(Entry, Vec<Option<Scalar>>)> {
         let mut conditions = Vec::new();
         for (depth, Layer { relation, role, query, .. }) in target.relations.iter().enumerate().rev().skip(1) {
             let (Relation::View(view), Ok(name)) = (relation, sole_relation(query)) else { continue };
-            let (presence, level) = (entry.presence, Level::new(vec![entry.aliased(name.alias.as_ref())?], Clause::Select));
+            let (presence, level) =
+                (entry.presence, Level::new(vec![entry.aliased(name.alias.as_ref())?], Clause::Select));
             let bind = |binder: &mut Self| {
                 let outputs = binder.outputs(&query.target_list)?;
                 binder.level().clause = Clause::Where;
-                conditions.insert(0, query.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?);
+                conditions
+                    .insert(0, query.where_clause.as_ref().map(|node| binder.condition(node, "WHERE")).transpose()?);
                 let column = |output: crate::query::Output| {
                     let value = binder.known(output.value)?;
                     let value = if value.as_column().is_some() { value } else { binder.if_present(presence, value) };
@@ -253,7 +284,11 @@ impl Binder<'_> {
                 outputs.into_iter().map(column).collect::<SqlResult<Vec<_>>>()
             };
             let row = self.inside_view(view, |binder| binder.within(level, bind))?.0;
-            let need = if depth == 0 { need } else { self.stored(*role, |binder| Ok(binder.need(relation, *role, Privileges::SELECT, None)))? };
+            let need = if depth == 0 {
+                need
+            } else {
+                self.stored(*role, |binder| Ok(binder.need(relation, *role, Privileges::SELECT, None)))?
+            };
             entry = Entry { presence, ..self.stored_entry(relation, &row, need) };
         }
         Ok((entry.aliased(target.alias)?, conditions))
@@ -261,14 +296,31 @@ impl Binder<'_> {
 
     fn base_need(&mut self, target: &Target, need: usize) -> SqlResult<usize> {
         let Layer { relation, role, .. } = target.last();
-        if target.relations.len() == 1 { Ok(need) } else { self.stored(*role, |binder| Ok(binder.need(relation, *role, Privileges::SELECT, None))) }
+        if target.relations.len() == 1 {
+            Ok(need)
+        } else {
+            self.stored(*role, |binder| Ok(binder.need(relation, *role, Privileges::SELECT, None)))
+        }
     }
 
-    fn version_entry(&mut self, target: &Target, version: &Version, need: usize) -> SqlResult<(Entry, Vec<Option<Scalar>>)> {
-        let key = if let Relation::Table(table) = target.base() { Some(version.slots[table.primary.key[0].slot]) } else { None };
+    fn version_entry(
+        &mut self,
+        target: &Target,
+        version: &Version,
+        need: usize,
+    ) -> SqlResult<(Entry, Vec<Option<Scalar>>)> {
+        let key = if let Relation::Table(table) = target.base() {
+            Some(version.slots[table.primary.key[0].slot])
+        } else {
+            None
+        };
         let base_need = self.base_need(target, need)?;
         let base = self.stored_entry(target.base(), &version.slots, base_need);
-        self.seen_as_named(target, Entry { presence: version.table_oid.or(key), table_oid: version.table_oid, ..base }, need)
+        self.seen_as_named(
+            target,
+            Entry { presence: version.table_oid.or(key), table_oid: version.table_oid, ..base },
+            need,
+        )
     }
 
     /// The names under which the statement sees one version of a written row.
@@ -299,7 +351,9 @@ impl Binder<'_> {
         let (entry, conditions) = self.seen_as_named(target, base.clone(), target.need)?;
         for (layer, condition) in target.relations.iter().zip(conditions).rev() {
             let terms = match (condition, &layer.relation) {
-                (Some(condition), Relation::View(view)) if is_barrier(view) => guarding(condition, &self.column(row[0])),
+                (Some(condition), Relation::View(view)) if is_barrier(view) => {
+                    guarding(condition, &self.column(row[0]))
+                }
                 (condition, _) => condition.map(Scalar::conjuncts).unwrap_or_default(),
             };
             plan = self.columns().filter(plan, terms)?;
@@ -315,7 +369,8 @@ impl Binder<'_> {
             let Relation::View(view) = &layer.relation else { continue };
             let option = view.option("check_option");
             if let Some(condition) = condition.filter(|_| is_cascaded || option.is_some()) {
-                let error = sql_error!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", view.name);
+                let error =
+                    sql_error!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", view.name);
                 checks.insert(0, RowCheck { condition, moment: Moment::Written, error });
             }
             is_cascaded |= option == Some("cascaded");
@@ -324,7 +379,11 @@ impl Binder<'_> {
     }
 
     /// Binds a write, and binds it again with the policies for SELECT if it turns out to read the target's columns.
-    pub(crate) fn writing<T>(&mut self, mut target: Target, bind: impl Fn(&mut Self, &Target) -> SqlResult<T>) -> SqlResult<T> {
+    pub(crate) fn writing<T>(
+        &mut self,
+        mut target: Target,
+        bind: impl Fn(&mut Self, &Target) -> SqlResult<T>,
+    ) -> SqlResult<T> {
         let bound = bind(self, &target)?;
         target.is_read = self.needs[target.need].is_needed;
         if target.is_read && self.secured(&target).is_some() { bind(self, &target) } else { Ok(bound) }
@@ -335,12 +394,16 @@ impl Binder<'_> {
 fn seen_through<'r>(relation: &'r Relation, commands: &[Command]) -> SqlResult<Option<&'r Arc<View>>> {
     let name = relation.name();
     match relation {
-        Relation::Table(table) if table.is_materialized() => Err(sql_error!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{name}\"")),
+        Relation::Table(table) if table.is_materialized() => {
+            Err(sql_error!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{name}\""))
+        }
         Relation::Table(_) => Ok(None),
         Relation::View(view) => match commands.iter().filter(|command| command.is_replaced_on(view)).count() {
             0 if !commands.is_empty() => Ok(Some(view)),
             count if count == commands.len() => Ok(None),
-            _ => Err(SqlError::unsupported(format_args!("MERGE into view \"{name}\", which has INSTEAD OF triggers for only some of the actions,"))),
+            _ => Err(SqlError::unsupported(format_args!(
+                "MERGE into view \"{name}\", which has INSTEAD OF triggers for only some of the actions,"
+            ))),
         },
         Relation::System(_) => Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot change view \"{name}\"")),
         Relation::Sequence(_) => Err(sql_error!(WRONG_OBJECT_TYPE, "cannot change sequence \"{name}\"")),

@@ -44,10 +44,28 @@ impl<'a> Binder<'a> {
         match &parts[found.parts..] {
             [] => Ok(Some(value).filter(|value| !is_row || value.ty.is_record())),
             [field] if !is_row => {
-                let missing = || sql_error!(UNDEFINED_COLUMN, "record \"{}\" has no field \"{field}\"", parts[found.parts - 1]);
+                let missing =
+                    || sql_error!(UNDEFINED_COLUMN, "record \"{}\" has no field \"{field}\"", parts[found.parts - 1]);
                 crate::record::field_named(&value, field).ok_or_else(missing).map(Some)
             }
             _ => Ok(None),
         }
+    }
+}
+
+/// `VALUE`, in a domain's check.
+pub(crate) struct DomainValue(pub Type, pub Typmod);
+
+impl Variables for DomainValue {
+    fn find(&self, parts: &[&str]) -> SqlResult<Option<Variable>> {
+        Ok((parts == ["value"]).then_some(Variable { argument: 0, ty: self.0, typmod: self.1, parts: 1 }))
+    }
+
+    fn precedence(&self) -> Precedence {
+        Precedence::Variable
+    }
+
+    fn table(&self, _: &str) -> Option<(usize, Type)> {
+        None
     }
 }

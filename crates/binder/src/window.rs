@@ -264,10 +264,7 @@ impl Binder<'_> {
     }
 
     /// The converted arguments, with the optional ones filled in, and the result type.
-    fn window_arguments(&mut self,
-        function: WindowFunction,
-        mut args: Vec<Scalar>,
-    ) -> SqlResult<(Vec<Scalar>, Type)> {
+    fn window_arguments(&mut self, function: WindowFunction, mut args: Vec<Scalar>) -> SqlResult<(Vec<Scalar>, Type)> {
         use WindowFunction::*;
         let is_count = |arg: &Scalar| can_coerce(arg.ty, Type::Int4, weft_functions::CastContext::Implicit);
         let name = function.name();

@@ -218,7 +218,7 @@ impl<'a> Ddl<'a> {
     }
 
     pub fn resolve_type(&self, name: &ast::TypeName) -> SqlResult<(Type, Typmod)> {
-        weft_exec::resolve_type(name)
+        self.request().resolve_type(name)
     }
 
     /// The collation that a `COLLATE` clause with these names gives to a type.

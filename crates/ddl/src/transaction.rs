@@ -89,7 +89,18 @@ impl Ddl<'_> {
     async fn check_deferred(&self, constraints: Option<&[Oid]>, defers: bool) -> SqlResult<()> {
         let Some(deferred) = Deferred::of(self.functions) else { return Ok(()) };
         deferred.set(constraints, defers);
-        deferred.run(self.statement, self.catalog(), &self.request(), self.functions).await
+        loop {
+            deferred.run(&self.statement.step(), self.catalog(), &self.request(), self.functions).await?;
+            let firings = deferred.take_triggers();
+            if firings.is_empty() {
+                return Ok(());
+            }
+            for due in firings.iter().filter_map(|firing| firing.downcast_ref::<weft_exec::Due>()) {
+                if self.catalog().whole_object(due.trigger().oid).is_some() {
+                    due.fire(self.statement, self.functions).await?;
+                }
+            }
+        }
     }
 
     pub fn check_no_pending_checks(&self, table: &Table, command: &str) -> SqlResult<()> {

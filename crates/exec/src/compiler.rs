@@ -4,19 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weft_binder::{Op, Scalar};
-use weft_planner::{Node, Physical, Planned, PlannedSubplan};
-use weft_txn::Access;
 use weft_catalog::{Relation, Table};
+use weft_planner::{Node, Physical, Planned, PlannedSubplan};
 use weft_table::{Compile, RowExpression, WriteKind, Writer};
+use weft_txn::Access;
 use weft_types::{Oid, SqlError, SqlResult, Type, Typmod};
 
-
 use crate::effect::Subplan;
-use crate::{Expression, Triggers};
 use crate::env::Surroundings;
 use crate::expr::Expr;
 use crate::operator::{CteProgram, Program};
 use crate::scalar::{Layout, ScalarCompiler};
+use crate::{Expression, Triggers};
 
 const DEPTH_MAX: usize = 2000;
 const LEVELS_PER_STACK_CHECK: usize = 16;
@@ -43,7 +42,9 @@ fn is_bulk(plan: &Physical) -> bool {
     match &plan.node {
         Node::Scan(scan) => scan.is_whole() && !scan.keeps_order,
         Node::LookupJoin(join) => is_bulk(&join.left),
-        Node::Apply { .. } | Node::Lock { .. } | Node::Modify { .. } | Node::Mutate { .. } | Node::Recursive { .. } => false,
+        Node::Apply { .. } | Node::Lock { .. } | Node::Modify { .. } | Node::Mutate { .. } | Node::Recursive { .. } => {
+            false
+        }
         _ => !plan.inputs().is_empty() && plan.inputs().into_iter().all(is_bulk),
     }
 }
@@ -58,7 +59,9 @@ impl<'a> Compiler<'a> {
             scalars,
             ctes,
             objects,
-            counted, has_stored_calls: false.into(), may_batch: true,
+            counted,
+            has_stored_calls: false.into(),
+            may_batch: true,
             is_limited: false,
             depth: 0,
         }

@@ -86,8 +86,16 @@ async fn start(
     if let Some(refusal) = &plan.usage.refusal {
         return Err(refusal.clone());
     }
-    if let Some(table) = plan.usage.secured.as_ref().filter(|_| env.context.session.setting("row_security").is_ok_and(|own| own == "off")) {
-        return Err(weft_types::sql_error!(INSUFFICIENT_PRIVILEGE, "query would be affected by row-level security policy for table \"{table}\""));
+    if let Some(table) = plan
+        .usage
+        .secured
+        .as_ref()
+        .filter(|_| env.context.session.setting("row_security").is_ok_and(|own| own == "off"))
+    {
+        return Err(weft_types::sql_error!(
+            INSUFFICIENT_PRIVILEGE,
+            "query would be affected by row-level security policy for table \"{table}\""
+        ));
     }
     if let Some(explanation) = plan.explanation.as_ref().filter(|explanation| !explanation.options.analyzes) {
         return Ok(Stream::holding(explanation.rows(None)));

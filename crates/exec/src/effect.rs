@@ -61,7 +61,9 @@ impl Effect {
     pub(crate) async fn perform(&self, args: &[Value], env: &mut Env<'_>) -> SqlResult<Option<Value>> {
         match self {
             Effect::Volatile(call) => call(args, env.context).map(Some),
-            Effect::Routine(site) => Ok(Some(site.values(args, Some(env.statement), env.context).await?.pop().unwrap_or_default())),
+            Effect::Routine(site) => {
+                Ok(Some(site.values(args, Some(env.statement), env.context).await?.pop().unwrap_or_default()))
+            }
             Effect::Host(_) if args.iter().any(Value::is_null) => Ok(Some(Value::Null)),
             Effect::Host(host) => call_host(*host, args, env).await.map(Some),
             Effect::Subquery(Subquery { is_varying: true, kind, .. }, subplan) => {

@@ -48,7 +48,13 @@ struct Inner {
 impl Engine {
     /// `memory_bytes` bounds what the row programs of all sessions hold together.
     pub fn new(store: CatalogStore, batch: Option<Arc<dyn BatchEngine>>, memory_bytes: usize) -> Engine {
-        Engine(Arc::new(Inner { store, batch, routines: Default::default(), memory_bytes, reserved_bytes: AtomicUsize::new(0) }))
+        Engine(Arc::new(Inner {
+            store,
+            batch,
+            routines: Default::default(),
+            memory_bytes,
+            reserved_bytes: AtomicUsize::new(0),
+        }))
     }
 
     pub fn with_routines(self, routines: Arc<dyn Routines>) -> Engine {

@@ -135,7 +135,9 @@ impl Expr {
                 Err(Stop::Error(error)) => return Err(error),
                 Err(Stop::Needs(Effect::Routine(site), args)) => site.value_now(&args, frame.context)?,
                 Err(Stop::Needs(Effect::Volatile(call), args)) => call(&args, frame.context)?,
-                Err(Stop::Needs(..)) => return Err(SqlError::unsupported("a sequence or catalog function in this place")),
+                Err(Stop::Needs(..)) => {
+                    return Err(SqlError::unsupported("a sequence or catalog function in this place"));
+                }
             });
             let Frame { arguments, context, .. } = *frame;
             outcome = self.attempt(input, &mut Frame { arguments, context, memory: frame.memory, answers: &answers });

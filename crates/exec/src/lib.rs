@@ -20,12 +20,12 @@ mod expr;
 mod operator;
 mod plan;
 mod routine;
-mod trigger;
 mod rows;
 mod scalar;
 mod standalone;
 #[cfg(test)]
 mod tests;
+mod trigger;
 
 pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn};
 pub use weft_parser::{Literal, LiteralKind};
@@ -33,7 +33,7 @@ pub use weft_parser::{Literal, LiteralKind};
 pub use crate::cursor::Cursor;
 pub use crate::engine::{BatchEngine, BatchPlan, Engine, Reservation};
 pub use crate::plan::{Plan, Request, plan, plan_load};
+pub use crate::routine::{CallSite, Firing, Invocation, Routines};
 pub use crate::rows::Rows;
 pub use crate::standalone::{Expression, column_default, expression, trigger_condition};
-pub use crate::routine::{CallSite, Firing, Invocation, Routines};
 pub use crate::trigger::{Due, Operation, Triggers};

@@ -33,12 +33,26 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request without parameters or lifted literals.
     pub fn new(catalog: &'a Arc<Catalog>, scope: &'a Scope, engine: &'a Engine) -> Request<'a> {
-        Request { catalog, scope, parameter_types: &[], allow_parameters: false, literals: &[], variables: None, engine }
+        Request {
+            catalog,
+            scope,
+            parameter_types: &[],
+            allow_parameters: false,
+            literals: &[],
+            variables: None,
+            engine,
+        }
     }
 
     pub(crate) fn environment(&self) -> Environment<'a> {
         let Request { catalog, scope, literals, variables, .. } = *self;
-        Environment { catalog, scope, parameter_types: self.allow_parameters.then_some(self.parameter_types), literals, variables }
+        Environment {
+            catalog,
+            scope,
+            parameter_types: self.allow_parameters.then_some(self.parameter_types),
+            literals,
+            variables,
+        }
     }
 
     pub fn resolve_type(&self, name: &ast::TypeName) -> SqlResult<(Type, weft_types::Typmod)> {
@@ -90,14 +104,22 @@ fn partitionable(planned: &weft_planner::Planned) -> Result<Arc<weft_catalog::Ta
     let weft_planner::Node::Modify { input, modify } = &planned.root.node else {
         return Err("is no plain UPDATE or DELETE of a table without triggers, policies or partitions");
     };
-    let (table, source) = (&modify.table, std::iter::successors(Some(&**input), |plan| plan.inputs().into_iter().exactly_one().ok()).last());
+    let (table, source) = (
+        &modify.table,
+        std::iter::successors(Some(&**input), |plan| plan.inputs().into_iter().exactly_one().ok()).last(),
+    );
     match &modify.action {
         Action::Insert(_) => Err("is an INSERT"),
-        Action::Update(values) if table.primary.key.iter().any(|key| values.iter().any(|value| value.0 == key.slot)) => {
+        Action::Update(values)
+            if table.primary.key.iter().any(|key| values.iter().any(|value| value.0 == key.slot)) =>
+        {
             Err("assigns the primary key")
         }
         _ if !planned.root.outputs.is_empty() => Err("has RETURNING"),
-        _ if !planned.ctes.is_empty() || !planned.subplans.is_empty() || source.is_some_and(|plan| !plan.inputs().is_empty()) => {
+        _ if !planned.ctes.is_empty()
+            || !planned.subplans.is_empty()
+            || source.is_some_and(|plan| !plan.inputs().is_empty()) =>
+        {
             Err("has a join, a subquery or WITH")
         }
         _ => Ok(table.clone()),
@@ -153,7 +175,11 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     Ok(Plan {
         command,
         columns,
-        parameter_types, usage, calls_routines, partitionable, lifted,
+        parameter_types,
+        usage,
+        calls_routines,
+        partitionable,
+        lifted,
         pinned,
         surroundings,
         body,
@@ -238,8 +264,12 @@ impl Plan {
 
     /// For partitioned DML: the storage that it changes, and the span that holds it.
     pub fn partitionable_target(&self) -> SqlResult<(weft_kv::StorageId, weft_kv::Span)> {
-        let refusal = |why| weft_types::SqlError::unsupported(format_args!("partitioned DML with a statement that {why}"));
-        self.partitionable.as_ref().map(|table| (table.primary.storage, table.primary.placement.span())).map_err(refusal)
+        let refusal =
+            |why| weft_types::SqlError::unsupported(format_args!("partitioned DML with a statement that {why}"));
+        self.partitionable
+            .as_ref()
+            .map(|table| (table.primary.storage, table.primary.placement.span()))
+            .map_err(refusal)
     }
 
     /// The positions of the literals whose text must be the same for the plan to be used again.

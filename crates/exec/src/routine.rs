@@ -72,7 +72,12 @@ impl CallSite {
         self.function.is_strict && arguments.iter().any(Value::is_null)
     }
 
-    pub(crate) async fn values(&self, arguments: &[Value], statement: Option<&Statement>, context: &Context) -> SqlResult<Vec<Value>> {
+    pub(crate) async fn values(
+        &self,
+        arguments: &[Value],
+        statement: Option<&Statement>,
+        context: &Context,
+    ) -> SqlResult<Vec<Value>> {
         if self.is_skipped(arguments) {
             return Ok(Vec::new());
         }

@@ -7,10 +7,10 @@ use weft_binder::{ColumnId, Op, Scalar};
 use weft_functions::{Body, Volatility};
 use weft_types::{SqlError, SqlResult, Type};
 
-use crate::effect::{Effect, Subplan};
-use crate::expr::Expr;
 use crate::CallSite;
+use crate::effect::{Effect, Subplan};
 use crate::env::Surroundings;
+use crate::expr::Expr;
 
 const DEPTH_MAX: usize = 2000;
 const LEVELS_PER_STACK_CHECK: usize = 32;
@@ -83,7 +83,15 @@ struct Mode<'a> {
 impl ScalarCompiler {
     pub(crate) fn new(surroundings: Surroundings, arguments_are_literals: bool) -> ScalarCompiler {
         let (subplans, at_start, outer_cells) = Default::default();
-        ScalarCompiler { surroundings, calls_routines: false, arguments_are_literals, subplans, at_start, outer_cells, cells: 0 }
+        ScalarCompiler {
+            surroundings,
+            calls_routines: false,
+            arguments_are_literals,
+            subplans,
+            at_start,
+            outer_cells,
+            cells: 0,
+        }
     }
 
     pub(crate) fn call_site(&mut self, function: &'static weft_functions::Function) -> SqlResult<Box<CallSite>> {
@@ -125,7 +133,9 @@ impl ScalarCompiler {
             Op::Argument(_) if !self.arguments_are_literals => Constancy::Once,
             Op::Call(function) => match (function.body, function.volatility) {
                 (Body::Scalar(_), Volatility::Immutable) => Constancy::AtStart,
-                (Body::Scalar(_), Volatility::Stable) if !scalar.ty.is_domain() && scalar.args.iter().any(|arg| arg.ty == Type::Unknown) => {
+                (Body::Scalar(_), Volatility::Stable)
+                    if !scalar.ty.is_domain() && scalar.args.iter().any(|arg| arg.ty == Type::Unknown) =>
+                {
                     Constancy::AtStart
                 }
                 (Body::Scalar(_), Volatility::Stable) => Constancy::Once,

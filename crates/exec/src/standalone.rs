@@ -16,7 +16,7 @@ use crate::expr::{Expr, Frame, Input};
 use crate::plan::with_stack_for;
 use crate::scalar::{Layout, ScalarCompiler};
 
-/// An expression over a table's row, given by slot.
+/// An expression over a table's row, given by slot. The row is also its arguments, which a domain's check reads.
 pub struct Expression {
     /// It fails for one with a subquery, which can only be examined.
     expr: SqlResult<Expr>,
@@ -60,8 +60,14 @@ impl Compile for Request<'_> {
 }
 
 impl Expression {
-    pub(crate) fn stored(table: &Arc<Table>, sql: &str, target: (Type, Typmod), request: &Request) -> SqlResult<Expression> {
-        let bound = expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Check, Some(table), Some(target), request);
+    pub(crate) fn stored(
+        table: &Arc<Table>,
+        sql: &str,
+        target: (Type, Typmod),
+        request: &Request,
+    ) -> SqlResult<Expression> {
+        let bound =
+            expression(&weft_parser::parse_expression(sql)?, ExpressionKind::Check, Some(table), Some(target), request);
         bound.map_err(|mut error| {
             // It would point into the stored text, not the statement's.
             error.position = None;
@@ -134,7 +140,13 @@ impl Expression {
         self.expr.as_ref().map_err(Clone::clone)
     }
 
-    async fn run(&self, row: &[Value], arguments: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
+    async fn run(
+        &self,
+        row: &[Value],
+        arguments: &[Value],
+        statement: &Statement,
+        context: &Context,
+    ) -> SqlResult<Value> {
         let (surroundings, memory) = (&self.surroundings, &mut Memory::default());
         self.expr()?.evaluate(Input::row(row), &mut Env { surroundings, statement, context, arguments, memory }).await
     }
@@ -146,16 +158,21 @@ impl Expression {
     }
 
     pub async fn evaluate(&self, row: &[Value], statement: &Statement, context: &Context) -> SqlResult<Value> {
-        self.run(row, &[], statement, context).await
+        self.run(row, row, statement, context).await
     }
 
     /// Fails if the expression has to wait, as for `nextval`.
     pub fn evaluate_now(&self, row: &[Value], context: &Context) -> SqlResult<Value> {
-        self.run_now(row, &[], context)
+        self.run_now(row, row, context)
     }
 
     /// For an expression over a routine's variables.
-    pub async fn of_arguments(&self, arguments: &[Value], statement: Option<&Statement>, context: &Context) -> SqlResult<Value> {
+    pub async fn of_arguments(
+        &self,
+        arguments: &[Value],
+        statement: Option<&Statement>,
+        context: &Context,
+    ) -> SqlResult<Value> {
         match statement {
             Some(statement) => self.run(&[], arguments, statement, context).await,
             None => self.run_now(&[], arguments, context),

@@ -77,7 +77,8 @@ impl Triggers {
     pub fn new(relation: &Relation, request: &Request) -> SqlResult<Arc<Triggers>> {
         let arm = |trigger: &Trigger| {
             let routine = if let Callee::Routine(oid) = trigger.function { request.catalog.routine(oid) } else { None };
-            let site = routine.map(|routine| CallSite::new(weft_binder::routine_function(routine), &request.surroundings()));
+            let site =
+                routine.map(|routine| CallSite::new(weft_binder::routine_function(routine), &request.surroundings()));
             let condition = trigger.condition.as_ref().map(|stored| {
                 crate::trigger_condition(&weft_parser::parse_expression(&stored.text)?, relation, request)
             });
@@ -128,18 +129,27 @@ impl Triggers {
         Ok(condition.evaluate(&both, &at.0.step(), at.1).await?.as_bool() == Some(true))
     }
 
-    async fn call(&self, position: usize, operation: Operation, rows: &[Value; 2], tables: &[Value; 2], at: Moment<'_>) -> SqlResult<Value> {
+    async fn call(
+        &self,
+        position: usize,
+        operation: Operation,
+        rows: &[Value; 2],
+        tables: &[Value; 2],
+        at: Moment<'_>,
+    ) -> SqlResult<Value> {
         let (Armed { trigger, site, .. }, [old, new]) = (&self.all[position], rows);
         let Some(site) = site else {
             if operation != Operation::Update || trigger.timing != TriggerTiming::Before || !trigger.is_for_each_row {
                 let message = "suppress_redundant_updates_trigger: must be called before update, for each row";
-                return Err(sql_error!(E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, "{message}"));
+                return Err(sql_error!(TRIGGER_PROTOCOL_VIOLATED, "{message}"));
             }
             return Ok(if old.is_identical(new) { Value::Null } else { new.clone() });
         };
         let Triggers { relation, schema, row_type, .. } = self;
-        let firing = Firing { trigger, relation, schema, row_type: *row_type, operation: operation.name(), old, new, tables };
-        let call = Invocation { site, arguments: &[], firing: Some(&firing), statement: Some(&at.0.step()), context: at.1 };
+        let firing =
+            Firing { trigger, relation, schema, row_type: *row_type, operation: operation.name(), old, new, tables };
+        let call =
+            Invocation { site, arguments: &[], firing: Some(&firing), statement: Some(&at.0.step()), context: at.1 };
         Ok(site.engine.routines()?.call(call).await?.pop().unwrap_or_default())
     }
 
@@ -153,7 +163,9 @@ impl Triggers {
     ) -> SqlResult<bool> {
         for position in 0..self.all.len() {
             let rows = [old, new.as_deref()];
-            if self.all[position].trigger.timing == TriggerTiming::After || !self.applies(position, event, rows, at).await? {
+            if self.all[position].trigger.timing == TriggerTiming::After
+                || !self.applies(position, event, rows, at).await?
+            {
                 continue;
             }
             let returned = self.call(position, event.0, &rows.map(|row| self.record(row)), &NO_ROWS, at).await?;
@@ -170,17 +182,36 @@ impl Triggers {
         Ok(true)
     }
 
-    async fn due(self: &Arc<Self>, event: Event<'_>, rows: Versions<'_>, at: Moment<'_>, due: &mut Vec<Due>) -> SqlResult<()> {
+    async fn due(
+        self: &Arc<Self>,
+        event: Event<'_>,
+        rows: Versions<'_>,
+        at: Moment<'_>,
+        due: &mut Vec<Due>,
+    ) -> SqlResult<()> {
         for position in 0..self.all.len() {
-            if self.all[position].trigger.timing == TriggerTiming::After && self.applies(position, event, rows, at).await? {
-                due.push(Due { triggers: self.clone(), position, operation: event.0, rows: rows.map(|row| self.record(row)) });
+            if self.all[position].trigger.timing == TriggerTiming::After
+                && self.applies(position, event, rows, at).await?
+            {
+                due.push(Due {
+                    triggers: self.clone(),
+                    position,
+                    operation: event.0,
+                    rows: rows.map(|row| self.record(row)),
+                });
             }
         }
         Ok(())
     }
 
     /// Fires the statement triggers of one timing at once, as TRUNCATE does.
-    pub async fn fire_for_statement(&self, timing: TriggerTiming, operation: Operation, statement: &Statement, context: &Context) -> SqlResult<()> {
+    pub async fn fire_for_statement(
+        &self,
+        timing: TriggerTiming,
+        operation: Operation,
+        statement: &Statement,
+        context: &Context,
+    ) -> SqlResult<()> {
         self.fire_each(timing, Event(operation, &[]), (statement, context)).await
     }
 
@@ -209,7 +240,9 @@ impl Due {
     /// Gives it back unless it is a constraint trigger that has to wait.
     fn unless_deferred(self, context: &Context) -> Option<Due> {
         let (oid, deferral) = (self.trigger().oid, self.trigger().deferral.unwrap_or_default());
-        let Some(deferred) = weft_table::Deferred::of(context).filter(|deferred| deferred.defers(oid, deferral)) else { return Some(self) };
+        let Some(deferred) = weft_table::Deferred::of(context).filter(|deferred| deferred.defers(oid, deferral)) else {
+            return Some(self);
+        };
         deferred.put_off_trigger((oid, deferral), self.table(), Arc::new(self));
         None
     }
@@ -235,7 +268,13 @@ impl Agenda {
         Ok(())
     }
 
-    pub(crate) async fn after_row(&mut self, triggers: &Arc<Triggers>, event: Event<'_>, rows: Versions<'_>, at: Moment<'_>) -> SqlResult<()> {
+    pub(crate) async fn after_row(
+        &mut self,
+        triggers: &Arc<Triggers>,
+        event: Event<'_>,
+        rows: Versions<'_>,
+        at: Moment<'_>,
+    ) -> SqlResult<()> {
         let known = self.rows.len();
         triggers.due(event, rows, at, &mut self.rows).await?;
         self.rows[known..].iter().try_for_each(|due| triggers.hold(&due.rows, &mut self.reservation))
@@ -258,7 +297,11 @@ impl Agenda {
         for due in self.rows.into_iter().chain(self.statements) {
             let (key, row_type) = ((due.table(), due.operation), due.triggers.row_type);
             if let Some(position) = self.begun.iter().position(|begun| (begun.0, begun.1) == key) {
-                transitions.push((key.0, key.1, self.begun.remove(position).2.map(|rows| Array::new(row_type, rows).into())));
+                transitions.push((
+                    key.0,
+                    key.1,
+                    self.begun.remove(position).2.map(|rows| Array::new(row_type, rows).into()),
+                ));
             }
             let Some(due) = due.unless_deferred(at.1) else { continue };
             let tables = transitions.iter().find(|own| (own.0, own.1) == key).map_or(&NO_ROWS, |own| &own.2);
@@ -272,6 +315,7 @@ impl Agenda {
 impl Triggers {
     fn hold(&self, rows: &[Value], reservation: &mut Reservation) -> SqlResult<()> {
         let site = self.all.iter().find_map(|armed| armed.site.as_ref());
-        reservation.hold(rows, &site.ok_or_else(|| SqlError::unsupported("a built-in function as an AFTER trigger"))?.engine)
+        reservation
+            .hold(rows, &site.ok_or_else(|| SqlError::unsupported("a built-in function as an AFTER trigger"))?.engine)
     }
 }

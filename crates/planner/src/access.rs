@@ -161,7 +161,8 @@ impl Planner {
         goal: Goal,
     ) -> Access<'a> {
         let partial = leaf.partial.iter().filter_map(|&oid| leaf.table.index(oid));
-        let accesses = leaf.table.complete_indexes().chain(partial).map(|index| self.access(leaf, index, terms, needed, goal));
+        let accesses =
+            leaf.table.complete_indexes().chain(partial).map(|index| self.access(leaf, index, terms, needed, goal));
         accesses.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("a table has a primary index")
     }
 
@@ -281,7 +282,8 @@ impl Planner {
     /// What `term` says about the value in `slot`, if an index can make use of it.
     fn restriction(&self, leaf: &TableLeaf, slot: usize, term: &Scalar) -> Option<Restriction> {
         let derived = leaf.derived.iter().find(|derived| derived.0 == slot);
-        let is_column = |side: &Scalar| derived.map_or(side.as_column() == Some(leaf.row[slot]), |derived| *side == derived.1);
+        let is_column =
+            |side: &Scalar| derived.map_or(side.as_column() == Some(leaf.row[slot]), |derived| *side == derived.1);
         let one = |value: Scalar| {
             let share = if value.columns().next().is_some() { JOINED } else { EQUAL };
             Restriction::Choice(KeyChoice::Values(vec![value]), 1.0, share)
@@ -309,7 +311,9 @@ impl Planner {
             {
                 Some(Restriction::Choice(KeyChoice::Values(items.to_vec()), items.len() as f64, EQUAL))
             }
-            (Op::Call(function), [operand, pattern]) if function.name == "~~" && function.args[0] == Type::Text && function.id == function.origin => {
+            (Op::Call(function), [operand, pattern])
+                if function.name == "~~" && function.args[0] == Type::Text && function.id == function.origin =>
+            {
                 let is_useful = is_column(operand) && leaf.is_known(pattern) && !self.starts_with_wildcard(pattern);
                 is_useful.then(|| Restriction::Pattern(pattern.clone()))
             }

@@ -127,7 +127,7 @@ impl<'a> Writer<'a> {
             Node::Aggregate { groups, .. } => keyed("Aggregate", "Group Key", self.names(groups)),
             Node::Window { window, .. } => keyed("Window", "Partition Key", self.names(&window.partition)),
             Node::Distinct { keys, .. } => keyed("Distinct", "Key", self.names(keys)),
-            
+
             Node::Sort { keys, .. } => keyed("Sort", "Sort Key", keys.iter().map(|key| self.sort_key(key)).join(", ")),
             Node::Limit { .. } => plain("Limit"),
             Node::SingleRow(_) => plain("SingleRow"),
@@ -138,9 +138,15 @@ impl<'a> Writer<'a> {
             }
             Node::Recursive { .. } => plain("RecursiveUnion"),
             Node::Lock { .. } => plain("LockRows"),
-            Node::Modify { modify, .. } => plain(&format!("{} on {}", verb(&modify.action), quote_identifier(&modify.table.name))),
+            Node::Modify { modify, .. } => {
+                plain(&format!("{} on {}", verb(&modify.action), quote_identifier(&modify.table.name)))
+            }
             Node::Mutate { mutation, .. } => {
-                let verb = mutation.steps.first().filter(|_| mutation.choice.is_none()).map_or("Merge", |step| verb(&step.action));
+                let verb = mutation
+                    .steps
+                    .first()
+                    .filter(|_| mutation.choice.is_none())
+                    .map_or("Merge", |step| verb(&step.action));
                 plain(&format!("{verb} on {}", quote_identifier(mutation.relation.name())))
             }
         }

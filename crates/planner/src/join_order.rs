@@ -49,7 +49,14 @@ fn table_leaf(plan: &LogicalPlan) -> Option<TableLeaf> {
     let node = Relational::of(plan)?;
     let Operator::Table { table, alias, derived, bounds } = &*node.operator else { return None };
     let bounds = bounds.iter().map(|(slot, bound)| (node.outputs[*slot], bound.clone())).collect();
-    Some(TableLeaf { table: table.clone(), alias: alias.clone(), row: node.outputs.clone(), derived: derived.clone(), partial: Vec::new(), bounds })
+    Some(TableLeaf {
+        table: table.clone(),
+        alias: alias.clone(),
+        row: node.outputs.clone(),
+        derived: derived.clone(),
+        partial: Vec::new(),
+        bounds,
+    })
 }
 
 /// The terms that become checkable when `next` is joined to the leaves marked in `joined`.

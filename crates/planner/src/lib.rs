@@ -21,9 +21,9 @@ mod join_order;
 mod join_rules;
 mod order;
 mod partial;
-mod prune;
 mod physical;
 mod planner;
+mod prune;
 mod rules;
 
 use weft_binder::{BoundStatement, ColumnId, Columns, Test};

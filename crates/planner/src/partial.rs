@@ -19,12 +19,14 @@ impl Planner {
         for (slot, stored) in &table.derived {
             let is_usable = |index: &&weft_catalog::Index| index.is_valid && index.kind != IndexKind::Inverted;
             let indexes = table.table.indexes.iter().filter(is_usable);
-            let mut partial = indexes.clone().filter(|index| index.predicate == Some(*slot)).map(|index| index.oid).peekable();
+            let mut partial =
+                indexes.clone().filter(|index| index.predicate == Some(*slot)).map(|index| index.oid).peekable();
             if partial.peek().is_some() && self.pinning(|constants| implies(&terms, stored, constants)) {
                 table.partial.extend(partial);
             }
             if indexes.flat_map(|index| index.declared_key()).any(|key| key.slot == *slot) {
-                let mut restate = |node: &Scalar| self.pinning(|constants| is_same(node, stored, constants)).then(|| stored.clone());
+                let mut restate =
+                    |node: &Scalar| self.pinning(|constants| is_same(node, stored, constants)).then(|| stored.clone());
                 terms.iter_mut().for_each(|term| term.substitute(&mut restate));
             }
         }

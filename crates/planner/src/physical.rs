@@ -105,9 +105,9 @@ pub enum Node {
         modify: Box<Modify>,
     },
     Mutate {
- input: Box<Physical>,
- mutation: Box<Mutation>,
- },
+        input: Box<Physical>,
+        mutation: Box<Mutation>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

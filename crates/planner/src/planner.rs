@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use datafusion_common::JoinType;
 use datafusion_expr::{LogicalPlan, Projection};
 use weft_binder::{
-    Action, AggregateCall, ColumnId, Definitions, Limit, Modify, Mutation, Op, Operator, Relational, RowLock, Scalar, SortKey,
-    Window, column_ids,
+    Action, AggregateCall, ColumnId, Definitions, Limit, Modify, Mutation, Op, Operator, Relational, RowLock, Scalar,
+    SortKey, Window, column_ids,
 };
 use weft_txn::LockMode;
 use weft_types::{KeyOrder, SqlError, SqlResult, Type};
@@ -81,7 +81,13 @@ impl Planner {
                 self.plan_cte(id)?;
             }
         }
-        let Planner { definitions: Definitions { columns, work_tables, aggregates, .. }, subplans, ctes, literals, lifted } = self;
+        let Planner {
+            definitions: Definitions { columns, work_tables, aggregates, .. },
+            subplans,
+            ctes,
+            literals,
+            lifted,
+        } = self;
         let pinned = (0..literals.len()).filter(|&index| literals[index] != LiteralUse::Lifted).collect();
         Ok(Planned { root, subplans, ctes, work_tables, aggregates, columns, lifted, pinned })
     }
@@ -307,8 +313,11 @@ impl Planner {
         // A lone min or max is the first value in an index that has the column in order.
         let extreme = match &calls[..] {
             [AggregateCall { function, args, filter: None, .. }] if groups.is_empty() => {
-                let order =
-                    [("min", KeyOrder::ASC), ("max", KeyOrder::DESC)].into_iter().find(|key| key.0 == function.name && function.id == function.origin && matches!(function.body, weft_functions::Body::Aggregate(_)));
+                let order = [("min", KeyOrder::ASC), ("max", KeyOrder::DESC)].into_iter().find(|key| {
+                    key.0 == function.name
+                        && function.id == function.origin
+                        && matches!(function.body, weft_functions::Body::Aggregate(_))
+                });
                 order.and_then(|(_, order)| Some(SortKey { column: args[0].as_column()?, order }))
             }
             _ => None,
@@ -342,7 +351,8 @@ impl Planner {
         needed: &ColumnSet,
         goal: Goal,
     ) -> SqlResult<Physical> {
-        let mut input = self.input(node, &with_ids(needed, locks.iter().flat_map(|lock| lock.key.columns().to_vec())), goal)?;
+        let mut input =
+            self.input(node, &with_ids(needed, locks.iter().flat_map(|lock| lock.key.columns().to_vec())), goal)?;
         // Reading a row by locking it waits for its writer, where reading it first would have to start again.
         if let (Node::Scan(scan), [lock @ RowLock { skips_locked: false, .. }]) = (&mut input.node, locks)
             && scan.index().is_primary
@@ -356,12 +366,19 @@ impl Planner {
         Ok(input.under(1.0, |input| Node::Lock { input, locks: locks.to_vec() }))
     }
 
-    fn plan_mutation(&mut self, node: &Relational, mut mutation: Box<Mutation>, needed: &ColumnSet) -> SqlResult<Physical> {
+    fn plan_mutation(
+        &mut self,
+        node: &Relational,
+        mut mutation: Box<Mutation>,
+        needed: &ColumnSet,
+    ) -> SqlResult<Physical> {
         self.prepare_all(mutation.scalars_mut())?;
         let mut wanted = with_columns(needed, mutation.scalars_mut().map(|scalar| &*scalar));
         match &mutation.locator {
             // The table's own columns come from the rows as they are once locked.
-            Some(locator) => wanted = with_columns(&wanted.into_iter().filter(|id| !mutation.old.contains(id)).collect(), locator),
+            Some(locator) => {
+                wanted = with_columns(&wanted.into_iter().filter(|id| !mutation.old.contains(id)).collect(), locator)
+            }
             None => wanted.extend(&mutation.old),
         }
         let input = self.input(node, &with_ids(&wanted, mutation.choice), Goal::default())?;
@@ -374,7 +391,10 @@ impl Planner {
         let input = match &mut modify.action {
             Action::Insert(row) => {
                 let passed = column_ids(&node.inputs[0]).into_iter().filter(|id| needed.contains(id));
-                self.plan_exactly(node.inputs[0].clone(), &row.iter().filter_map(Scalar::as_column).chain(passed).collect::<Vec<_>>())?
+                self.plan_exactly(
+                    node.inputs[0].clone(),
+                    &row.iter().filter_map(Scalar::as_column).chain(passed).collect::<Vec<_>>(),
+                )?
             }
             action => {
                 let assignments = if let Action::Update(assignments) = action { &mut assignments[..] } else { &mut [] };

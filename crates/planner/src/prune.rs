@@ -12,7 +12,10 @@ use crate::{Node, Physical};
 /// Whether some value within `bound` may compare with `known` as asked.
 fn may_hold(bound: &Bound, comparison: Comparison, known: &Scalar) -> Option<Scalar> {
     let test = |own: &Value, comparison| {
-        Scalar::predicate(Op::Compare(comparison), vec![Scalar::constant(own.clone(), own.natural_type()), known.clone()])
+        Scalar::predicate(
+            Op::Compare(comparison),
+            vec![Scalar::constant(own.clone(), own.natural_type()), known.clone()],
+        )
     };
     match bound {
         Bound::List(values) => Some(Scalar::any(values.iter().map(|own| test(own, comparison)).collect())),
@@ -21,7 +24,9 @@ fn may_hold(bound: &Bound, comparison: Comparison, known: &Scalar) -> Option<Sca
             let upper = if to.len() > 1 { GtEq } else { Gt };
             let ends = [(&from[0], LtEq, [Eq, Lt, LtEq]), (&to[0], upper, [Eq, Gt, GtEq])];
             let tests = ends.into_iter().filter_map(|(limit, needed, concerned)| match limit {
-                RangeLimit::At(own) if concerned.contains(&comparison) => Some(test(own, if comparison == Lt { Lt } else { needed })),
+                RangeLimit::At(own) if concerned.contains(&comparison) => {
+                    Some(test(own, if comparison == Lt { Lt } else { needed }))
+                }
                 _ => None,
             });
             Some(Scalar::all(tests.collect()))
@@ -36,8 +41,12 @@ pub(crate) fn gate(table: &TableLeaf, terms: &[Scalar]) -> Vec<Scalar> {
     let tests = itertools::iproduct!(&table.bounds, terms).filter_map(|((column, bound), term)| {
         let is_key = |side: &Scalar| side.as_column() == Some(*column);
         match (&term.op, &term.args[..]) {
-            (&Op::Compare(comparison), [key, known]) if is_key(key) && is_fixed(known) => may_hold(bound, comparison, known),
-            (&Op::Compare(comparison), [known, key]) if is_key(key) && is_fixed(known) => may_hold(bound, mirrored(comparison), known),
+            (&Op::Compare(comparison), [key, known]) if is_key(key) && is_fixed(known) => {
+                may_hold(bound, comparison, known)
+            }
+            (&Op::Compare(comparison), [known, key]) if is_key(key) && is_fixed(known) => {
+                may_hold(bound, mirrored(comparison), known)
+            }
             (Op::InList, [key, items @ ..]) if is_key(key) && items.iter().all(is_fixed) => {
                 items.iter().map(|item| may_hold(bound, Eq, item)).collect::<Option<_>>().map(Scalar::any)
             }
@@ -52,6 +61,10 @@ pub(crate) fn gated(plan: Physical, gate: Vec<Scalar>) -> Physical {
     if gate.is_empty() {
         return plan;
     }
-    let count = Scalar::new(Op::Case, vec![Scalar::all(gate), Scalar::null(Type::Int8), Scalar::constant(0i64, Type::Int8)], Type::Int8);
+    let count = Scalar::new(
+        Op::Case,
+        vec![Scalar::all(gate), Scalar::null(Type::Int8), Scalar::constant(0i64, Type::Int8)],
+        Type::Int8,
+    );
     plan.under(1.0, |input| Node::Limit { input, limit: Limit { offset: None, count: Some(count), ties: Vec::new() } })
 }

@@ -17,10 +17,18 @@ pub(crate) struct Loop {
 }
 
 enum Items {
-    Numbers { next: i64, last: i64, step: i64 },
+    Numbers {
+        next: i64,
+        last: i64,
+        step: i64,
+    },
     Rows(Box<Results>),
     /// `slice` is how many of the last dimensions each item has.
-    Elements { array: Arc<Array>, slice: usize, next: usize },
+    Elements {
+        array: Arc<Array>,
+        slice: usize,
+        next: usize,
+    },
     /// With whether its variable was NULL before.
     Cursor(Slot, bool),
 }
@@ -38,7 +46,13 @@ impl Frame<'_> {
         value.as_i64().ok_or_else(|| sql_error!(NULL_VALUE_NOT_ALLOWED, "{what} cannot be null"))
     }
 
-    pub(crate) async fn count_from(&mut self, state: Slot, bounds: &[Sql; 2], step: &Option<Sql>, is_reverse: bool) -> SqlResult<()> {
+    pub(crate) async fn count_from(
+        &mut self,
+        state: Slot,
+        bounds: &[Sql; 2],
+        step: &Option<Sql>,
+        is_reverse: bool,
+    ) -> SqlResult<()> {
         let next = self.integer(&bounds[0], "lower bound of FOR loop").await?;
         let last = self.integer(&bounds[1], "upper bound of FOR loop").await?;
         let step = match step {
@@ -62,11 +76,19 @@ impl Frame<'_> {
         Ok(())
     }
 
-    pub(crate) async fn elements_from(&mut self, state: Slot, array: &Sql, slice: usize, targets: &[Target]) -> SqlResult<()> {
+    pub(crate) async fn elements_from(
+        &mut self,
+        state: Slot,
+        array: &Sql,
+        slice: usize,
+        targets: &[Target],
+    ) -> SqlResult<()> {
         let array = match self.value(array).await? {
             (Value::Array(array), _) => array,
             (Value::Null, _) => return Err(sql_error!(NULL_VALUE_NOT_ALLOWED, "FOREACH expression must not be null")),
-            (_, ty) => return Err(sql_error!(DATATYPE_MISMATCH, "FOREACH expression must yield an array, not type {ty}")),
+            (_, ty) => {
+                return Err(sql_error!(DATATYPE_MISMATCH, "FOREACH expression must yield an array, not type {ty}"));
+            }
         };
         let dimensions = array.dimensions().len();
         if slice > dimensions {

@@ -10,7 +10,8 @@ pub(crate) type Typed = (Value, Type);
 /// By an assignment cast if there is one, and otherwise through text.
 #[inline]
 pub(crate) fn convert((value, from): Typed, to: Type, typmod: Typmod, context: &Context) -> SqlResult<Value> {
-    let value = if from == to && !matches!(value, Value::Record(_)) { value } else { change(value, from, to, context)? };
+    let value =
+        if from == to && !matches!(value, Value::Record(_)) { value } else { change(value, from, to, context)? };
     match (typmod != NO_TYPMOD).then(|| weft_functions::typmod_coercion(to)).flatten() {
         Some(fit) => fit.call(&[value, typmod.into(), false.into()], context),
         None => Ok(value),
@@ -39,8 +40,8 @@ pub(crate) fn typed_fields(record: &Record) -> impl Iterator<Item = Typed> {
 /// A row of type `ty`. Values that are too many are dropped, and those that are missing are NULL.
 pub(crate) fn row_of(ty: Type, mut values: impl Iterator<Item = Typed>, context: &Context) -> SqlResult<Value> {
     let fields = ty.fields().unwrap_or_default().iter();
-    let fitted =
-        fields.map(|field| convert(values.next().unwrap_or((Value::Null, Type::Text)), field.ty, field.typmod, context));
+    let fitted = fields
+        .map(|field| convert(values.next().unwrap_or((Value::Null, Type::Text)), field.ty, field.typmod, context));
     Ok(Record::new(ty, fitted.collect::<SqlResult<_>>()?).into())
 }
 
@@ -54,7 +55,9 @@ pub(crate) fn check_structure(found: &[Field], expected: &[Field], message: &str
     let detail = match misfit {
         Some((position, (found, Field { ty, name, .. }))) => {
             let found = found.ty;
-            format!("Returned type {found} does not match expected type {ty} in column \"{name}\" (position {position}).")
+            format!(
+                "Returned type {found} does not match expected type {ty} in column \"{name}\" (position {position})."
+            )
         }
         None if found.len() == expected.len() => return Ok(()),
         None => {

@@ -51,10 +51,18 @@ impl Frame<'_> {
         self.open(cursor, results, bound.can_scroll).await
     }
 
-    pub(crate) async fn fetch(&mut self, cursor: Slot, direction: FetchDirection, how_many: i64, ismove: bool) -> SqlResult<Results> {
+    pub(crate) async fn fetch(
+        &mut self,
+        cursor: Slot,
+        direction: FetchDirection,
+        how_many: i64,
+        ismove: bool,
+    ) -> SqlResult<Results> {
         let direction = direction.into();
-        self.on_cursor(cursor, |portalname| NodeEnum::FetchStmt(ast::FetchStmt { direction, how_many, portalname, ismove }))
-            .await
+        self.on_cursor(cursor, |portalname| {
+            NodeEnum::FetchStmt(ast::FetchStmt { direction, how_many, portalname, ismove })
+        })
+        .await
     }
 
     pub(crate) async fn fetch_into(
@@ -75,6 +83,8 @@ impl Frame<'_> {
     }
 
     pub(crate) async fn close(&mut self, cursor: Slot) -> SqlResult<()> {
-        self.on_cursor(cursor, |portalname| NodeEnum::ClosePortalStmt(ast::ClosePortalStmt { portalname })).await.map(drop)
+        self.on_cursor(cursor, |portalname| NodeEnum::ClosePortalStmt(ast::ClosePortalStmt { portalname }))
+            .await
+            .map(drop)
     }
 }

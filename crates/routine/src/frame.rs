@@ -121,7 +121,9 @@ impl<'a> Frame<'a> {
                 return Ok((!self.is_true(value)?).then_some(*to));
             }
             Action::Leave { to, depth } => return self.leave(*depth).await.map(|()| Some(*to)),
-            Action::Next { state, targets, done } => return Ok((!self.advance(*state, targets).await?).then_some(*done)),
+            Action::Next { state, targets, done } => {
+                return Ok((!self.advance(*state, targets).await?).then_some(*done));
+            }
             Action::Return(sql) => return self.give(sql.as_ref()).await.map(|()| Some(END)),
             Action::ReturnNext(sql) => self.give(sql.as_ref()).await,
             Action::Assign(target, None) => self.store(target, (Value::Null, Type::Text)),
@@ -143,9 +145,13 @@ impl<'a> Frame<'a> {
                 Ok(())
             }
             Action::Describe(slot) => self.describe(*slot),
-            Action::CountFrom { state, bounds, step, is_reverse } => self.count_from(*state, bounds, step, *is_reverse).await,
+            Action::CountFrom { state, bounds, step, is_reverse } => {
+                self.count_from(*state, bounds, step, *is_reverse).await
+            }
             Action::ReadFrom { state, query } => self.read_from(*state, query).await,
-            Action::ElementsFrom { state, array, slice, targets } => self.elements_from(*state, array, *slice, targets).await,
+            Action::ElementsFrom { state, array, slice, targets } => {
+                self.elements_from(*state, array, *slice, targets).await
+            }
             Action::CursorFrom { state, cursor, arguments } => self.cursor_from(*state, *cursor, arguments).await,
             Action::EndLoop(state) => self.end_loop(*state).await,
             Action::Run { query, into } => self.run_query(query, into.as_ref()).await,
@@ -157,7 +163,7 @@ impl<'a> Frame<'a> {
             Action::ReturnQuery(query) => self.give_rows(query).await,
             Action::FallOff => {
                 let what = if self.program.result.is_some() { "function" } else { "trigger procedure" };
-                let state = weft_types::SqlState::S_R_E_FUNCTION_EXECUTED_NO_RETURN_STATEMENT;
+                let state = weft_types::SqlState::FUNCTION_EXECUTED_NO_RETURN_STATEMENT;
                 Err(SqlError::new(state, format!("control reached end of {what} without RETURN")))
             }
             Action::Raise(raise) => self.raise(raise, step).await,
@@ -172,7 +178,9 @@ impl<'a> Frame<'a> {
                 let results = self.query(query, 64).await?;
                 self.open(*cursor, results, *can_scroll).await
             }
-            Action::Fetch { cursor, direction, count, targets } => self.fetch_into(*cursor, *direction, count, targets).await,
+            Action::Fetch { cursor, direction, count, targets } => {
+                self.fetch_into(*cursor, *direction, count, targets).await
+            }
             Action::Close(cursor) => self.close(*cursor).await,
             Action::End { commits, is_chained } => self.caller.end_transaction(*commits, *is_chained).await,
             _ => Err(SqlError::internal("a common step was taken for a rare one")),
@@ -252,14 +260,17 @@ impl<'a> Frame<'a> {
     async fn run_query(&mut self, query: &Query, into: Option<&Destination>) -> SqlResult<()> {
         let wanted = into.map_or(64, |into| 1 + usize::from(into.is_strict));
         let (mut results, is_static) = (self.query(query, wanted).await?, matches!(query, Query::Static(_)));
-        let writes = matches!(results.command(), Some(Command::Insert | Command::Update | Command::Delete | Command::Merge));
+        let writes =
+            matches!(results.command(), Some(Command::Insert | Command::Update | Command::Delete | Command::Merge));
         match (into, results.columns()) {
             (None, Some(_)) if is_static => {
                 return Err(sql_error!(SYNTAX_ERROR, "query has no destination for result data")
                     .hint("If you want to discard the results of a SELECT, use PERFORM instead."));
             }
             (None, _) => results.drain(&self.caller).await?,
-            (Some(_), None) => return Err(sql_error!(SYNTAX_ERROR, "INTO used with a command that cannot return data")),
+            (Some(_), None) => {
+                return Err(sql_error!(SYNTAX_ERROR, "INTO used with a command that cannot return data"));
+            }
             (Some(Destination { targets, is_strict }), Some(_)) => {
                 let row = results.next(&self.caller).await?;
                 if *is_strict && row.is_none() {
@@ -334,7 +345,8 @@ impl<'a> Frame<'a> {
     async fn give_rows(&mut self, query: &Query) -> SqlResult<()> {
         let mut results = self.query(query, 64).await?;
         let no_rows = || sql_error!(SYNTAX_ERROR, "the query of RETURN QUERY does not return tuples");
-        let (found, ty) = (row_type(results.columns().ok_or_else(no_rows)?), self.program.result.unwrap_or(Type::Record));
+        let (found, ty) =
+            (row_type(results.columns().ok_or_else(no_rows)?), self.program.result.unwrap_or(Type::Record));
         let is_row = ty.is_record();
         let shape = if is_row { ty.fields().map_or(found, |_| ty.base()) } else { Type::record([("result", ty)]) };
         let [found_fields, fields] = [found, shape].map(|ty| ty.fields().unwrap_or_default());

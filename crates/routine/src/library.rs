@@ -55,7 +55,12 @@ type Key = (Oid, Vec<Type>, (Type, usize), Oid, u64, Arc<Scope>);
 #[derive(Default)]
 pub struct Library(Mutex<HashMap<Key, Arc<Program>>>);
 
-fn compile(routine: &Routine, function: &Function, firing: Option<&weft_exec::Firing>, request: &Request) -> SqlResult<Program> {
+fn compile(
+    routine: &Routine,
+    function: &Function,
+    firing: Option<&weft_exec::Firing>,
+    request: &Request,
+) -> SqlResult<Program> {
     match &*routine.language {
         "plpgsql" => plpgsql::compile_routine(routine, function, firing, request),
         _ => sql_function::compile(routine, function),
@@ -99,7 +104,8 @@ impl Library {
             Box::pin(caller.enter(routine)).await?;
         }
         let program = self.program(&call, &caller);
-        let may_commit = |program: &Arc<Program>| program.is_procedure && program.may_end_transaction && !has_own_settings;
+        let may_commit =
+            |program: &Arc<Program>| program.is_procedure && program.may_end_transaction && !has_own_settings;
         let _atomic = (!program.as_ref().is_ok_and(may_commit)).then(|| Atomic::new(&caller.link));
         let (outcome, mut caller) = match &program {
             Ok(program) => {
@@ -123,7 +129,8 @@ impl Routines for Library {
 
     fn call_now(&self, call: Invocation<'_>) -> SqlResult<Vec<Value>> {
         // The session cannot serve demands while this thread is held, and the caller is in the middle of a write.
-        let link = Link::current().map(|link| Link::new(Standing { is_read_only: true, ..link.standing() }, None, true));
+        let link =
+            Link::current().map(|link| Link::new(Standing { is_read_only: true, ..link.standing() }, None, true));
         let mut work = std::pin::pin!(tokio::task::coop::unconstrained(async {
             match &link {
                 Some(link) => link.serving(self.call(call)).await,
@@ -154,7 +161,10 @@ pub(crate) fn run_nested_block<'a>(block: &'a ast::DoStmt, outer: &'a mut Caller
         match language.unwrap_or("plpgsql") {
             "plpgsql" => {}
             name @ ("sql" | "c" | "internal") => {
-                return Err(sql_error!(FEATURE_NOT_SUPPORTED, "language \"{name}\" does not support inline code execution"));
+                return Err(sql_error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "language \"{name}\" does not support inline code execution"
+                ));
             }
             name => return Err(sql_error!(UNDEFINED_OBJECT, "language \"{name}\" does not exist")),
         }

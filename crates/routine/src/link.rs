@@ -21,17 +21,31 @@ pub enum Demand {
     /// Runs a statement that is neither a query nor a transaction command.
     Utility(Arc<Parsed>),
     /// Makes a cursor over `rows`. Without a name the session picks one, and gives it as the outcome's row.
-    Open { name: Option<String>, rows: Outcome, can_scroll: bool },
+    Open {
+        name: Option<String>,
+        rows: Outcome,
+        can_scroll: bool,
+    },
     Savepoint,
     /// Ends the newest savepoint.
-    Release { rolls_back: bool },
+    Release {
+        rolls_back: bool,
+    },
     /// Acts as `role` and under `settings` until the matching `Leave`.
-    Enter { role: Option<Oid>, settings: Vec<(String, String)> },
+    Enter {
+        role: Option<Oid>,
+        settings: Vec<(String, String)>,
+    },
     Leave,
     /// Ends the transaction and begins the next.
-    End { commits: bool, is_chained: bool },
+    End {
+        commits: bool,
+        is_chained: bool,
+    },
     /// Begins a statement of its own, or with a restart begins it again.
-    Begin { restarts: bool },
+    Begin {
+        restarts: bool,
+    },
 }
 
 #[derive(Default)]
@@ -68,7 +82,11 @@ pub struct Link {
 
 impl Link {
     /// Unless it `is_atomic`, the statement is a CALL or DO that may end its transaction.
-    pub fn new(standing: Standing, demands: Option<mpsc::UnboundedSender<(Demand, Reply)>>, is_atomic: bool) -> Arc<Link> {
+    pub fn new(
+        standing: Standing,
+        demands: Option<mpsc::UnboundedSender<(Demand, Reply)>>,
+        is_atomic: bool,
+    ) -> Arc<Link> {
         Arc::new(Link {
             demands,
             standing: standing.into(),

@@ -1,7 +1,5 @@
 //! Which variable a name stands for at a given place in a body.
 
-use std::cell::RefCell;
-
 use weft_binder::{Precedence, Variable, Variables};
 use weft_types::{Field, SqlResult, Type, Value, sql_error};
 
@@ -72,7 +70,7 @@ pub(crate) struct Visible<'a> {
     pub place: Place,
     pub values: &'a [Value],
     /// The record variables that were named, with the shapes that they had.
-    pub shapes: RefCell<Vec<(Slot, Shape)>>,
+    pub shapes: parking_lot::Mutex<Vec<(Slot, Shape)>>,
 }
 
 impl Variables for Visible<'_> {
@@ -86,7 +84,7 @@ impl Variables for Visible<'_> {
                 return Err(unassigned(&variable.name));
             }
             ty = shape.unwrap_or(ty);
-            self.shapes.borrow_mut().push((argument, ty.fields()));
+            self.shapes.lock().push((argument, ty.fields()));
         }
         Ok(Some(Variable { argument, ty, typmod: variable.typmod, parts: used }))
     }

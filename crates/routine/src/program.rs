@@ -95,19 +95,46 @@ pub(crate) enum Action {
     Jump(usize),
     JumpUnless(Sql, usize),
     /// Jumps out of all guarded blocks and handlers but the first `depth`.
-    Leave { to: usize, depth: usize },
+    Leave {
+        to: usize,
+        depth: usize,
+    },
     /// Guards the steps up to the matching `Leave`. The handlers are conditions and the steps at which they start.
     Guard(Vec<(Vec<Condition>, usize)>),
     /// Gives a handler's SQLSTATE and SQLERRM their values. The second follows the first.
     Describe(Slot),
-    CountFrom { state: Slot, bounds: Box<[Sql; 2]>, step: Option<Sql>, is_reverse: bool },
-    ReadFrom { state: Slot, query: Query },
-    ElementsFrom { state: Slot, array: Sql, slice: usize, targets: Vec<Target> },
-    CursorFrom { state: Slot, cursor: Slot, arguments: Vec<Sql> },
+    CountFrom {
+        state: Slot,
+        bounds: Box<[Sql; 2]>,
+        step: Option<Sql>,
+        is_reverse: bool,
+    },
+    ReadFrom {
+        state: Slot,
+        query: Query,
+    },
+    ElementsFrom {
+        state: Slot,
+        array: Sql,
+        slice: usize,
+        targets: Vec<Target>,
+    },
+    CursorFrom {
+        state: Slot,
+        cursor: Slot,
+        arguments: Vec<Sql>,
+    },
     /// Gives the targets the loop's next item, or goes to `done`.
-    Next { state: Slot, targets: Vec<Target>, done: usize },
+    Next {
+        state: Slot,
+        targets: Vec<Target>,
+        done: usize,
+    },
     EndLoop(Slot),
-    Run { query: Query, into: Option<Destination> },
+    Run {
+        query: Query,
+        into: Option<Destination>,
+    },
     /// Runs a statement and drops its rows.
     Perform(Sql),
     Call(Sql),
@@ -120,15 +147,36 @@ pub(crate) enum Action {
     FallOff,
     Raise(Box<Raise>),
     Reraise,
-    Assert { condition: Sql, message: Option<Sql> },
+    Assert {
+        condition: Sql,
+        message: Option<Sql>,
+    },
     CaseNotFound,
-    Diagnose { items: Vec<(Target, Diagnostic)>, is_stacked: bool },
-    OpenBound { cursor: Slot, arguments: Vec<Sql> },
-    Open { cursor: Slot, query: Query, can_scroll: bool },
+    Diagnose {
+        items: Vec<(Target, Diagnostic)>,
+        is_stacked: bool,
+    },
+    OpenBound {
+        cursor: Slot,
+        arguments: Vec<Sql>,
+    },
+    Open {
+        cursor: Slot,
+        query: Query,
+        can_scroll: bool,
+    },
     /// Without targets, a MOVE.
-    Fetch { cursor: Slot, direction: FetchDirection, count: FetchCount, targets: Vec<Target> },
+    Fetch {
+        cursor: Slot,
+        direction: FetchDirection,
+        count: FetchCount,
+        targets: Vec<Target>,
+    },
     Close(Slot),
-    End { commits: bool, is_chained: bool },
+    End {
+        commits: bool,
+        is_chained: bool,
+    },
 }
 
 pub(crate) enum FetchCount {
@@ -208,7 +256,8 @@ impl Program {
         let mut program = Program { result, returns_set, is_procedure, ..Program::default() };
         program.names.add(&routine.name, None);
         program.variables.extend(function.args.iter().map(|&ty| Variable::new("", ty)));
-        let has_row = is_procedure || routine.parameters.iter().filter(|parameter| parameter.mode.is_output()).count() > 1;
+        let has_row =
+            is_procedure || routine.parameters.iter().filter(|parameter| parameter.mode.is_output()).count() > 1;
         let (mut passed, is_sql) = (0.., routine.language == "sql");
         for (number, parameter) in (1..).zip(&routine.parameters) {
             let slot = if is_procedure || parameter.mode.is_input() {
@@ -216,7 +265,8 @@ impl Program {
             } else if is_sql {
                 continue;
             } else {
-                let field = function.returns.fields().filter(|_| has_row).and_then(|all| all.get(program.outputs.len()));
+                let field =
+                    function.returns.fields().filter(|_| has_row).and_then(|all| all.get(program.outputs.len()));
                 program.declare(Variable::new("", field.map_or(function.returns, |field| field.ty)))
             };
             let numbered = format!("${}", if is_sql { slot + 1 } else { number });

@@ -86,7 +86,11 @@ impl Frame<'_> {
 
     /// The error that the innermost running handler took.
     pub(crate) fn handled(&self, construct: &str) -> SqlResult<&SqlError> {
-        let error = self.guards.iter().rev().find_map(|guard| if let Guard::Handler(error) = guard { Some(error) } else { None });
+        let error = self
+            .guards
+            .iter()
+            .rev()
+            .find_map(|guard| if let Guard::Handler(error) = guard { Some(error) } else { None });
         error.ok_or_else(|| {
             sql_error!(
                 STACKED_DIAGNOSTICS_ACCESSED_WITHOUT_ACTIVE_HANDLER,

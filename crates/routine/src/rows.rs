@@ -134,7 +134,9 @@ impl Caller<'_> {
             Some(NodeEnum::CopyStmt(_)) => Err(SqlError::unsupported("COPY inside a routine")),
             Some(NodeEnum::VariableShowStmt(_)) => self.ask(Demand::Utility(parsed.clone())).await,
             _ if !self.is_volatile => self.check_volatile("a utility statement").map(|()| Outcome::default()),
-            Some(NodeEnum::DoStmt(block)) => crate::library::run_nested_block(block, self).await.map(|()| Outcome::default()),
+            Some(NodeEnum::DoStmt(block)) => {
+                crate::library::run_nested_block(block, self).await.map(|()| Outcome::default())
+            }
             _ => self.ask(Demand::Utility(parsed.clone())).await,
         };
         outcome.map(Results::from).map_err(without_position)
@@ -214,7 +216,9 @@ impl Frame<'_> {
                 let request = Request { parameter_types: &types, allow_parameters: true, ..caller.request() };
                 let plan = weft_exec::plan(&parsed.node, &request).map_err(without_position)?;
                 match plan.parameter_types().len() {
-                    count if count > types.len() => Err(sql_error!(UNDEFINED_PARAMETER, "there is no parameter ${count}")),
+                    count if count > types.len() => {
+                        Err(sql_error!(UNDEFINED_PARAMETER, "there is no parameter ${count}"))
+                    }
                     _ => Ok(plan),
                 }
             };

@@ -66,28 +66,43 @@ impl Sql {
 
     /// Each piece of SQL is always asked for in the same way: as one value, or as rows.
     #[inline]
-    pub fn prepared(&self, as_value: bool, program: &Program, values: &[Value], caller: &Caller) -> SqlResult<Arc<Prepared>> {
+    pub fn prepared(
+        &self,
+        as_value: bool,
+        program: &Program,
+        values: &[Value],
+        caller: &Caller,
+    ) -> SqlResult<Arc<Prepared>> {
         let has_shape = |&(slot, shape): &(Slot, Shape)| {
             shape_of(&values[slot]).and_then(|ty| ty.fields()).map(<[_]>::as_ptr) == shape.map(<[_]>::as_ptr)
         };
         let holds = |prepared: &Arc<Prepared>| {
-            prepared.stamp == caller.catalog.stamp() && prepared.scope == caller.scope && prepared.shapes.iter().all(has_shape)
+            prepared.stamp == caller.catalog.stamp()
+                && prepared.scope == caller.scope
+                && prepared.shapes.iter().all(has_shape)
         };
         let known = self.prepared.lock().clone();
         known.filter(holds).map_or_else(|| self.prepare(as_value, program, values, caller), Ok)
     }
 
-    fn prepare(&self, as_value: bool, program: &Program, values: &[Value], caller: &Caller) -> SqlResult<Arc<Prepared>> {
+    fn prepare(
+        &self,
+        as_value: bool,
+        program: &Program,
+        values: &[Value],
+        caller: &Caller,
+    ) -> SqlResult<Arc<Prepared>> {
         let visible = Visible { program, place: self.place, values, shapes: Default::default() };
         let request = Request { variables: Some(&visible), ..caller.request() };
         // What a plain expression cannot hold, such as a subquery, is left to the planner, which also words the errors.
         let value = as_value.then(|| lone_value(&self.parsed.node)).flatten();
-        let form = match value.map(|value| weft_exec::expression(value, ExpressionKind::Constant, None, None, &request)) {
+        let form = match value.map(|value| weft_exec::expression(value, ExpressionKind::Constant, None, None, &request))
+        {
             Some(Ok(expression)) => Form::Simple(expression),
             _ => Form::Planned(weft_exec::plan(&self.parsed.node, &request).map_err(without_position)?),
         };
         let (stamp, scope) = (caller.catalog.stamp(), caller.scope.clone());
-        let prepared = Arc::new(Prepared { form, stamp, scope, shapes: visible.shapes.take() });
+        let prepared = Arc::new(Prepared { form, stamp, scope, shapes: std::mem::take(&mut *visible.shapes.lock()) });
         *self.prepared.lock() = Some(prepared.clone());
         Ok(prepared)
     }

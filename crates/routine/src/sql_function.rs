@@ -13,7 +13,8 @@ use crate::sql::{Form, Sql, is_planned, without_position};
 
 /// The statements of a body that is `RETURN ...` or `BEGIN ATOMIC ... END`.
 fn standard_statements(body: &str) -> SqlResult<Vec<Parsed>> {
-    let definition = weft_parser::parse(&format!("CREATE FUNCTION f() {body}"))?.pop().and_then(|parsed| parsed.node.node);
+    let definition =
+        weft_parser::parse(&format!("CREATE FUNCTION f() {body}"))?.pop().and_then(|parsed| parsed.node.node);
     let Some(NodeEnum::CreateFunctionStmt(create)) = definition else {
         return Err(SqlError::internal("a routine's body is damaged"));
     };
@@ -41,7 +42,8 @@ pub(crate) fn compile(routine: &Routine, function: &Function) -> SqlResult<Progr
     let mut program = Program::with_signature(routine, function);
     (program.title, program.precedence) = (format!("SQL function \"{}\"", routine.name), Precedence::Column);
     program.found = program.declare(Variable::new("", Type::Bool));
-    let statements = if routine.has_sql_body { standard_statements(&routine.body) } else { weft_parser::parse(&routine.body) };
+    let statements =
+        if routine.has_sql_body { standard_statements(&routine.body) } else { weft_parser::parse(&routine.body) };
     let statements = statements.map_err(without_position)?;
     let last = (function.returns != Type::Void).then_some(statements.len());
     if last == Some(0) {
@@ -67,10 +69,14 @@ impl Program {
     /// Checks the types that the last statement gives. Tells whether its one column is the result, or else its row.
     fn is_result_a_column(&self, found: Option<&[Type]>) -> SqlResult<bool> {
         let ty = self.result.unwrap_or(Type::Record);
-        let (found, fits) = (found.ok_or_else(|| no_rows(ty))?, |from, to| can_coerce(from, to, CastContext::Assignment));
+        let (found, fits) =
+            (found.ok_or_else(|| no_rows(ty))?, |from, to| can_coerce(from, to, CastContext::Assignment));
         match (found, ty.fields().filter(|_| !ty.is_domain())) {
             ([only], _) if !self.is_procedure && fits(*only, ty) => Ok(true),
-            (_, Some(fields)) => match (1..).zip(found.iter().zip(fields)).find(|(_, (&own, field))| !fits(own, field.ty)) {
+            (_, Some(fields)) => match (1..)
+                .zip(found.iter().zip(fields))
+                .find(|(_, (own, field))| !fits(**own, field.ty))
+            {
                 Some((at, (own, field))) => {
                     Err(mismatch(ty, format!("Final statement returns {own} instead of {} at column {at}.", field.ty)))
                 }
@@ -94,7 +100,8 @@ impl Frame<'_> {
     pub(crate) fn check_statements(&self, mut note: impl FnMut(&weft_exec::Plan)) -> SqlResult<()> {
         for step in &self.program.steps {
             let (Action::Perform(sql) | Action::ReturnResult(sql)) = &step.action else { continue };
-            let prepared = is_planned(&sql.parsed).then(|| sql.prepared(false, self.program, &self.values, &self.caller));
+            let prepared =
+                is_planned(&sql.parsed).then(|| sql.prepared(false, self.program, &self.values, &self.caller));
             let mut found = None;
             if let Some(Form::Planned(plan)) = prepared.transpose()?.as_ref().map(|prepared| &prepared.form) {
                 if !plan.output_arguments().is_empty() {
@@ -137,7 +144,9 @@ impl Frame<'_> {
                     let value = results.typed(row).next().unwrap_or((Value::Null, ty));
                     if let (Value::Record(record), Some(fields)) = (&value.0, ty.fields()) {
                         let message = "function return row and query-specified return row do not match";
-                        (record.fields().len() == fields.len()).then_some(()).ok_or_else(|| sql_error!(DATATYPE_MISMATCH, "{message}"))?;
+                        (record.fields().len() == fields.len())
+                            .then_some(())
+                            .ok_or_else(|| sql_error!(DATATYPE_MISMATCH, "{message}"))?;
                     }
                     convert(value, ty, NO_TYPMOD, context)?
                 }

@@ -82,27 +82,16 @@ impl Session {
             &Control::End { commits, is_chained } => self.end_block(commits, is_chained).await?,
             Control::Savepoint(name) => {
                 self.require_block("SAVEPOINT")?;
-                let writes = self.inner_transaction().savepoint();
-                let (overlay, settings) =
-                    (self.transaction.overlay.clone(), self.shared.state.lock().settings.changes.clone());
-                self.transaction.savepoints.push(Savepoint {
-                    name: name.clone(),
-                    writes,
-                    overlay,
-                    settings,
-                    deferred: self.shared.deferred.mark(),
-                });
+                self.add_savepoint(name.clone());
                 "SAVEPOINT"
             }
             Control::Release(name) => {
-                let depth = self.find_savepoint("RELEASE SAVEPOINT", name)?;
-                self.transaction.savepoints.truncate(depth);
-                self.cursors.values_mut().for_each(|cursor| cursor.depth = cursor.depth.min(depth));
-                self.portals.named.values_mut().for_each(|portal| portal.depth = portal.depth.min(depth));
+                self.release(self.find_savepoint("RELEASE SAVEPOINT", name)?);
                 "RELEASE"
             }
             Control::RollbackTo(name) => {
                 self.rollback_to(self.find_savepoint("ROLLBACK TO SAVEPOINT", name)?).await;
+                self.transaction.block = Block::Open;
                 "ROLLBACK"
             }
         }))
@@ -150,14 +139,27 @@ impl Session {
         depth.ok_or_else(|| sql_error!(INVALID_SAVEPOINT_SPECIFICATION, "savepoint \"{name}\" does not exist"))
     }
 
-    async fn rollback_to(&mut self, depth: usize) {
+    /// Those of routines have no name.
+    pub(crate) fn add_savepoint(&mut self, name: String) {
+        let (writes, deferred) = (self.inner_transaction().savepoint(), self.shared.deferred.mark());
+        let (overlay, settings) = (self.transaction.overlay.clone(), self.shared.state.lock().settings.changes.clone());
+        self.transaction.savepoints.push(Savepoint { name, writes, overlay, settings, deferred });
+    }
+
+    pub(crate) fn release(&mut self, depth: usize) {
+        self.transaction.savepoints.truncate(depth);
+        self.cursors.values_mut().for_each(|cursor| cursor.depth = cursor.depth.min(depth));
+        self.portals.named.values_mut().for_each(|portal| portal.depth = portal.depth.min(depth));
+    }
+
+    pub(crate) async fn rollback_to(&mut self, depth: usize) {
         let transaction = &mut self.transaction;
         transaction.savepoints.truncate(depth + 1);
         let savepoint = &transaction.savepoints[depth];
         if let Some(inner) = &transaction.inner {
             Box::pin(inner.rollback_to(savepoint.writes)).await;
         }
-        (transaction.overlay, transaction.block) = (savepoint.overlay.clone(), Block::Open);
+        transaction.overlay = savepoint.overlay.clone();
         self.shared.deferred.roll_back_to(&savepoint.deferred);
         self.shared.change().settings.changes = savepoint.settings.clone();
         self.cursors.retain(|_, cursor| cursor.depth <= depth);

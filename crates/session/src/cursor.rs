@@ -124,9 +124,7 @@ impl Session {
         if is_alone && !has(HOLD) {
             self.require_block("DECLARE CURSOR")?;
         }
-        if self.cursors.contains_key(name) || self.portals.get(name).is_some() {
-            return Err(sql_error!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists"));
-        }
+        self.check_unused(name)?;
         let mut results = self.open_query(query, is_alone, 0).await?;
         let columns = results.columns().unwrap_or_default().to_vec();
         let (mut kept, mut budget) = (Rows::new(columns.len()), Budget(self.engine().memory_bytes()));
@@ -146,6 +144,38 @@ impl Session {
         };
         self.cursors.insert(name.clone(), cursor);
         Ok(Outcome::Complete(Tag::new("DECLARE CURSOR")))
+    }
+
+    fn check_unused(&self, name: &str) -> SqlResult<()> {
+        if self.cursors.contains_key(name) || self.portals.get(name).is_some() {
+            return Err(sql_error!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists"));
+        }
+        Ok(())
+    }
+
+    /// Makes a cursor over rows that a routine has read.
+    pub(crate) fn declare_given(
+        &mut self,
+        name: &str,
+        columns: Vec<ResultColumn>,
+        kept: Rows,
+        can_scroll: bool,
+    ) -> SqlResult<()> {
+        self.check_unused(name)?;
+        let depth = self.transaction.savepoints.len();
+        let cursor = Cursor {
+            columns,
+            unread: None,
+            kept,
+            dropped: 0,
+            position: 0,
+            can_scroll,
+            is_held: false,
+            is_committed: false,
+            depth,
+        };
+        self.cursors.insert(name.into(), cursor);
+        Ok(())
     }
 
     pub(crate) async fn fetch(

@@ -59,7 +59,8 @@ impl Engine {
         let store = CatalogStore::open(gateway.clone(), verifier).await?;
         let memory_bytes = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX);
         let batch = Arc::new(DataFusionEngine::new(memory_bytes)?);
-        let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes);
+        let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes)
+            .with_routines(Arc::<weft_routine::Library>::default());
         let (plans, sessions) = Default::default();
         let jobs = Jobs { store: store.clone(), engine: executor.clone() };
         jobs.sweep(|node| node == gateway.node_id()).await?;

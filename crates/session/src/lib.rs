@@ -24,6 +24,7 @@ mod plan_cache;
 mod prepared;
 mod query;
 mod results;
+mod routine;
 mod schema;
 mod session;
 mod settings;

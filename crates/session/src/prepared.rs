@@ -195,9 +195,10 @@ impl Session {
     }
 
     pub(crate) async fn prepare(&mut self, prepare: &ast::PrepareStmt) -> SqlResult<()> {
+        let declared_in = self.current_catalog().await?;
         let declared = |node: &ast::Node| match &node.node {
             Some(NodeEnum::TypeName(name)) => {
-                Ok(Some(weft_exec::resolve_type(name)?.0).filter(|&ty| ty != Type::Unknown))
+                Ok(Some(self.request(&declared_in).resolve_type(name)?.0).filter(|&ty| ty != Type::Unknown))
             }
             _ => Err(SqlError::internal("a parameter has no type name")),
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_catalog::{Catalog, txn_error};
 use weft_exec::{Command, Literal, Plan, Request, Rows};
 use weft_parser::{NodeEnum, Parsed, ast};
-use weft_txn::{Access, Statement};
+use weft_txn::Statement;
 use weft_types::{SqlError, SqlResult, TimestampTz, Value};
 
 use crate::plan_cache::Planned;
@@ -33,10 +33,12 @@ pub(crate) struct Text<'a> {
 }
 
 pub(crate) fn is_query(parsed: &Parsed) -> bool {
-    use NodeEnum::{DeleteStmt, ExplainStmt, InsertStmt, MergeStmt, SelectStmt, UpdateStmt};
+    use NodeEnum::{CallStmt, DeleteStmt, ExplainStmt, InsertStmt, MergeStmt, SelectStmt, UpdateStmt};
     let is_planned = matches!(
         parsed.node.node,
-        Some(SelectStmt(_) | InsertStmt(_) | UpdateStmt(_) | DeleteStmt(_) | MergeStmt(_) | ExplainStmt(_))
+        Some(
+            SelectStmt(_) | InsertStmt(_) | UpdateStmt(_) | DeleteStmt(_) | MergeStmt(_) | ExplainStmt(_) | CallStmt(_)
+        )
     );
     is_planned && explained_execute(&parsed.node).is_none() && weft_ddl::command_tag(parsed).is_none()
 }
@@ -66,9 +68,9 @@ impl Session {
         loop {
             let catalog = self.catalog(&statement).await?;
             let (plan, arguments) = self.plan_query(query, &catalog)?;
-            if !plan.is_read_only() {
-                self.check_writable(writing_command(&plan))?;
-            } else if is_alone {
+            if let Some(command) = plan.writing_command() {
+                self.check_writable(command)?;
+            } else if is_alone && plan.is_pure_read() {
                 statement.transaction().set_read_only();
                 // Only its plan tells that a lone statement is a read.
                 if !self.transaction.is_past && staleness::apply(self.active.staleness, statement.transaction()) {
@@ -77,11 +79,15 @@ impl Session {
                     continue;
                 }
             }
-            if self.active.is_read_only || is_alone && plan.is_read_only() {
+            if self.active.is_read_only || is_alone && plan.is_pure_read() {
                 self.shared.state.lock().settings.read_timestamp =
                     Some(TimestampTz::from_unix_nanos(statement.snapshot()));
             }
-            match self.start(plan, arguments, &statement, rows).await {
+            let started = match plan.calls_routines() {
+                true => Box::pin(self.start_serving(plan, arguments, (&statement, &catalog), is_alone)).await,
+                false => self.start(plan, arguments, &statement, rows).await,
+            };
+            match started {
                 Ok(results) => return Ok(results),
                 Err(error) => restart(&mut statement, error).await?,
             }
@@ -101,6 +107,20 @@ impl Session {
             0 if plan.is_read_only() => Some(Rows::new(0)),
             _ => cursor.next(&self.context, rows.max(1)).await?,
         };
+        Ok(Results::of_query(plan, cursor, first))
+    }
+
+    async fn start_serving(
+        &mut self,
+        plan: Arc<Plan>,
+        arguments: Vec<Value>,
+        (statement, catalog): (&Statement, &Arc<Catalog>),
+        is_alone: bool,
+    ) -> SqlResult<Results> {
+        statement.use_objects(plan.objects()).await.map_err(txn_error)?;
+        let (mut cursor, standing) = (plan.run(statement.clone(), arguments), self.standing(statement, catalog));
+        let (context, is_atomic) = (standing.context.clone(), !is_alone || plan.command() != Command::Call);
+        let first = self.serve(standing, is_atomic, cursor.next(&context, 1)).await?;
         Ok(Results::of_query(plan, cursor, first))
     }
 
@@ -130,20 +150,5 @@ impl Session {
             self.engine().plans.insert(key, &planned);
         }
         planned
-    }
-}
-
-/// What a read-only transaction's error calls the statement.
-fn writing_command(plan: &Plan) -> &'static str {
-    match plan.command() {
-        Command::Insert => "INSERT",
-        Command::Update => "UPDATE",
-        Command::Delete => "DELETE",
-        Command::Merge => "MERGE",
-        Command::Explain => "EXPLAIN ANALYZE",
-        Command::Select if plan.objects().iter().any(|(_, access)| matches!(access, Access::Write)) => {
-            "SELECT FOR UPDATE"
-        }
-        Command::Select => "nextval()",
     }
 }

@@ -121,5 +121,6 @@ pub(crate) fn tag(plan: &Plan, rows: u64) -> Tag {
         Command::Delete => Tag::counted("DELETE", rows),
         Command::Merge => Tag::counted("MERGE", rows),
         Command::Explain => Tag::new("EXPLAIN"),
+        Command::Call => Tag::new("CALL"),
     }
 }

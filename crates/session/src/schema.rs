@@ -40,7 +40,8 @@ impl Session {
         }
         let mut statement = self.begin_statement().await?;
         loop {
-            match weft_ddl::execute(parsed, self.schema_context(&statement).await?).await {
+            let link = self.link(&statement).await?;
+            match link.serving(weft_ddl::execute(parsed, self.schema_context(&statement).await?)).await {
                 // The session must know at once of a temporary schema, to clear it up.
                 Ok(tag) => return self.catalog(&statement).await.map(|_| tag),
                 Err(error) => restart(&mut statement, error).await?,
@@ -63,7 +64,9 @@ impl Session {
             return Ok(());
         }
         let mut statement = self.begin_statement().await?;
-        while let Err(error) = weft_ddl::before_commit(self.schema_context(&statement).await?).await {
+        while let Err(error) =
+            self.link(&statement).await?.serving(weft_ddl::before_commit(self.schema_context(&statement).await?)).await
+        {
             restart(&mut statement, error).await?;
         }
         Ok(())

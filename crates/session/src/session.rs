@@ -49,7 +49,8 @@ pub struct Session {
     pub(crate) shape: Shape,
     pub(crate) key: Vec<u8>,
     /// Waiting to be sent.
-    notices: Vec<Notice>,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) routines: crate::routine::Routines,
     has_settings_to_report: bool,
 }
 
@@ -114,7 +115,13 @@ impl Session {
             has_news: false.into(),
             seed: 0.into(),
             deferred: Default::default(),
-            state: Mutex::new(State { settings, notices: Vec::new(), catalog, sequence_values: HashMap::default() }),
+            state: Mutex::new(State {
+                settings,
+                notices: Vec::new(),
+                catalog,
+                sequence_values: HashMap::default(),
+                definer: None,
+            }),
         });
         Ok(Session {
             registration,
@@ -131,6 +138,7 @@ impl Session {
             shape: Shape::default(),
             key: Vec::new(),
             notices: Vec::new(),
+            routines: Default::default(),
             has_settings_to_report: true,
         })
     }
@@ -179,6 +187,7 @@ impl Session {
 
     /// Aborts the transaction after an error, which the caller then sends.
     pub fn fail(&mut self, client: &mut dyn Client) {
+        self.abandon_routines();
         self.abort();
         self.shared.interrupt.forget_cancel();
         self.send_notices(client);
@@ -238,6 +247,7 @@ impl Session {
         self.check_not_failed(matches!(work, Work::Control(control) if control.ends_failure()))?;
         let is_alone = is_last && self.transaction.block == Block::None && !self.transaction.has_run;
         let (mark, deadline, mut attempts) = (client.mark(), self.statement_deadline(), 1);
+        self.routines.has_ended_transaction = false;
         let outcome = loop {
             let mut result = self.attempt(&mut work, &delivery, deadline, is_alone, client).await;
             if is_last && self.transaction.block == Block::None && result.is_ok() {
@@ -246,7 +256,7 @@ impl Session {
             let result = result.map_err(|error| if is_restart(&error) { txn_error(TxnError::Conflict) } else { error });
             match result {
                 Err(error) if error.state == SqlState::SERIALIZATION_FAILURE && is_alone && attempts < ATTEMPTS_MAX => {
-                    if !client.retract(mark) {
+                    if self.routines.has_ended_transaction || !client.retract(mark) {
                         return Err(error);
                     }
                     Box::pin(self.back_off(attempts, deadline)).await?;

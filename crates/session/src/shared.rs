@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub catalog: Arc<Catalog>,
     /// By sequence; under `None`, the last of any.
     pub sequence_values: HashMap<Option<Oid>, i64>,
+    /// The role of the running routine, if one has a role or settings of its own.
+    pub definer: Option<Oid>,
 }
 
 impl Shared {

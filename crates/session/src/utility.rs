@@ -38,6 +38,7 @@ impl Session {
             NodeEnum::CopyStmt(copy) => return self.copy(copy, is_alone, client).await,
             NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone)?,
             NodeEnum::DiscardStmt(discard) => self.discard(discard.target(), is_alone).await?,
+            NodeEnum::DoStmt(block) => self.run_block(block, is_alone).await.map(|()| "DO")?,
             NodeEnum::AlterSystemStmt(alter) => self.alter_system(alter, is_alone).await?,
             NodeEnum::PrepareStmt(prepare) => self.prepare(prepare).await.map(|()| "PREPARE")?,
             NodeEnum::DeallocateStmt(deallocate) if deallocate.isall => {

@@ -64,7 +64,7 @@ impl Decoder {
         self.decode(out, |cell| page.cell(row, cell))
     }
 
-    pub(crate) fn values(&self, row: &Row) -> SqlResult<Vec<Value>> {
+    pub fn values(&self, row: &Row) -> SqlResult<Vec<Value>> {
         let mut values = Vec::with_capacity(self.width);
         self.decode_row(row, &mut values).map(|()| values)
     }

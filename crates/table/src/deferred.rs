@@ -3,6 +3,7 @@
 //! A check names a constraint and a key, and tests the rows as they are when it runs. So one that is left over from a
 //! statement that failed or restarted does no harm.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -26,6 +27,9 @@ pub(crate) enum Written {
     ParentKey,
 }
 
+/// What the executor needs to fire a trigger.
+pub type Firing = Arc<dyn Any + Send + Sync>;
+
 struct Check {
     constraint: Oid,
     deferral: Deferral,
@@ -33,6 +37,8 @@ struct Check {
     table: Oid,
     written: Written,
     key: Vec<Value>,
+    firing: Option<Firing>,
+
     /// The round in which it passed.
     passed: Option<u64>,
 }
@@ -91,9 +97,32 @@ impl Deferred {
         if deferral.is_deferrable()
             && let Some(deferred) = Deferred::of(context).filter(|deferred| deferred.defers(constraint, deferral))
         {
-            let checks = keys.drain(..).map(|key| Check { constraint, deferral, table, written, key, passed: None });
+            let checks = keys.drain(..).map(|key| Check {
+                constraint,
+                deferral,
+                table,
+                written,
+                key,
+                firing: None,
+                passed: None,
+            });
             deferred.0.lock().checks.extend(checks);
         }
+    }
+
+    pub fn put_off_trigger(&self, (constraint, deferral): (Oid, Deferral), table: Oid, firing: Firing) {
+        let (written, key, firing) = (Written::Row, Vec::new(), Some(firing));
+        self.0.lock().checks.push(Check { constraint, deferral, table, written, key, firing, passed: None });
+    }
+
+    /// The triggers that are no longer to wait, which the caller is to fire.
+    pub fn take_triggers(&self) -> Vec<Firing> {
+        let State { checks, modes, round } = &mut *self.0.lock();
+        *round += 1;
+        let due = checks.iter_mut().filter(|check| {
+            check.firing.is_some() && check.passed.is_none() && !modes.defers(check.constraint, check.deferral)
+        });
+        due.update(|check| check.passed = Some(*round)).filter_map(|check| check.firing.clone()).collect()
     }
 
     /// With `None`, for all constraints.
@@ -142,8 +171,9 @@ impl Deferred {
         compiler: &(dyn Compile + Sync),
         context: &Context,
     ) -> SqlResult<()> {
-        let is_due =
-            |check: &Check, modes: &Modes| check.passed.is_none() && !modes.defers(check.constraint, check.deferral);
+        let is_due = |check: &Check, modes: &Modes| {
+            check.firing.is_none() && check.passed.is_none() && !modes.defers(check.constraint, check.deferral)
+        };
         let due = {
             let state = self.0.lock();
             let due = state.checks.iter().filter(|check| is_due(check, &state.modes));

@@ -88,8 +88,9 @@ impl AggregateOperator {
         }
         let calls = &self.program.calls;
         env.reserve(&mut self.reservation, entry_bytes(key) + calls.len() * 2 * size_of::<State>())?;
-        self.states
-            .extend(calls.iter().map(|call| State { accumulator: call.aggregator.start(env), waiting: BTreeMap::new() }));
+        self.states.extend(
+            calls.iter().map(|call| State { accumulator: call.aggregator.start(env), waiting: BTreeMap::new() }),
+        );
         Ok(self.groups.insert_full(key.into()).0)
     }
 

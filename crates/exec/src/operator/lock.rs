@@ -83,11 +83,16 @@ impl Operator for LockOperator {
                 let mut kept = vec![false; rows.len()];
                 for table in &lock.tables {
                     let key = |row: &[Value]| match (&lock.key, &row[positions[positions.len() - 1]]) {
-                        (LockKey::Located(_), Value::Bytea(key)) => (row[positions[0]] == Value::Oid(table.oid)).then(|| Key::from_slice(key)),
+                        (LockKey::Located(_), Value::Bytea(key)) => {
+                            (row[positions[0]] == Value::Oid(table.oid)).then(|| Key::from_slice(key))
+                        }
                         _ => Some(key_prefix(&table.primary, positions.iter().map(|&at| &row[at]))),
                     };
-                    let (own, keys): (Vec<usize>, Vec<Key>) = rows.iter().enumerate().filter_map(|(at, row)| Some((at, key(row)?))).unzip();
-                    own.into_iter().zip(acquire(lock, table, &keys, env.statement).await?).for_each(|(at, is_locked)| kept[at] = is_locked);
+                    let (own, keys): (Vec<usize>, Vec<Key>) =
+                        rows.iter().enumerate().filter_map(|(at, row)| Some((at, key(row)?))).unzip();
+                    own.into_iter()
+                        .zip(acquire(lock, table, &keys, env.statement).await?)
+                        .for_each(|(at, is_locked)| kept[at] = is_locked);
                 }
                 rows.retain(&kept);
             }

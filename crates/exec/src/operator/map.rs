@@ -180,7 +180,9 @@ impl Operator for ExpandOperator {
                 evaluate_all(exprs, Input::row(self.input.current()), env, &mut args).await?;
                 self.sets.push(match function {
                     Set::BuiltIn(function) => Box::new(function(&args, env.context)?.fuse()),
-                    Set::Routine(site) => Box::new(site.values(&args, Some(env.statement), env.context).await?.into_iter().map(Ok)),
+                    Set::Routine(site) => {
+                        Box::new(site.values(&args, Some(env.statement), env.context).await?.into_iter().map(Ok))
+                    }
                     Set::Value => Box::new(args.into_iter().map(Ok)),
                 });
             }

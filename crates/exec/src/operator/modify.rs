@@ -16,12 +16,12 @@ use weft_types::{SqlResult, Value};
 
 use super::scan::ScanProgram;
 use super::{BATCH_ROWS, Operator, Program, Stream};
+use crate::Rows;
 use crate::compiler::Compiler;
 use crate::engine::Reservation;
 use crate::env::Env;
 use crate::expr::{Expr, Input, evaluate_all};
 use crate::scalar::{Layout, position, positions};
-use crate::Rows;
 
 /// The most rows that an UPDATE or DELETE holds at a time.
 const CHUNK_ROWS: usize = 16 * BATCH_ROWS;
@@ -45,7 +45,7 @@ struct Insert {
     writer: Writer,
     /// The position of each output in the input, which starts with the new row. `None` for a column of the old row.
     outputs: Vec<Option<usize>>,
-    }
+}
 
 /// Finds the rows to update or delete.
 enum Targets {
@@ -60,7 +60,7 @@ enum Targets {
 struct Revision {
     writer: Writer,
     decoder: Decoder,
-    
+
     assignments: Vec<Expr>,
     outputs: Vec<Output>,
 }
@@ -81,25 +81,27 @@ impl Compiler<'_> {
     ) -> SqlResult<Arc<dyn Program>> {
         let table = &modify.table;
         let work = match &modify.action {
-            Action::Insert(_) => {
-                Work::Insert(Insert {
-                    input: self.program(input)?,
-                    writer: self.writer(table, WriteKind::Insert)?,
-                    outputs: outputs
-                        .iter()
-                        .map(|&id| position(&modify.new, id).or_else(|_| position(&input.outputs, id)).ok())
-                        .collect(),
-                    })
-            }
+            Action::Insert(_) => Work::Insert(Insert {
+                input: self.program(input)?,
+                writer: self.writer(table, WriteKind::Insert)?,
+                outputs: outputs
+                    .iter()
+                    .map(|&id| position(&modify.new, id).or_else(|_| position(&input.outputs, id)).ok())
+                    .collect(),
+            }),
             Action::Update(assignments) => {
                 Work::Update(self.targets(input, modify)?, self.revision(modify, input, assignments, outputs)?)
             }
-            Action::Delete => {
-                Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], outputs)?)
-            }
+            Action::Delete => Work::Delete(self.targets(input, modify)?, self.revision(modify, input, &[], outputs)?),
         };
 
-        Ok(Arc::new(ModifyProgram { table: table.clone(), work, width: outputs.len(), is_counted: modify.is_counted, may_repeat: modify.may_repeat }))
+        Ok(Arc::new(ModifyProgram {
+            table: table.clone(),
+            work,
+            width: outputs.len(),
+            is_counted: modify.is_counted,
+            may_repeat: modify.may_repeat,
+        }))
     }
 
     fn targets(&mut self, input: &Physical, modify: &Modify) -> SqlResult<Targets> {
@@ -124,12 +126,11 @@ impl Compiler<'_> {
         modify: &Modify,
         input: &Physical,
         assignments: &[(usize, Scalar)],
-        
+
         outputs: &[ColumnId],
     ) -> SqlResult<Revision> {
         let (table, values) = (&modify.table, assignments.iter().map(|assignment| &assignment.1));
-        let named: Vec<ColumnId> =
-            values.clone().flat_map(Scalar::columns).chain(outputs.iter().copied()).collect();
+        let named: Vec<ColumnId> = values.clone().flat_map(Scalar::columns).chain(outputs.iter().copied()).collect();
         let is_read = |&slot: &usize| named.contains(&modify.old[slot]) || named.contains(&modify.new[slot]);
         let slots: Vec<usize> = (0..table.columns.len()).filter(is_read).collect();
         let old: Vec<ColumnId> = slots.iter().map(|&slot| modify.old[slot]).collect();
@@ -149,7 +150,7 @@ impl Compiler<'_> {
             writer: self
                 .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) })?,
             decoder: Decoder::new(table, &table.primary, &slots),
-            
+
             assignments: if is_one_row {
                 self.single_use_all(values, layout)
             } else {
@@ -185,15 +186,23 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// The next keys, and the input row for each if there is more to it than the key.
-    async fn chunk(&mut self, table: &Table, env: &mut Env<'_>, reservation: &mut Reservation) -> SqlResult<(SmallVec<[Key; 1]>, Rows)> {
+    async fn chunk(
+        &mut self,
+        table: &Table,
+        env: &mut Env<'_>,
+        reservation: &mut Reservation,
+    ) -> SqlResult<(SmallVec<[Key; 1]>, Rows)> {
         let (mut keys, mut inputs, partition) = (SmallVec::new(), Rows::default(), env.statement.partition());
-        let is_inside = |key: &Key| partition.as_ref().is_none_or(|own| own.0 != table.primary.storage || own.1.contains(key));
+        let is_inside =
+            |key: &Key| partition.as_ref().is_none_or(|own| own.0 != table.primary.storage || own.1.contains(key));
         self.is_done = true;
         match self.targets {
             Targets::Point(scan) => keys.extend(scan.point_key(Input::none(), env).await?.filter(is_inside)),
             Targets::Points(scan) => {
                 let spans = scan.spans(Input::none(), env).await?;
-                keys.extend(spans.into_iter().map(|span| weft_table::point_key(&table.primary, span)).filter(is_inside));
+                keys.extend(
+                    spans.into_iter().map(|span| weft_table::point_key(&table.primary, span)).filter(is_inside),
+                );
             }
             Targets::Query(program, positions) => {
                 let stream = self.stream.get_or_insert_with(|| Stream::open(program));
@@ -208,7 +217,11 @@ impl Search<'_> {
                     let kept: Vec<bool> = rows.iter().map(&mut is_new).collect();
                     rows.retain(&kept);
                     env.reserve(reservation, self.seen.as_ref().map_or(0, |_| rows.len() * 2 * size_of::<Key>()))?;
-                    if inputs.is_empty() { inputs = rows } else { inputs.append(rows) }
+                    if inputs.is_empty() {
+                        inputs = rows
+                    } else {
+                        inputs.append(rows)
+                    }
                     self.is_done = keys.len() < CHUNK_ROWS;
                 }
             }
@@ -241,7 +254,13 @@ impl Revision {
 }
 
 impl ModifyProgram {
-    async fn revise_all(&self, targets: &Targets, revision: &Revision, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
+    async fn revise_all(
+        &self,
+        targets: &Targets,
+        revision: &Revision,
+        written: &mut Written,
+        env: &mut Env<'_>,
+    ) -> SqlResult<()> {
         let (storage, mode) = (self.table.primary.storage, revision.writer.lock_mode());
         let mut search = Search { targets, stream: None, is_done: false, seen: self.may_repeat.then(HashSet::default) };
         let (mut write, mut restart) = (revision.writer.begin(env.statement, env.context), None);
@@ -296,11 +315,11 @@ impl ModifyProgram {
                     env.pause(BATCH_ROWS).await?;
                 }
             }
-}
-Ok(())
-}
+        }
+        Ok(())
+    }
 
-async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
+    async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
         let mut write = insert.writer.begin(env.statement, env.context);
         let mut input = Stream::open(&insert.input);
         while let Some(mut batch) = input.next(env, BATCH_ROWS).await? {

@@ -48,7 +48,7 @@ impl Seen {
 struct Distinct {
     input: Arc<dyn Program>,
     keys: Vec<usize>,
-    }
+}
 
 struct Union(Vec<Arc<dyn Program>>);
 
@@ -59,11 +59,7 @@ struct SetOperation {
 }
 
 impl Compiler<'_> {
-    pub(crate) fn distinct(
-        &mut self,
-        input: &Physical,
-        keys: &[ColumnId],
-    ) -> SqlResult<Arc<dyn Program>> {
+    pub(crate) fn distinct(&mut self, input: &Physical, keys: &[ColumnId]) -> SqlResult<Arc<dyn Program>> {
         Ok(Arc::new(Distinct { keys: positions(&input.outputs, keys)?, input: self.program(input)? }))
     }
 

@@ -9,9 +9,9 @@ use weft_binder::{Frame, FrameBound, FrameExclusion, FrameUnit, Scalar, WindowFu
 use weft_planner::Physical;
 use weft_types::{KeyOrder, SqlResult, Value, sql_error};
 
-use crate::accumulate::Aggregator;
 use super::{BATCH_ROWS, Operator, Program, Reader, Stream};
 use crate::Rows;
+use crate::accumulate::Aggregator;
 use crate::compiler::Compiler;
 use crate::engine::Reservation;
 use crate::env::Env;
@@ -45,7 +45,12 @@ impl Compiler<'_> {
             let (args, filter) = (self.per_row_all(&call.args, layout)?, self.condition(&call.filter, layout)?);
             Ok(Call {
                 function: call.function,
- aggregator: if let WindowFunction::Aggregate(function) = call.function { Some(self.aggregator(function)?) } else { None }, args,
+                aggregator: if let WindowFunction::Aggregate(function) = call.function {
+                    Some(self.aggregator(function)?)
+                } else {
+                    None
+                },
+                args,
                 filter,
                 frame: Frame { unit: *unit, start, end, exclusion: *exclusion },
             })

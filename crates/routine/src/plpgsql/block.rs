@@ -20,7 +20,11 @@ impl Compiler<'_> {
     }
 
     /// Compiles a block or a loop, whose names go out of scope after it.
-    pub(super) fn labelled(&mut self, label: Option<String>, inside: impl FnOnce(&mut Self) -> SqlResult<()>) -> SqlResult<()> {
+    pub(super) fn labelled(
+        &mut self,
+        label: Option<String>,
+        inside: impl FnOnce(&mut Self) -> SqlResult<()>,
+    ) -> SqlResult<()> {
         let outer = self.program.names.current;
         self.program.names.add(label.as_deref().unwrap_or_default(), None);
         self.exitables.push(Exitable { label: label.clone(), again: None, depth: self.guards, exits: Vec::new() });
@@ -32,7 +36,9 @@ impl Compiler<'_> {
         match (self.tokens.name_at(0), label) {
             (None, _) => Ok(()),
             (Some(end), Some(start)) if end == start => self.tokens.name().map(drop),
-            (Some(end), Some(start)) => Err(sql_error!(SYNTAX_ERROR, "end label \"{end}\" differs from block's label \"{start}\"")),
+            (Some(end), Some(start)) => {
+                Err(sql_error!(SYNTAX_ERROR, "end label \"{end}\" differs from block's label \"{start}\""))
+            }
             (Some(end), None) => Err(sql_error!(SYNTAX_ERROR, "end label \"{end}\" specified for unlabeled block")),
         }
     }
@@ -41,7 +47,8 @@ impl Compiler<'_> {
         self.labelled(label, |compiler| {
             while compiler.tokens.eat("declare") {
                 while !compiler.tokens.is_at_any(&["begin", "declare"]) {
-                    (compiler.line, compiler.place) = (compiler.tokens.line(), "during statement block local variable initialization");
+                    (compiler.line, compiler.place) =
+                        (compiler.tokens.line(), "during statement block local variable initialization");
                     compiler.declaration()?;
                     compiler.tokens.expect(";")?;
                 }
@@ -74,7 +81,8 @@ impl Compiler<'_> {
     fn handlers(&mut self, start: usize) -> SqlResult<()> {
         let (leave, mut handlers) = (|compiler: &Self| Action::Leave { to: 0, depth: compiler.guards - 1 }, Vec::new());
         let mut exits = vec![self.emit(leave(self))];
-        let [state, _] = ["sqlstate", "sqlerrm"].map(|name| self.program.introduce(Variable { is_constant: true, ..Variable::new(name, Type::Text) }));
+        let [state, _] = ["sqlstate", "sqlerrm"]
+            .map(|name| self.program.introduce(Variable { is_constant: true, ..Variable::new(name, Type::Text) }));
         while handlers.is_empty() || self.tokens.is_at("when") {
             self.tokens.expect("when")?;
             let mut conditions = vec![self.condition()?];
@@ -112,7 +120,8 @@ impl Compiler<'_> {
         }
         let name = self.tokens.name()?;
         if self.tokens.eat("alias for") {
-            let missing = || sql_error!(UNDEFINED_OBJECT, "variable \"{}\" does not exist", self.tokens.peek_dotted().join("."));
+            let missing =
+                || sql_error!(UNDEFINED_OBJECT, "variable \"{}\" does not exist", self.tokens.peek_dotted().join("."));
             let (slot, _, tokens) = self.peek_variable().filter(|found| found.1.is_empty()).ok_or_else(missing)?;
             self.tokens.position += tokens;
             self.program.names.add(&name, Some(slot));

@@ -64,7 +64,10 @@ impl Compiler<'_> {
             "raise" => self.raise()?,
             "assert" => {
                 let condition = self.expression(&[";", ","])?;
-                Action::Assert { condition, message: self.tokens.eat(",").then(|| self.expression(&[";"])).transpose()? }
+                Action::Assert {
+                    condition,
+                    message: self.tokens.eat(",").then(|| self.expression(&[";"])).transpose()?,
+                }
             }
             "perform" => Action::Perform(self.expression(&[";"])?),
             "execute" => self.execute()?,
@@ -74,7 +77,10 @@ impl Compiler<'_> {
             "close" => Action::Close(self.cursor_variable()?),
             word @ ("commit" | "rollback") => {
                 self.program.may_end_transaction = true;
-                Action::End { commits: word == "commit", is_chained: !self.tokens.eat("and no chain") && self.tokens.eat("and chain") }
+                Action::End {
+                    commits: word == "commit",
+                    is_chained: !self.tokens.eat("and no chain") && self.tokens.eat("and chain"),
+                }
             }
             _ if is_assignment => self.assignment()?,
             _ if self.tokens.eat("null") => return Ok(()),
@@ -204,14 +210,23 @@ impl Compiler<'_> {
         while items.is_empty() || self.tokens.eat(",") {
             let target = self.target()?;
             if target.field.is_none() && self.program.variables[target.slot].ty.is_record() {
-                return Err(sql_error!(SYNTAX_ERROR, "\"{}\" is not a scalar variable", self.program.variables[target.slot].name));
+                return Err(sql_error!(
+                    SYNTAX_ERROR,
+                    "\"{}\" is not a scalar variable",
+                    self.program.variables[target.slot].name
+                ));
             }
             self.equals()?;
             let item = Diagnostic::NAMES.into_iter().find(|names| self.tokens.eat(names.1));
             let (item, name, _) = item.ok_or_else(|| self.tokens.error("unrecognized GET DIAGNOSTICS item"))?;
-            if item != Diagnostic::Context && matches!(item, Diagnostic::RowCount | Diagnostic::RoutineOid) == is_stacked {
+            if item != Diagnostic::Context
+                && matches!(item, Diagnostic::RowCount | Diagnostic::RoutineOid) == is_stacked
+            {
                 let area = if is_stacked { "STACKED" } else { "CURRENT" };
-                return Err(sql_error!(SYNTAX_ERROR, "diagnostics item {name} is not allowed in GET {area} DIAGNOSTICS"));
+                return Err(sql_error!(
+                    SYNTAX_ERROR,
+                    "diagnostics item {name} is not allowed in GET {area} DIAGNOSTICS"
+                ));
             }
             items.push((target, item));
         }

@@ -12,7 +12,11 @@ impl Compiler<'_> {
         let (slot, fields, tokens) = self.peek_variable().ok_or_else(|| self.not_a_variable())?;
         let variable = &self.program.variables[slot];
         if variable.ty != Type::RefCursor || !fields.is_empty() {
-            return Err(sql_error!(DATATYPE_MISMATCH, "variable \"{}\" must be of type cursor or refcursor", variable.name));
+            return Err(sql_error!(
+                DATATYPE_MISMATCH,
+                "variable \"{}\" must be of type cursor or refcursor",
+                variable.name
+            ));
         }
         self.tokens.position += tokens;
         Ok(slot)
@@ -41,7 +45,10 @@ impl Compiler<'_> {
                 self.tokens.position += 1;
             }
             if arguments[position].replace(self.expression(&[")", ","])?).is_some() {
-                let message = format!("value for parameter \"{}\" of cursor \"{name}\" specified more than once", names[position]);
+                let message = format!(
+                    "value for parameter \"{}\" of cursor \"{name}\" specified more than once",
+                    names[position]
+                );
                 return Err(sql_error!(SYNTAX_ERROR, "{message}"));
             }
         }
@@ -62,10 +69,21 @@ impl Compiler<'_> {
     }
 
     pub(super) fn fetch(&mut self, is_move: bool) -> SqlResult<Action> {
-        let fixed = [("next", FetchForward, 1), ("prior", FetchBackward, 1), ("first", FetchAbsolute, 1), ("last", FetchAbsolute, -1)];
-        let counted = [("absolute", FetchAbsolute), ("relative", FetchRelative), ("forward", FetchForward), ("backward", FetchBackward)];
+        let fixed = [
+            ("next", FetchForward, 1),
+            ("prior", FetchBackward, 1),
+            ("first", FetchAbsolute, 1),
+            ("last", FetchAbsolute, -1),
+        ];
+        let counted = [
+            ("absolute", FetchAbsolute),
+            ("relative", FetchRelative),
+            ("forward", FetchForward),
+            ("backward", FetchBackward),
+        ];
         let is_at_cursor = |compiler: &Self| {
-            let is_last = |tokens| ["into", ";"].iter().any(|word| compiler.tokens.peek(tokens).eq_ignore_ascii_case(word));
+            let is_last =
+                |tokens| ["into", ";"].iter().any(|word| compiler.tokens.peek(tokens).eq_ignore_ascii_case(word));
             compiler.tokens.is_at_any(&["from", "in"]) || compiler.peek_variable().is_some_and(|found| is_last(found.2))
         };
         let (direction, count) = match fixed.into_iter().find(|form| !is_at_cursor(self) && self.tokens.eat(form.0)) {

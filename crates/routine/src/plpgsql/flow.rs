@@ -49,7 +49,11 @@ impl Compiler<'_> {
             };
             exits.push(self.arm(condition)?);
         }
-        if self.tokens.eat("else") { self.statements()? } else { _ = self.emit(Action::CaseNotFound) }
+        if self.tokens.eat("else") {
+            self.statements()?
+        } else {
+            _ = self.emit(Action::CaseNotFound)
+        }
         exits.into_iter().for_each(|exit| self.land(exit));
         self.tokens.expect("end case")
     }
@@ -64,7 +68,11 @@ impl Compiler<'_> {
                 Action::Jump(compiler.program.steps.len() + 1)
             } else {
                 let own = *state.insert(compiler.program.declare(Variable::new("", Type::Void)));
-                let targets = if compiler.tokens.eat("foreach") { compiler.foreach_head(own)? } else { compiler.for_head(own)? };
+                let targets = if compiler.tokens.eat("foreach") {
+                    compiler.foreach_head(own)?
+                } else {
+                    compiler.for_head(own)?
+                };
                 Action::Next { state: own, targets, done: 0 }
             };
             let is_endless = matches!(head, Action::Jump(_));
@@ -118,7 +126,11 @@ impl Compiler<'_> {
                 }
                 (Action::CursorFrom { state, cursor, arguments: self.cursor_arguments(cursor)? }, Some(Type::Record))
             } else {
-                self.place = if self.tokens.is_at("execute") { "at FOR over EXECUTE statement" } else { "at FOR over SELECT rows" };
+                self.place = if self.tokens.is_at("execute") {
+                    "at FOR over EXECUTE statement"
+                } else {
+                    "at FOR over SELECT rows"
+                };
                 (Action::ReadFrom { state, query: self.any_query("loop")? }, None)
             }
         };
@@ -147,10 +159,15 @@ impl Compiler<'_> {
 
     pub(super) fn exit_statement(&mut self, is_exit: bool) -> SqlResult<()> {
         let label = self.tokens.name_at(0).map(|_| self.tokens.name()).transpose()?;
-        let is_meant = |exitable: &super::Exitable| if label.is_some() { exitable.label == label } else { exitable.again.is_some() };
+        let is_meant = |exitable: &super::Exitable| {
+            if label.is_some() { exitable.label == label } else { exitable.again.is_some() }
+        };
         let position = self.exitables.iter().rposition(is_meant).ok_or_else(|| match &label {
             Some(label) => {
-                sql_error!(SYNTAX_ERROR, "there is no label \"{label}\" attached to any block or loop enclosing this statement")
+                sql_error!(
+                    SYNTAX_ERROR,
+                    "there is no label \"{label}\" attached to any block or loop enclosing this statement"
+                )
             }
             None if is_exit => sql_error!(SYNTAX_ERROR, "EXIT cannot be used outside a loop, unless it has a label"),
             None => sql_error!(SYNTAX_ERROR, "CONTINUE cannot be used outside a loop"),
@@ -159,7 +176,11 @@ impl Compiler<'_> {
         let skip = condition.map(|condition| self.emit(Action::JumpUnless(condition, 0)));
         let (step, exitable) = (self.program.steps.len(), &mut self.exitables[position]);
         if !is_exit && exitable.again.is_none() {
-            return Err(sql_error!(SYNTAX_ERROR, "block label \"{}\" cannot be used in CONTINUE", label.unwrap_or_default()));
+            return Err(sql_error!(
+                SYNTAX_ERROR,
+                "block label \"{}\" cannot be used in CONTINUE",
+                label.unwrap_or_default()
+            ));
         }
         exitable.exits.extend(is_exit.then_some(step));
         let action = Action::Leave { to: exitable.again.unwrap_or_default(), depth: exitable.depth };
@@ -170,25 +191,36 @@ impl Compiler<'_> {
 
     pub(super) fn return_statement(&mut self) -> SqlResult<Action> {
         let Program { result, returns_set, is_procedure, ref outputs, .. } = self.program;
-        let (has_outputs, refusal) = (!outputs.is_empty(), |message: &str| Err(sql_error!(DATATYPE_MISMATCH, "{message}")));
+        let (has_outputs, refusal) =
+            (!outputs.is_empty(), |message: &str| Err(sql_error!(DATATYPE_MISMATCH, "{message}")));
         let form = ["next", "query"].into_iter().find(|word| self.peek_variable().is_none() && self.tokens.eat(word));
         let has_value = !self.tokens.is_at(";");
         match form {
-            Some(word) if !returns_set => refusal(&format!("cannot use RETURN {} in a non-SETOF function", word.to_uppercase())),
+            Some(word) if !returns_set => {
+                refusal(&format!("cannot use RETURN {} in a non-SETOF function", word.to_uppercase()))
+            }
             Some("query") => {
                 self.place = "at RETURN QUERY";
                 self.any_query(";").map(Action::ReturnQuery)
             }
-            Some(_) if has_outputs && has_value => refusal("RETURN NEXT cannot have a parameter in function with OUT parameters"),
+            Some(_) if has_outputs && has_value => {
+                refusal("RETURN NEXT cannot have a parameter in function with OUT parameters")
+            }
             Some(_) => {
                 self.place = "at RETURN NEXT";
                 (!has_outputs).then(|| self.expression(&[";"])).transpose().map(Action::ReturnNext)
             }
             None if returns_set && has_value => refusal("RETURN cannot have a parameter in function returning set"),
             None if returns_set => Ok(Action::Jump(usize::MAX)),
-            None if is_procedure && has_value => Err(sql_error!(SYNTAX_ERROR, "RETURN cannot have a parameter in a procedure")),
-            None if has_outputs && has_value => refusal("RETURN cannot have a parameter in function with OUT parameters"),
-            None if result == Some(Type::Void) && has_value => refusal("RETURN cannot have a parameter in function returning void"),
+            None if is_procedure && has_value => {
+                Err(sql_error!(SYNTAX_ERROR, "RETURN cannot have a parameter in a procedure"))
+            }
+            None if has_outputs && has_value => {
+                refusal("RETURN cannot have a parameter in function with OUT parameters")
+            }
+            None if result == Some(Type::Void) && has_value => {
+                refusal("RETURN cannot have a parameter in function returning void")
+            }
             None if has_outputs || result == Some(Type::Void) => Ok(Action::Return(None)),
             None => Ok(Action::Return(Some(self.expression(&[";"])?))),
         }

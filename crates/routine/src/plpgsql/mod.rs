@@ -89,7 +89,12 @@ fn trigger_program(routine: &Routine, firing: Option<&Firing>) -> Program {
     program
 }
 
-pub(crate) fn compile_routine(routine: &Routine, function: &Function, firing: Option<&Firing>, request: &Request) -> SqlResult<Program> {
+pub(crate) fn compile_routine(
+    routine: &Routine,
+    function: &Function,
+    firing: Option<&Firing>,
+    request: &Request,
+) -> SqlResult<Program> {
     let mut program = match routine.result {
         Type::Trigger => trigger_program(routine, firing),
         _ => Program::with_signature(routine, function),
@@ -116,7 +121,8 @@ fn compile(mut program: Program, body: &str, name: &str, request: &Request) -> S
         Ok(()) => Ok(compiler.program),
         Err(error) => {
             let line = compiler.tokens.line();
-            Err(without_position(error).context(format!("compilation of PL/pgSQL function \"{name}\" near line {line}")))
+            Err(without_position(error)
+                .context(format!("compilation of PL/pgSQL function \"{name}\" near line {line}")))
         }
     }
 }
@@ -124,8 +130,11 @@ fn compile(mut program: Program, body: &str, name: &str, request: &Request) -> S
 impl Compiler<'_> {
     fn body(&mut self) -> SqlResult<()> {
         while self.tokens.eat("#") {
-            let precedences =
-                [("error", Precedence::Neither), ("use_variable", Precedence::Variable), ("use_column", Precedence::Column)];
+            let precedences = [
+                ("error", Precedence::Neither),
+                ("use_variable", Precedence::Variable),
+                ("use_column", Precedence::Column),
+            ];
             match precedences.into_iter().find(|(word, _)| self.tokens.eat(&format!("variable_conflict {word}"))) {
                 Some((_, precedence)) => self.program.precedence = precedence,
                 // These only add to what is logged or to an error's detail.
@@ -142,7 +151,11 @@ impl Compiler<'_> {
         self.line = 0;
         let Program { result, returns_set, outputs, .. } = &self.program;
         if !returns_set {
-            self.emit(if *result == Some(Type::Void) || !outputs.is_empty() { Action::Return(None) } else { Action::FallOff });
+            self.emit(if *result == Some(Type::Void) || !outputs.is_empty() {
+                Action::Return(None)
+            } else {
+                Action::FallOff
+            });
         }
         Ok(())
     }
@@ -168,7 +181,9 @@ impl Compiler<'_> {
         if self.nesting > NESTING_MAX {
             return Err(SqlError::too_deep());
         }
-        while self.is_at_assignment() || !self.tokens.is_at_any(&["end", "exception", "when", "else", "elsif", "elseif", ""]) {
+        while self.is_at_assignment()
+            || !self.tokens.is_at_any(&["end", "exception", "when", "else", "elsif", "elseif", ""])
+        {
             stacker::maybe_grow(256 << 10, 4 << 20, || self.statement())?;
             self.tokens.expect(";")?;
         }
@@ -177,7 +192,10 @@ impl Compiler<'_> {
     }
 
     fn statement_of(&self, sql: &str, shown: &str) -> SqlResult<Sql> {
-        let parsed = weft_parser::parse(sql)?.into_iter().exactly_one().map_err(|_| self.tokens.error("missing SQL statement"))?;
+        let parsed = weft_parser::parse(sql)?
+            .into_iter()
+            .exactly_one()
+            .map_err(|_| self.tokens.error("missing SQL statement"))?;
         Ok(Sql::new(parsed, shown, self.program.names.current))
     }
 
@@ -186,7 +204,11 @@ impl Compiler<'_> {
             return Err(self.tokens.error("missing expression"));
         }
         let sql = self.statement_of(&format!("SELECT {text}"), text)?;
-        if crate::sql::is_planned(&sql.parsed) { Ok(sql) } else { Err(sql_error!(SYNTAX_ERROR, "syntax error at or near \"INTO\"")) }
+        if crate::sql::is_planned(&sql.parsed) {
+            Ok(sql)
+        } else {
+            Err(sql_error!(SYNTAX_ERROR, "syntax error at or near \"INTO\""))
+        }
     }
 
     /// The expression that runs up to one of `ends`.
@@ -213,7 +235,8 @@ impl Compiler<'_> {
     /// The variable that comes next, and the names of the fields after it. It takes no tokens.
     fn peek_variable(&self) -> Option<(Slot, Vec<String>, usize)> {
         let mut parts = self.tokens.peek_dotted();
-        let (slot, used) = self.program.find(self.program.names.current, &parts.iter().map(String::as_str).collect_vec())?;
+        let (slot, used) =
+            self.program.find(self.program.names.current, &parts.iter().map(String::as_str).collect_vec())?;
         let tokens = parts.len() * 2 - 1;
         Some((slot, parts.split_off(used), tokens))
     }

@@ -6,8 +6,8 @@ use weft_types::{NAME_BYTES_MAX, SqlError, SqlResult, sql_error};
 
 /// The words that cannot name a variable.
 const RESERVED: [&str; 22] = [
-    "all", "begin", "by", "case", "declare", "else", "end", "for", "foreach", "from", "if", "in", "into", "loop", "not",
-    "null", "or", "then", "to", "using", "when", "while",
+    "all", "begin", "by", "case", "declare", "else", "end", "for", "foreach", "from", "if", "in", "into", "loop",
+    "not", "null", "or", "then", "to", "using", "when", "while",
 ];
 
 pub(super) struct Tokens<'a> {
@@ -124,7 +124,13 @@ impl<'a> Tokens<'a> {
                 ")" | "]" if depth > 0 => depth -= 1,
                 ")" | "]" => return Err(self.error("mismatched parentheses")),
                 ";" | "" if depth > 0 => return Err(self.error("mismatched parentheses")),
-                ";" | "" => return Err(sql_error!(SYNTAX_ERROR, "missing \"{}\" at end of SQL expression", ends[0].to_uppercase())),
+                ";" | "" => {
+                    return Err(sql_error!(
+                        SYNTAX_ERROR,
+                        "missing \"{}\" at end of SQL expression",
+                        ends[0].to_uppercase()
+                    ));
+                }
                 _ => {}
             }
             self.position += 1;

@@ -3,8 +3,8 @@
 mod bad_input;
 mod cluster;
 mod conformance;
-mod hotspots;
 mod generated;
+mod hotspots;
 mod interleaving;
 mod isolation;
 mod layering;

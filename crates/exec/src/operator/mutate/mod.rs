@@ -87,10 +87,16 @@ impl Destination {
 }
 
 impl Compiler<'_> {
-    pub(crate) fn mutate(&mut self, input: &Physical, mutation: &Mutation, outputs: &[ColumnId]) -> SqlResult<Arc<dyn Program>> {
+    pub(crate) fn mutate(
+        &mut self,
+        input: &Physical,
+        mutation: &Mutation,
+        outputs: &[ColumnId],
+    ) -> SqlResult<Arc<dyn Program>> {
         let (versions, row) = ([&mutation.old[..], &mutation.new].concat(), Layout::row(&input.outputs));
         let (layout, width) = (Layout { left: &versions, right: &input.outputs }, mutation.old.len() - 1);
-        let reads_rows = mutation.steps.iter().any(|step| !matches!(step.action, Action::Insert(_))) && mutation.conflict.is_none();
+        let reads_rows =
+            mutation.steps.iter().any(|step| !matches!(step.action, Action::Insert(_))) && mutation.conflict.is_none();
         let existing = match &mutation.locator {
             Some([table, key]) => Existing::Stored([self.per_row(table, row)?, self.per_row(key, row)?]),
             None if reads_rows => Existing::InInput(positions(&input.outputs, &mutation.old[..width])?),
@@ -133,14 +139,30 @@ impl Compiler<'_> {
     fn step(&mut self, step: &weft_binder::Step, layout: Layout) -> SqlResult<Step> {
         let (operation, (slots, values)): (_, (Vec<usize>, Vec<_>)) = match &step.action {
             Action::Insert(values) => (Operation::Insert, values.iter().enumerate().unzip()),
-            Action::Update(assignments) => (Operation::Update, assignments.iter().map(|(slot, value)| (*slot, value)).unzip()),
+            Action::Update(assignments) => {
+                (Operation::Update, assignments.iter().map(|(slot, value)| (*slot, value)).unzip())
+            }
             Action::Delete => (Operation::Delete, Default::default()),
         };
-        let checks = step.checks.iter().map(|check| Ok((check.moment, self.per_row(&check.condition, layout)?, check.error.clone())));
-        Ok(Step { checks: checks.collect::<SqlResult<_>>()?, operation, slots, values: self.single_use_all(values, layout)? })
+        let checks = step
+            .checks
+            .iter()
+            .map(|check| Ok((check.moment, self.per_row(&check.condition, layout)?, check.error.clone())));
+        Ok(Step {
+            checks: checks.collect::<SqlResult<_>>()?,
+            operation,
+            slots,
+            values: self.single_use_all(values, layout)?,
+        })
     }
 
-    fn destination(&mut self, root: &Table, table: Arc<Table>, mutation: &Mutation, program: &mut MutateProgram) -> SqlResult<Destination> {
+    fn destination(
+        &mut self,
+        root: &Table,
+        table: Arc<Table>,
+        mutation: &Mutation,
+        program: &mut MutateProgram,
+    ) -> SqlResult<Destination> {
         let mut slots = vec![None; root.columns.len()];
         root.visible_columns().for_each(|(slot, column)| slots[slot] = table.column(&column.name).map(|own| own.0));
         let is_root = table.oid == root.oid;
@@ -154,20 +176,33 @@ impl Compiler<'_> {
             Ok(Some(program.writers.len() - 1))
         };
         let revisers = program.steps.iter().map(|step| match step.operation {
-            Operation::Update => add(Some(WriteKind::Update(step.slots.iter().filter_map(|&slot| slots[slot]).collect()))),
+            Operation::Update => {
+                add(Some(WriteKind::Update(step.slots.iter().filter_map(|&slot| slots[slot]).collect())))
+            }
             operation => add((operation == Operation::Delete).then_some(WriteKind::Delete)),
         });
         let revisers = revisers.collect::<SqlResult<_>>()?;
-        let rewriter = add(rewrites.then(|| WriteKind::Update(table.visible_columns().map(|column| column.0).collect())))?;
+        let rewriter =
+            add(rewrites.then(|| WriteKind::Update(table.visible_columns().map(|column| column.0).collect())))?;
         let inserter = add(inserts.then_some(WriteKind::Insert))?;
         let arbiters = match mutation.conflict.as_ref().map(|conflict| &conflict.arbiters) {
             None => Vec::new(),
             Some(None) => table.named_indexes().filter(weft_binder::is_arbiter).cloned().collect(),
             Some(Some(oids)) => {
-                let own = |&oid: &Oid| table.index(oid).or_else(|| self.surroundings.catalog.attached_index(&table, oid));
+                let own =
+                    |&oid: &Oid| table.index(oid).or_else(|| self.surroundings.catalog.attached_index(&table, oid));
                 oids.iter().filter_map(own).cloned().collect()
             }
         };
-        Ok(Destination { decoder: Decoder::whole(&table), table, slots, triggers, inserter, revisers, rewriter, arbiters })
+        Ok(Destination {
+            decoder: Decoder::whole(&table),
+            table,
+            slots,
+            triggers,
+            inserter,
+            revisers,
+            rewriter,
+            arbiters,
+        })
     }
 }

@@ -92,7 +92,9 @@ impl<'a> Run<'a> {
             for (row, (step, place)) in rows.iter().zip(located) {
                 self.versions.fill(Value::Null);
                 match place {
-                    _ if program.destinations.is_empty() && program.router.is_none() => self.instead(step, row, env).await?,
+                    _ if program.destinations.is_empty() && program.router.is_none() => {
+                        self.instead(step, row, env).await?
+                    }
                     Some(place) => self.revise(step, place, row, env).await?,
                     None => self.insert(step, row, env).await?,
                 }
@@ -110,8 +112,11 @@ impl<'a> Run<'a> {
         let (program, mut located, mut keys) = (self.program, Vec::new(), BTreeMap::<_, Vec<Key>>::new());
         for row in rows.iter() {
             let (step, mut place) = (program.choice.and_then(|at| row[at].as_i64()).unwrap_or(0) as usize, None);
-            if let (Existing::Stored([table, key]), false) = (&program.existing, program.steps[step].operation == Operation::Insert) {
-                let table = table.evaluate(Input::row(row), env).await?.as_oid().and_then(|oid| program.by_oid.get(&oid));
+            if let (Existing::Stored([table, key]), false) =
+                (&program.existing, program.steps[step].operation == Operation::Insert)
+            {
+                let table =
+                    table.evaluate(Input::row(row), env).await?.as_oid().and_then(|oid| program.by_oid.get(&oid));
                 let (Some(&destination), Value::Bytea(key)) = (table, key.evaluate(Input::row(row), env).await?) else {
                     return Err(SqlError::internal("a row to change has no place"));
                 };
@@ -172,7 +177,13 @@ impl<'a> Run<'a> {
     }
 
     /// Fires the BEFORE triggers of a row. Tells whether the write goes on.
-    async fn admits(&mut self, destination: &Destination, event: Event<'_>, old: Option<&[Value]>, new: Option<&mut [Value]>) -> SqlResult<bool> {
+    async fn admits(
+        &mut self,
+        destination: &Destination,
+        event: Event<'_>,
+        old: Option<&[Value]>,
+        new: Option<&mut [Value]>,
+    ) -> SqlResult<bool> {
         if !destination.triggers.intercepts(event.0) {
             return Ok(true);
         }
@@ -180,7 +191,13 @@ impl<'a> Run<'a> {
         Box::pin(destination.triggers.before_row(event, old, new, self.at)).await
     }
 
-    async fn after(&mut self, destination: &Destination, event: Event<'_>, rows: trigger::Versions<'_>, env: &mut Env<'_>) -> SqlResult<()> {
+    async fn after(
+        &mut self,
+        destination: &Destination,
+        event: Event<'_>,
+        rows: trigger::Versions<'_>,
+        env: &mut Env<'_>,
+    ) -> SqlResult<()> {
         if destination.triggers.is_empty() {
             return Ok(());
         }
@@ -225,15 +242,24 @@ impl<'a> Run<'a> {
     /// Takes a row of the named table to its destination and through the BEFORE triggers there, unless one skips it.
     async fn propose(&mut self, named: &[Value]) -> SqlResult<Option<(usize, Vec<Value>)>> {
         let (program, context) = (self.program, self.at.1);
-        let position = program.router.as_ref().map(|router| router.route(named, context)).transpose()?.map_or(0, |leaf| leaf.position);
+        let position = program
+            .router
+            .as_ref()
+            .map(|router| router.route(named, context))
+            .transpose()?
+            .map_or(0, |leaf| leaf.position);
         let destination = &program.destinations[position];
-        let (writer, mut row) = (&program.writers[planned(destination.inserter)?], vec![Value::Null; destination.table.columns.len()]);
+        let (writer, mut row) =
+            (&program.writers[planned(destination.inserter)?], vec![Value::Null; destination.table.columns.len()]);
         destination.take_in(named, &mut row);
         if !self.admits(destination, Event(Operation::Insert, &[]), None, Some(&mut row)).await? {
             return Ok(None);
         }
         writer.complete(&mut row, context)?;
-        if program.router.is_some() && destination.triggers.intercepts(Operation::Insert) && !writer.fits(&mut row, context)? {
+        if program.router.is_some()
+            && destination.triggers.intercepts(Operation::Insert)
+            && !writer.fits(&mut row, context)?
+        {
             return Err(SqlError::unsupported("moving row to another partition during a BEFORE FOR EACH ROW trigger"));
         }
         destination.give_out(&row, self.halves().1);
@@ -244,7 +270,8 @@ impl<'a> Run<'a> {
         let (program, step) = (self.program, &self.program.steps[step]);
         let named = self.values(step, input, env).await?;
         let Some((position, mut row)) = self.propose(&named).await? else { return Ok(()) };
-        let (destination, writer) = (&program.destinations[position], planned(program.destinations[position].inserter)?);
+        let (destination, writer) =
+            (&program.destinations[position], planned(program.destinations[position].inserter)?);
         self.check(step, Moment::Proposed, input, env).await?;
         if program.conflict.is_none() {
             self.after(destination, Event(Operation::Insert, &[]), [None, Some(&row)], env).await?;
@@ -271,7 +298,8 @@ impl<'a> Run<'a> {
     fn note_written(&mut self, destination: usize, row: &[Value], env: &Env) -> SqlResult<()> {
         if self.program.conflict.is_some() && self.program.steps.len() > 1 {
             let primary = &self.program.destinations[destination].table.primary;
-            self.affected.insert((destination, key_prefix(primary, primary.key.iter().map(|column| &row[column.slot]))));
+            self.affected
+                .insert((destination, key_prefix(primary, primary.key.iter().map(|column| &row[column.slot]))));
             env.reserve(&mut self.reservation, 2 * size_of::<Place>())?;
         }
         Ok(())
@@ -283,32 +311,44 @@ impl<'a> Run<'a> {
         if program.may_repeat {
             env.reserve(&mut self.reservation, 2 * size_of::<Place>())?;
         }
-        let is_new = if program.may_repeat { self.affected.insert(place.clone()) } else { !self.affected.contains(place) };
-        let is_first = is_new && env.memory.revised.as_mut().is_none_or(|revised| revised.insert((table, place.1.clone())));
+        let is_new =
+            if program.may_repeat { self.affected.insert(place.clone()) } else { !self.affected.contains(place) };
+        let is_first =
+            is_new && env.memory.revised.as_mut().is_none_or(|revised| revised.insert((table, place.1.clone())));
         let (command, hint) = match (program.choice, &program.conflict) {
             (Some(_), _) if !is_first => ("MERGE", "not more than one source row matches any one target row"),
-            (_, Some(_)) if !is_first => {
-                ("ON CONFLICT DO UPDATE", "no rows proposed for insertion within the same command have duplicate constrained values")
-            }
+            (_, Some(_)) if !is_first => (
+                "ON CONFLICT DO UPDATE",
+                "no rows proposed for insertion within the same command have duplicate constrained values",
+            ),
             _ => return Ok(is_first),
         };
-        Err(sql_error!(CARDINALITY_VIOLATION, "{command} command cannot affect row a second time").hint(format!("Ensure that {hint}.")))
+        Err(sql_error!(CARDINALITY_VIOLATION, "{command} command cannot affect row a second time")
+            .hint(format!("Ensure that {hint}.")))
     }
 
     /// Fails if a trigger has changed the row since the statement saw it.
-    async fn check_untouched(&mut self, destination: &Destination, writer: usize, key: &Key, seen: &[Value]) -> SqlResult<()> {
+    async fn check_untouched(
+        &mut self,
+        destination: &Destination,
+        writer: usize,
+        key: &Key,
+        seen: &[Value],
+    ) -> SqlResult<()> {
         let current = self.lock(destination, writer, std::slice::from_ref(key)).await?;
         let current = current.map(|row| destination.decoder.values(&row)).transpose()?;
         if current.is_some_and(|current| current.iter().zip(seen).all(|(now, before)| now.is_identical(before))) {
             return Ok(());
         }
-        let message = "tuple to be updated or deleted was already modified by an operation triggered by the current command";
+        let message =
+            "tuple to be updated or deleted was already modified by an operation triggered by the current command";
         Err(sql_error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}")
             .hint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows."))
     }
 
     async fn revise(&mut self, number: usize, place: Place, input: &[Value], env: &mut Env<'_>) -> SqlResult<()> {
-        let (program, step, destination) = (self.program, &self.program.steps[number], &self.program.destinations[place.0]);
+        let (program, step, destination) =
+            (self.program, &self.program.steps[number], &self.program.destinations[place.0]);
         if !self.is_first(&place, env)? {
             return Ok(());
         }
@@ -331,7 +371,11 @@ impl<'a> Run<'a> {
         let (event, mut new) = (Event(step.operation, program.writers[writer].assigned()), None);
         if step.operation == Operation::Update {
             let (values, row) = (self.values(step, input, env).await?, new.insert(old.clone()));
-            step.slots.iter().filter_map(|&slot| destination.slots[slot]).zip(values).for_each(|(slot, value)| row[slot] = value);
+            step.slots
+                .iter()
+                .filter_map(|&slot| destination.slots[slot])
+                .zip(values)
+                .for_each(|(slot, value)| row[slot] = value);
             let generated = destination.table.columns.iter().zip(row).filter(|(column, _)| column.generated.is_some());
             generated.for_each(|(_, value)| *value = Value::Null);
         }
@@ -350,11 +394,16 @@ impl<'a> Run<'a> {
         program.writers[writer].complete(&mut new, self.at.1)?;
         let is_changed = |slot: usize| !event.1.contains(&slot) && !old[slot].is_identical(&new[slot]);
         let writer = destination.rewriter.filter(|_| (0..old.len()).any(is_changed)).unwrap_or(writer);
-        let mut keys = destination.table.all_indexes().filter(|index| index.is_unique).flat_map(|index| index.declared_key());
+        let mut keys =
+            destination.table.all_indexes().filter(|index| index.is_unique).flat_map(|index| index.declared_key());
         if is_intercepted && keys.any(|column| is_changed(column.slot)) {
             self.lock(destination, writer, std::slice::from_ref(&key)).await?;
         }
-        let change = Change { key, old: stored, values: program.writers[writer].assigned().iter().map(|&slot| new[slot].clone()).collect() };
+        let change = Change {
+            key,
+            old: stored,
+            values: program.writers[writer].assigned().iter().map(|&slot| new[slot].clone()).collect(),
+        };
         destination.give_out(&new, self.halves().1);
         if program.router.is_some() && !program.writers[writer].fits(&mut new, self.at.1)? {
             return Box::pin(self.relocate(step, (destination, writer), change, &old, input, env)).await;
