@@ -99,6 +99,7 @@ pub struct ResultColumn {
     pub name: String,
     pub ty: Type,
     pub typmod: Typmod,
+    pub collation: weft_types::Collation,
     /// Zero, like `attnum`, unless this is a table's column.
     pub table_oid: Oid,
     pub attnum: i16,
@@ -215,7 +216,17 @@ fn conclude(mut binder: Binder, command: Command, query: query::Query) -> SqlRes
     let results = fields.into_iter().map(|field| {
         let info = &binder.definitions.columns[field.id];
         let (table_oid, attnum) = info.origin.map_or((0, 0), |origin| (origin.table, origin.number));
-        (field.id, ResultColumn { name: field.name, ty: info.ty, typmod: info.typmod, table_oid, attnum })
+        (
+            field.id,
+            ResultColumn {
+                name: field.name,
+                ty: info.ty,
+                typmod: info.typmod,
+                collation: info.collation,
+                table_oid,
+                attnum,
+            },
+        )
     });
     let results = returns_rows.then(|| results.collect());
     let parameter_types = binder.parameter_types()?;

@@ -114,17 +114,17 @@ impl Ddl<'_> {
         Ok(self.resolve_type(&name)?.0)
     }
 
-    fn argument_types(&self, list: &[ast::Node]) -> SqlResult<Vec<Type>> {
+    pub fn argument_types(&self, list: &[ast::Node]) -> SqlResult<Vec<Type>> {
         crate::ddl::nodes!(list, TypeName).map(|name| Ok(self.resolve_type(name)?.0)).collect()
     }
 
-    fn split_checked<'n>(&self, names: &'n [ast::Node]) -> SqlResult<(Option<&'n str>, &'n str)> {
+    pub fn split_checked<'n>(&self, names: &'n [ast::Node]) -> SqlResult<(Option<&'n str>, &'n str)> {
         let (schema, name) = self.catalog().split_qualified(&self.scope, &name_parts(names))?;
         schema.map(|schema| self.catalog().find_schema(&self.scope, schema)).transpose()?;
         Ok((schema, name))
     }
 
-    fn locate_operator(&self, operator: &ast::ObjectWithArgs) -> SqlResult<Oid> {
+    pub fn locate_operator(&self, operator: &ast::ObjectWithArgs) -> SqlResult<Oid> {
         let ((schema, name), types) = (self.split_checked(&operator.objname)?, self.argument_types(&operator.objargs)?);
         if operator.objargs.last().is_some_and(|right| right.node.is_none()) {
             fail!(SYNTAX_ERROR, "postfix operators are not supported");

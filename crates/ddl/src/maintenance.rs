@@ -82,6 +82,7 @@ impl Ddl<'_> {
             }
             next += 1;
         }
+        self.fire_truncate_triggers(tables.iter(), weft_catalog::TriggerTiming::Before).await?;
         for &oid in &tables {
             self.empty_storage(oid).await?;
             for sequence in if truncate.restart_seqs { self.owned_sequences(oid) } else { Vec::new() } {
@@ -89,7 +90,7 @@ impl Ddl<'_> {
                 self.restart_sequence(sequence).await?;
             }
         }
-        Ok(())
+        self.fire_truncate_triggers(tables.iter(), weft_catalog::TriggerTiming::After).await
     }
 
     /// The tables whose rows need this one's, each with whether that is by interleaving.

@@ -57,7 +57,7 @@ impl Ddl<'_> {
     }
 
     /// `start` is the location of the text's first byte.
-    fn pin(&self, text: &str, start: i32, tokens: &[(i32, Loose)]) -> SqlResult<String> {
+    pub fn pin(&self, text: &str, start: i32, tokens: &[(i32, Loose)]) -> SqlResult<String> {
         let tokens = tokens.iter().filter(|(_, loose)| !matches!(loose, Loose::Column { .. }));
         let by_offset = tokens.map(|(location, loose)| (location - start, loose)).into_group_map();
         weft_parser::replace_tokens(text, |offset| {

@@ -21,6 +21,7 @@ pub(crate) fn result_columns(results: &[ResultColumn], aliases: &[ast::Node]) ->
     }
     let column = |(position, result): (usize, &ResultColumn)| Column {
         number: position as i16 + 1,
+        collation: result.collation,
         ..Column::new(aliases.get(position).copied().unwrap_or(&result.name), result.ty, result.typmod)
     };
     let columns = results.iter().enumerate().map(column).collect_vec();
@@ -111,7 +112,13 @@ impl Ddl<'_> {
         if view.option("check_option").is_none() {
             return Ok(());
         }
-        fail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
+        let why = match self.request().simple_view(view)? {
+            Ok(simple) if simple.sources.iter().any(Option::is_some) => return Ok(()),
+            Ok(_) => "that have no updatable columns",
+            Err(why) => why,
+        };
+        Err(sql_error!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
+            .hint(format!("Views {why} are not automatically updatable.")))
     }
 
     fn check_not_circular(&self, view: &View) -> SqlResult<()> {

@@ -69,7 +69,14 @@ impl Options {
 }
 
 pub(crate) fn column() -> ResultColumn {
-    ResultColumn { name: "QUERY PLAN".to_owned(), ty: Type::Text, typmod: NO_TYPMOD, table_oid: 0, attnum: 0 }
+    ResultColumn {
+        name: "QUERY PLAN".to_owned(),
+        ty: Type::Text,
+        typmod: NO_TYPMOD,
+        collation: Default::default(),
+        table_oid: 0,
+        attnum: 0,
+    }
 }
 
 pub(crate) struct Explanation {

@@ -27,7 +27,7 @@ mod standalone;
 mod tests;
 mod trigger;
 
-pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn};
+pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn, is_set, routine_function};
 pub use weft_parser::{Literal, LiteralKind};
 
 pub use crate::cursor::Cursor;

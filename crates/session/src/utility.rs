@@ -170,7 +170,14 @@ pub(crate) fn require_alone(command: &str, is_alone: bool) -> SqlResult<()> {
 }
 
 pub(crate) fn text_column(name: &str) -> ResultColumn {
-    ResultColumn { name: name.into(), ty: Type::Text, typmod: NO_TYPMOD, table_oid: 0, attnum: 0 }
+    ResultColumn {
+        name: name.into(),
+        ty: Type::Text,
+        typmod: NO_TYPMOD,
+        collation: Default::default(),
+        table_oid: 0,
+        attnum: 0,
+    }
 }
 
 pub(crate) fn shown_columns(name: &str) -> Vec<ResultColumn> {
