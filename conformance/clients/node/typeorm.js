@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { ArrayContains, DataSource, EntitySchema, QueryFailedError } from "typeorm";
 import { url } from "./url.js";
 
-/** @type {EntitySchema<any>} */
-const Owner = new EntitySchema({
+/** @type {import("typeorm").EntitySchemaOptions<any>} */
+const owner = {
   name: "owner",
   columns: {
     id: { type: "uuid", primary: true, generated: "uuid" },
@@ -11,7 +11,8 @@ const Owner = new EntitySchema({
     joined: { type: "timestamptz", createDate: true },
   },
   relations: { pets: { type: "one-to-many", target: "pet", inverseSide: "owner", cascade: true } },
-});
+};
+const Owner = new EntitySchema(owner);
 
 /** @returns {EntitySchema<any>} */
 const pet = (kinds, more) =>

@@ -86,7 +86,7 @@ impl Ddl<'_> {
             };
             return Err(SqlError::new(state, format!("{what} already exists")));
         }
-        self.follow_move(oid, &self.catalog().schema_name(schema).to_owned(), name).await?;
+        self.follow_move(oid, self.catalog().clone().schema_name(schema), name).await?;
         let object = moved(self.object(oid)?);
         self.editor.put(object);
         Ok(())

@@ -11,11 +11,15 @@ use weft_table::{Decoder, Derivations, fill_index};
 use weft_txn::{Access, LockMode, LockWait, Recall};
 use weft_types::{Oid, SqlError, SqlResult, SqlState};
 
-use crate::ddl::{Ddl, fail};
+use crate::ddl::Ddl;
 use crate::jobs::Step;
 use crate::{Context, Jobs};
 
 const BATCH_ROWS: usize = 512;
+
+fn dropped() -> SqlError {
+    SqlError::new(SqlState::UNDEFINED_OBJECT, "the index was dropped while it was being built")
+}
 
 struct Publish<'a>(&'a ast::IndexStmt, Option<&'a Clause>);
 
@@ -108,9 +112,7 @@ impl Step for Conclude {
 impl Ddl<'_> {
     /// The index, unless its build is over.
     fn building(&self, oid: Oid) -> SqlResult<Option<Index>> {
-        let Ok(table) = self.table(oid) else {
-            fail!(UNDEFINED_OBJECT, "the index was dropped while it was being built")
-        };
+        let table = self.table(oid).map_err(|_| dropped())?;
         Ok(table.index(oid).filter(|index| index.builder.is_some()).cloned())
     }
 }
@@ -123,9 +125,10 @@ impl Jobs {
 
     async fn build(self, index: Oid) -> SqlResult<()> {
         let (catalog, functions) = (self.store.latest().await?, weft_functions::Context::default());
-        let scope = Scope::of_system(
-            catalog.whole_object(index).and_then(|table| catalog.database_of(table)).unwrap_or_default(),
-        );
+        let table = catalog.whole_object(index).ok_or_else(dropped)?;
+        // The index's expressions may call the owner's functions, which must get no more than the owner's rights.
+        let scope =
+            Scope { role: table.meta().owner, ..Scope::of_system(catalog.database_of(table).unwrap_or_default()) };
         self.commit(&Claim(index), &scope, &functions).await?;
         let mut step = Backfill { index, resume: None, rows: BATCH_ROWS };
         let outcome = loop {

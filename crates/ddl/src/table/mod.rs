@@ -13,6 +13,7 @@ mod concurrent;
 mod constraint;
 mod copy;
 mod create;
+mod declare;
 mod foreign_key;
 mod index;
 mod inherit;
@@ -21,6 +22,7 @@ mod key;
 mod not_null;
 mod retype;
 mod storage;
+mod typed;
 
 pub(crate) use column::{check_not_own_type, check_storable, push_column};
 pub(crate) use concurrent::create_index_concurrently;
