@@ -144,6 +144,10 @@ impl Binder<'_> {
             self.note_loose(location, Loose::Literal(ty, text.into()));
             return Ok(None);
         }
+        if ty.scalar().labels().is_some() {
+            self.note_loose(location, Loose::Literal(ty, text.into()));
+            self.name_relation(ty.scalar().oid());
+        }
         let relation = match (ty == Type::RegClass).then(|| text.parse()) {
             Some(Ok(oid)) => self.environment.catalog.relation(oid),
             Some(Err(_)) => Some(self.environment.catalog.resolve_text(self.scope(), text)?),

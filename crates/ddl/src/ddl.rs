@@ -20,6 +20,7 @@ pub(crate) struct Ddl<'a> {
     pub session: SessionId,
     pub engine: &'a Engine,
     pub functions: &'a weft_functions::Context,
+    pub prepared: Option<(Arc<weft_exec::Plan>, Vec<weft_types::Value>)>,
     pub hash_password: fn(&str) -> SqlResult<String>,
     /// What other transactions can see.
     pub committed: Arc<Catalog>,
@@ -110,6 +111,7 @@ impl<'a> Ddl<'a> {
             engine,
             functions,
             hash_password,
+            prepared: context.prepared.clone(),
             committed: store.snapshot(statement).await?,
             editor: Editor::new(context.catalog.clone()),
             notices: Vec::new(),

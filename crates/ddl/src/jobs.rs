@@ -1,10 +1,12 @@
 //! Schema work that belongs to no session's transaction, and that another node takes over if this one dies.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use weft_catalog::{CatalogStore, Object, Overlay, Scope, SessionId, is_transient, txn_error};
 use weft_exec::Engine;
 use weft_kv::NodeId;
+use weft_routine::{Link, Standing};
 use weft_txn::{Isolation, Recall};
 use weft_types::{Oid, SqlError, SqlResult, SqlState};
 
@@ -70,9 +72,17 @@ impl Jobs {
         let statement = &transaction.statement().await.map_err(txn_error)?;
         let (catalog, overlay) = (store.snapshot(statement).await?, &mut Overlay::default());
         let hash_password = |_: &str| Err(SqlError::internal("a job sets no password"));
-        let context = Context { statement, store, catalog, overlay, scope, engine, functions, hash_password };
+        let standing = Standing {
+            statement: statement.clone(),
+            catalog: catalog.clone(),
+            scope: Arc::new(scope.clone()),
+            context: Arc::new(functions.clone()),
+            is_read_only: false,
+        };
+        let context =
+            Context { statement, store, catalog, overlay, scope, engine, functions, prepared: None, hash_password };
         let mut ddl = Ddl::new(&context).await?;
-        let output = step.run(&mut ddl).await?;
+        let output = Link::new(standing, None, true).serving(step.run(&mut ddl)).await?;
         ddl.finish(context.overlay).await?;
         transaction.commit().await.map_err(txn_error).map(|_| output)
     }

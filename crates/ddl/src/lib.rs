@@ -62,6 +62,8 @@ pub struct Context<'a> {
     pub scope: &'a Scope,
     pub engine: &'a Engine,
     pub functions: &'a weft_functions::Context,
+    /// For `CREATE TABLE AS EXECUTE`, the prepared statement and its arguments.
+    pub prepared: Option<(Arc<weft_exec::Plan>, Vec<weft_types::Value>)>,
     /// Turns a password into what is stored for it.
     pub hash_password: fn(&str) -> SqlResult<String>,
 }

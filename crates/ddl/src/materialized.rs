@@ -42,8 +42,11 @@ impl Ddl<'_> {
         may_exist: bool,
         is_view: bool,
     ) -> SqlResult<Option<u64>> {
-        refuse([(!matches!(query.node, Some(NodeEnum::SelectStmt(_))), "CREATE TABLE AS EXECUTE")])?;
-        let plan = weft_exec::plan(query, &if into.skip_data { self.unchecked_request() } else { self.request() })?;
+        let results = match &self.prepared {
+            Some((plan, _)) => plan.columns().filter(|_| plan.command() == weft_exec::Command::Select).map(Vec::from),
+            None => Some(weft_exec::describe(query, &self.request())?.columns),
+        };
+        let Some(results) = results else { fail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT") };
         let name = required(&into.rel)?;
         let Some((schema, persistence)) = self.claim_name(name, may_exist).await? else { return Ok(None) };
         check_storage_clauses(&into.table_space_name, &into.access_method)?;
@@ -51,7 +54,7 @@ impl Ddl<'_> {
         refuse([(parameters.interleaves(), "interleaving a table that is created from a query")])?;
         let mut table = self.new_table(schema, &name.relname, with_on_commit(persistence, into.on_commit())?).await?;
         table.options = parameters.kept;
-        for column in result_columns(plan.columns().unwrap_or_default(), &into.col_names)? {
+        for column in result_columns(&results, &into.col_names)? {
             self.require_type(column.ty)?;
             push_column(&mut table, column)?;
         }
@@ -65,15 +68,20 @@ impl Ddl<'_> {
         }
         let oid = table.oid;
         self.publish_table(table).await?;
-        if into.skip_data { Ok(None) } else { self.fill(oid, &plan).await.map(Some) }
+        let (plan, arguments) = match self.prepared.take() {
+            _ if into.skip_data => return Ok(None),
+            Some(prepared) => prepared,
+            None => (weft_exec::plan(query, &self.request())?, Vec::new()),
+        };
+        self.fill(oid, &plan, arguments).await.map(Some)
     }
 
-    async fn fill(&self, oid: Oid, plan: &Arc<Plan>) -> SqlResult<u64> {
+    async fn fill(&self, oid: Oid, plan: &Arc<Plan>, arguments: Vec<Value>) -> SqlResult<u64> {
         self.statement.use_objects(plan.objects()).await.map_err(txn_error)?;
         let (table, statement) = (self.table(oid)?, self.statement.step());
         let writer = Writer::new(self.catalog(), &table, WriteKind::Insert, &self.request())?;
         let (mut write, mut cursor, mut count) =
-            (writer.begin(&statement, self.functions), plan.run(self.statement.clone(), Vec::new()), 0);
+            (writer.begin(&statement, self.functions), plan.run(self.statement.clone(), arguments), 0);
         while let Some(batch) = cursor.next(self.functions, BATCH_ROWS).await? {
             let mut rows: Vec<_> = batch.iter().map(|row| by_slot(&table, row)).collect();
             write.insert(&mut rows).await?;
@@ -115,7 +123,7 @@ impl Ddl<'_> {
         }
         if !refresh.skip_data {
             self.scope.role = table.meta.owner;
-            self.fill(table.oid, &weft_exec::plan(&query_node(&query.text)?, &self.request())?).await?;
+            self.fill(table.oid, &weft_exec::plan(&query_node(&query.text)?, &self.request())?, Vec::new()).await?;
         }
         Ok(())
     }

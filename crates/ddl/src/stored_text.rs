@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use weft_catalog::{Address, StoredSql, Table};
-use weft_exec::{ExpressionKind, Loose, Request};
+use weft_exec::{Description, ExpressionKind, Loose};
 use weft_parser::{NodeEnum, ast};
-use weft_types::{NO_TYPMOD, SqlResult, Style, Type, Typmod, quote_identifier, quote_literal};
+use weft_types::{NO_TYPMOD, Oid, SqlResult, Style, Type, Typmod, quote_identifier, quote_literal};
 
 use crate::ddl::Ddl;
 use crate::rewrite::without_qualifier;
@@ -17,13 +17,22 @@ pub(crate) fn query_node(text: &str) -> SqlResult<ast::Node> {
     Ok(ast::Node { node: Some(NodeEnum::SelectStmt(Box::new(weft_parser::parse_query(text)?))) })
 }
 
+fn addresses(objects: &[Oid], columns: &[(Oid, usize)]) -> Vec<Address> {
+    objects.iter().map(|&oid| oid.into()).chain(columns.iter().map(|&(oid, slot)| Address::column(oid, slot))).collect()
+}
+
 impl Ddl<'_> {
     pub fn stored_query(&self, query: &ast::SelectStmt) -> SqlResult<StoredSql> {
         let text = weft_parser::deparse_query(query)?;
-        let plan = weft_exec::plan(&query_node(&text)?, &self.unchecked_request())?;
-        let columns = plan.columns_used().iter().map(|&(table, slot)| Address::column(table, slot));
-        let uses = plan.relations().iter().map(|&oid| oid.into()).chain(columns).collect();
-        Ok(StoredSql { text: self.pin(&text, 0, plan.loose_tokens())?, uses })
+        let found = self.describe_query(&text)?;
+        Ok(StoredSql {
+            text: self.pin(&text, 0, &found.loose_tokens)?,
+            uses: addresses(&found.objects, &found.columns_used),
+        })
+    }
+
+    pub fn describe_query(&self, text: &str) -> SqlResult<Description> {
+        weft_exec::describe(&query_node(text)?, &self.request())
     }
 
     /// The text does not name `table` before its columns, so that it serves for the table's heirs too.
@@ -40,8 +49,7 @@ impl Ddl<'_> {
         }
         let bound =
             weft_exec::expression(&weft_parser::parse_expression(&text)?, kind, table, target, &self.request())?;
-        let columns = bound.columns_used().iter().map(|&(table, slot)| Address::column(table, slot));
-        let uses = bound.relations().iter().map(|&oid| oid.into()).chain(columns).collect();
+        let uses = addresses(bound.relations(), bound.columns_used());
         Ok(StoredSql { text: self.pin(&text, weft_parser::EXPRESSION_START, bound.loose_tokens())?, uses })
     }
 
@@ -51,11 +59,6 @@ impl Ddl<'_> {
         self.catalog().qualified_name(schema.unwrap_or_default(), ty.name())
     }
 
-    /// For binding what is only being defined, and so needs no privileges yet.
-    pub fn unchecked_request(&self) -> Request<'_> {
-        self.request()
-    }
-
     /// `start` is the location of the text's first byte.
     pub fn pin(&self, text: &str, start: i32, tokens: &[(i32, Loose)]) -> SqlResult<String> {
         let tokens = tokens.iter().filter(|(_, loose)| !matches!(loose, Loose::Column { .. }));
@@ -63,7 +66,15 @@ impl Ddl<'_> {
         weft_parser::replace_tokens(text, |offset| {
             // The left side of BETWEEN can be read as two types, and then no one spelling serves.
             let loose = by_offset.get(&offset).and_then(|readings| readings.iter().all_equal_value().ok());
-            loose.map_or(Ok(None), |loose| self.spell(loose))
+            match loose {
+                // An enum's literal names its type, so that it can follow a label's rename.
+                Some(Loose::Literal(ty, label)) if ty.scalar().labels().is_some() => {
+                    let (literal, brackets) = (quote_literal(label), if ty.element().is_some() { "[]" } else { "" });
+                    let is_cast = text[offset as usize..].starts_with(&format!("{literal}::"));
+                    Ok((!is_cast).then(|| format!("{literal}::{}{brackets}", self.type_spelling(ty.scalar()))))
+                }
+                _ => loose.map_or(Ok(None), |loose| self.spell(loose)),
+            }
         })
     }
 

@@ -57,9 +57,8 @@ impl Ddl<'_> {
 
     pub async fn create_view(&mut self, create: &ast::ViewStmt) -> SqlResult<()> {
         let (mut name, node) = (required(&create.view)?.clone(), required(&create.query)?);
-        let (select, plan) = (view_query(node)?, weft_exec::plan(node, &self.unchecked_request())?);
-        let (columns, query) =
-            (result_columns(plan.columns().unwrap_or_default(), &create.aliases)?, self.stored_query(select)?);
+        let (select, found) = (view_query(node)?, weft_exec::describe(node, &self.request())?);
+        let (columns, query) = (result_columns(&found.columns, &create.aliases)?, self.stored_query(select)?);
         columns.iter().try_for_each(|column| self.require_type(column.ty))?;
         if name.relpersistence == "u" {
             fail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");

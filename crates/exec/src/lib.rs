@@ -10,8 +10,10 @@
 //! - What sorts and hash tables hold is counted against the node's budget. They do not spill: past it they fail.
 
 mod accumulate;
+mod cascade;
 mod compiler;
 mod cursor;
+mod describe;
 mod effect;
 mod engine;
 mod env;
@@ -31,6 +33,7 @@ pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn, is_set, rout
 pub use weft_parser::{Literal, LiteralKind};
 
 pub use crate::cursor::Cursor;
+pub use crate::describe::{Description, describe};
 pub use crate::engine::{BatchEngine, BatchPlan, Engine, Reservation};
 pub use crate::plan::{Plan, Request, plan, plan_load};
 pub use crate::routine::{CallSite, Firing, Invocation, Routines};

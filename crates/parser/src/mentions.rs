@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 use weft_types::{SqlError, SqlResult};
 
+use crate::ast::Token;
 use crate::tokens::{self, Cursor};
 
 /// A name as it stands in a text.
@@ -13,6 +14,10 @@ pub struct Mention {
     pub kind: MentionKind,
     /// Each with its bytes. A `*` has none.
     pub parts: Vec<(String, Range<usize>)>,
+    /// For a relation, its alias and then its list of column names, with their bytes.
+    pub alias: Option<(Vec<String>, Range<usize>)>,
+    /// For a type, the string constant that is cast to it, with its bytes.
+    pub constant: Option<Range<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +55,8 @@ pub fn mentions(sql: &str) -> SqlResult<Vec<Mention>> {
     found.sort_by_key(|(location, kind)| (*location, !matches!(kind, MentionKind::Column { names_output: true, .. })));
     found.dedup_by_key(|found| found.0);
     let mention = |(location, kind)| {
-        let mut cursor = Cursor::new(sql, &tokens[tokens.partition_point(|token| i64::from(token.start) < location)..]);
+        let first = tokens.partition_point(|token| i64::from(token.start) < location);
+        let mut cursor = Cursor::new(sql, &tokens[first..]);
         if kind == MentionKind::Collation {
             cursor.skip();
         }
@@ -60,7 +66,25 @@ pub fn mentions(sql: &str) -> SqlResult<Vec<Mention>> {
             let Some(label) = cursor.label() else { break };
             parts.push((label, cursor.since(start)));
         }
-        (!parts.is_empty()).then_some(Mention { kind, parts })
+        let (start, mut names) = (cursor, Vec::new());
+        if kind == (MentionKind::Relation { has_alias: true }) {
+            cursor.eat(&["as"]);
+            names.extend(cursor.label());
+            while cursor.eat(&[if names.len() == 1 { "(" } else { "," }]) {
+                names.extend(cursor.label());
+                if cursor.eat(&[")"]) {
+                    break;
+                }
+            }
+        }
+        let alias = (!names.is_empty()).then(|| (names, cursor.since(start)));
+        let constant = match tokens[..first] {
+            [.., ref string, ref cast] if string.token() == Token::Sconst && cast.token() == Token::Typecast => {
+                Some(string.start as usize..string.end as usize)
+            }
+            _ => None,
+        };
+        (!parts.is_empty()).then_some(Mention { kind, parts, alias, constant })
     };
     Ok(found.into_iter().filter_map(mention).collect())
 }

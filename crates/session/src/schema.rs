@@ -22,6 +22,7 @@ impl Session {
             scope: &self.scope,
             engine: &engine.executor,
             functions: &self.context,
+            prepared: None,
             hash_password: password::stored_form,
         })
     }

@@ -9,6 +9,7 @@
 //!
 //! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
+mod cascade;
 mod cluster;
 mod decoder;
 mod deferred;
@@ -28,6 +29,7 @@ mod system;
 mod violation;
 mod writer;
 
+pub use cascade::{TableTriggers, Watch};
 pub use cluster::{change_cluster_setting, cluster_rows, describe_directories};
 pub use decoder::Decoder;
 pub use deferred::{Deferred, DeferredMark};
@@ -38,7 +40,7 @@ pub use keys::{key_prefix, key_span, split_keys};
 pub use link::have_same_keys;
 pub use references::{PostponedChecks, check_references};
 pub use routing::{Leaf, PartitionConstraint, Router, same_slot};
-pub use rules::{Compile, Derivations, RowExpression};
+pub use rules::{Compile, Derivations, RowExpression, Writing};
 pub use scan::TableScan;
 pub use shards::{IndexScan, point_key};
 pub use system::system_rows;

@@ -12,6 +12,7 @@ use weft_kv::Key;
 use weft_txn::{LockMode, LockWait, Sought, Statement};
 use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
+use crate::reach::declaring_ancestor;
 use crate::{Compile, Decoder, Router, RowExpression, TableScan, key_prefix, key_span, period, same_slot};
 
 /// The values of linked columns are held in the parent's types.
@@ -131,6 +132,7 @@ impl Link {
             weft_functions::cast(from, to).filter(|_| !have_same_keys(from, to))?.function
         };
         let sets_default = [key.on_update, key.on_delete].contains(&ReferenceAction::SetDefault);
+        let declaring = &declaring_ancestor(catalog, key.constraint.oid).unwrap_or(child.clone());
         let defaulted = key.slots.iter().filter(|_| sets_default);
         Ok(Link {
             oid: key.constraint.oid,
@@ -151,13 +153,21 @@ impl Link {
             on_update: key.on_update,
             on_delete: key.on_delete,
             set_on_delete: if key.set_on_delete.is_empty() { key.slots.clone() } else { key.set_on_delete.clone() },
-            defaults: defaulted.map(|&slot| compile_default(child, slot, compiler)).flatten_ok().try_collect()?,
+            defaults: defaulted
+                .map(|&slot| compile_default(declaring, child, slot, compiler))
+                .flatten_ok()
+                .try_collect()?,
         })
     }
 
     /// The tables that enforcing it reads.
     pub fn tables(&self) -> impl Iterator<Item = Oid> {
         [self.child.oid, self.parent.oid].into_iter().chain(self.holders.iter().map(|holder| holder.table.oid))
+    }
+
+    /// `DISABLE TRIGGER ALL` spares a table its foreign keys, but not its interleaving.
+    pub fn is_enforced_on(&self, table: &Table) -> bool {
+        self.constraint.is_none() || !table.skips_foreign_keys
     }
 
     /// The linked slots of `table`, if it holds parent rows.
@@ -255,7 +265,7 @@ impl Link {
     }
 
     /// A unique key of a partitioned table includes its partition key, so the linked values are enough to route by.
-    fn holder_of(&self, values: &[Value], context: &Context) -> SqlResult<Option<usize>> {
+    pub fn holder_of(&self, values: &[Value], context: &Context) -> SqlResult<Option<usize>> {
         let Some(router) = &self.router else { return Ok(Some(0)) };
         let mut row = vec![Value::Null; self.parent.columns.len()];
         self.parent_slots.iter().zip(values).for_each(|(&slot, value)| row[slot] = value.clone());
@@ -339,12 +349,14 @@ impl Holder {
     }
 }
 
+/// The default is that of the table that the foreign key was declared on.
 fn compile_default(
+    declaring: &Table,
     table: &Arc<Table>,
     slot: usize,
     compiler: &dyn Compile,
 ) -> SqlResult<Option<(usize, RowExpression)>> {
-    let column = &table.columns[slot];
+    let column = &declaring.columns[same_slot(table, slot, declaring)?];
     let default: RowExpression = match &column.default {
         None => return Ok(None),
         Some(ColumnDefault::Expression(sql)) => compiler.compile(table, &sql.text, (column.ty, column.typmod))?,

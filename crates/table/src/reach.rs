@@ -8,7 +8,7 @@ use weft_types::{Oid, SqlResult};
 
 use crate::link::Link;
 use crate::rules::Rules;
-use crate::{Compile, Router, WriteKind};
+use crate::{Router, WriteKind, Writing};
 
 #[derive(Default)]
 pub(crate) struct Reach {
@@ -19,7 +19,7 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    pub fn new(catalog: &Catalog, table: &Arc<Table>, kind: &WriteKind, compiler: &dyn Compile) -> SqlResult<Reach> {
+    pub fn new(catalog: &Catalog, table: &Arc<Table>, kind: &WriteKind, compiler: &dyn Writing) -> SqlResult<Reach> {
         let (mut reach, mut writes, mut followed) =
             (Reach::default(), vec![(table.clone(), kind.clone(), None)], Vec::new());
         while let Some((table, kind, root)) = writes.pop() {
@@ -40,7 +40,7 @@ impl Reach {
                     if is_delete && action == ReferenceAction::Cascade {
                         writes.push((link.child.clone(), WriteKind::Delete, None));
                     } else {
-                        let root = declaring_ancestor(catalog, &link);
+                        let root = declaring_ancestor(catalog, link.oid);
                         let leaves = root.iter().flat_map(|root| catalog.descendants(root));
                         writes.extend(leaves.map(|leaf| (leaf, WriteKind::Insert, None)));
                         writes.push((
@@ -67,13 +67,14 @@ impl Reach {
         catalog: &Catalog,
         table: &Arc<Table>,
         root: Option<Arc<Table>>,
-        compiler: &dyn Compile,
+        compiler: &dyn Writing,
     ) -> SqlResult<()> {
         self.use_table(table.oid, Access::Write);
         if table.bound.is_some() {
             // A new sibling narrows a default partition.
             catalog.ancestors(table).iter().for_each(|ancestor| self.use_table(ancestor.oid, Access::Read));
         }
+        let is_cascade = !self.rules.is_empty();
         let position = match self.rules.iter().position(|rules| rules.table.oid == table.oid) {
             Some(position) => position,
             None => {
@@ -81,6 +82,9 @@ impl Reach {
                 self.rules.len() - 1
             }
         };
+        if is_cascade && !table.triggers.is_empty() && self.rules[position].triggers.is_none() {
+            self.rules[position].triggers = Some(compiler.table_triggers(table)?);
+        }
         if let Some(root) = root {
             self.rules[position].root = Some((root.clone(), Router::new(catalog, &root, compiler)?));
         }
@@ -96,10 +100,10 @@ impl Reach {
     }
 }
 
-/// The partitioned table that the child's foreign key was declared on, if it is a copy.
-fn declaring_ancestor(catalog: &Catalog, link: &Link) -> Option<Arc<Table>> {
+/// The partitioned table that a foreign key was declared on, if it is a copy.
+pub(crate) fn declaring_ancestor(catalog: &Catalog, key: Oid) -> Option<Arc<Table>> {
     let original = |&oid: &Oid| catalog.whole_object(oid)?.constraints().into_iter().find(|own| own.oid == oid)?.parent;
-    match catalog.whole_object(std::iter::successors(original(&link.oid), original).last()?)? {
+    match catalog.whole_object(std::iter::successors(original(&key), original).last()?)? {
         Object::Table(table) => Some(table.clone()),
         _ => None,
     }

@@ -8,25 +8,18 @@ use std::sync::Arc;
 use weft_catalog::{Catalog, Deferral, ReferenceAction, Table, txn_error};
 use weft_functions::Context;
 use weft_txn::Statement;
-use weft_types::{Oid, SqlError, SqlResult, Value};
+use weft_types::{Oid, SqlResult, Value};
 
+use crate::cascade::{Removal, Watches};
 use crate::deferred::{Deferred, Written};
-use crate::entries::{self, Edit};
+use crate::entries::Edit;
 use crate::exclusion::{Exclusion, written_key};
 use crate::link::Link;
 use crate::rules::Rules;
-use crate::writer::apply_edits;
-use crate::{Compile, Decoder, TableScan, violation};
+use crate::{Compile, TableScan, violation};
 
 /// Past so many, the parents in another table are checked before the statement ends.
 const NEEDED_PARENTS_MAX: usize = 4096;
-const CASCADE_BATCH_ROWS: usize = 1024;
-
-/// A parent key that was deleted or changed.
-struct Removal {
-    old: Vec<Value>,
-    new: Option<Vec<Value>>,
-}
 
 #[derive(Default)]
 pub(crate) struct Pending {
@@ -44,8 +37,9 @@ type Claims = (Arc<Table>, Oid, Vec<Vec<Value>>);
 
 /// The work that a statement's writes leave for its end.
 pub(crate) struct References<'a> {
-    catalog: &'a Catalog,
-    rules: &'a [Rules],
+    pub catalog: &'a Catalog,
+    pub rules: &'a [Rules],
+    pub watches: Watches,
     links: Vec<(&'a Arc<Link>, Pending)>,
     claims: Vec<Claims>,
 }
@@ -54,6 +48,7 @@ pub(crate) struct References<'a> {
 #[derive(Default)]
 pub struct PostponedChecks {
     links: Vec<(Arc<Link>, Pending)>,
+    watches: Watches,
     claims: Vec<Claims>,
 }
 
@@ -69,6 +64,9 @@ impl PostponedChecks {
         for (link, mut pending) in self.links {
             pending.check(&link, statement, catalog, context).await?;
         }
+        for (_, watch) in self.watches {
+            watch.finish(statement, context).await?;
+        }
         Ok(())
     }
 }
@@ -79,9 +77,16 @@ fn pick(row: &[Value], slots: &[usize]) -> Vec<Value> {
 
 impl<'a> References<'a> {
     #[inline]
-    pub fn new(catalog: &'a Catalog, rules: &'a [Rules], links: &'a [Arc<Link>]) -> References<'a> {
-        let links = links.iter().map(|link| (link, Pending::default())).collect();
-        References { catalog, rules, links, claims: Vec::new() }
+    pub fn new(catalog: &'a Catalog, rules: &'a [Rules], links: &'a [Arc<Link>], context: &Context) -> References<'a> {
+        // As in PostgreSQL, a session that replays another server's changes does not enforce foreign keys.
+        let is_replica = !links.is_empty()
+            && context.session.setting("session_replication_role").is_ok_and(|role| role == "replica");
+        let links = links
+            .iter()
+            .filter(|link| !is_replica || link.constraint.is_none())
+            .map(|link| (link, Pending::default()))
+            .collect();
+        References { catalog, rules, links, claims: Vec::new(), watches: Vec::new() }
     }
 
     /// Whether the write can leave anything to do.
@@ -92,7 +97,7 @@ impl<'a> References<'a> {
 
     pub fn note(&mut self, table: &Arc<Table>, edits: &[Edit], context: &Context) -> SqlResult<()> {
         for (link, pending) in &mut self.links {
-            if link.child.oid == table.oid && (link.constraint.is_none() || !table.skips_foreign_keys) {
+            if link.child.oid == table.oid && link.is_enforced_on(table) {
                 edits.iter().try_for_each(|edit| pending.note_child(self.catalog, link, edit, context))?;
             }
         }
@@ -104,11 +109,20 @@ impl<'a> References<'a> {
         Ok(())
     }
 
-    pub fn note_parents(&mut self, table: &Table, edits: &[Edit]) {
+    /// For a row that leaves its partition. A link that does not reach the row's new place sees it deleted.
+    pub fn note_move(&mut self, table: &Table, old: &[Value], new: &[Value], context: &Context) -> SqlResult<()> {
         for (link, pending) in &mut self.links {
-            if let Some(slots) =
-                link.parent_slots_in(table.oid).filter(|_| link.constraint.is_none() || !table.skips_foreign_keys)
-            {
+            if let Some(slots) = link.parent_slots_in(table.oid).filter(|_| link.is_enforced_on(table)) {
+                let is_reached = link.parent.oid != table.oid && link.holder_of(&pick(new, slots), context)?.is_some();
+                pending.note_parent(link, slots, &Edit { old: Some(old), new: is_reached.then_some(new) });
+            }
+        }
+        Ok(())
+    }
+
+    fn note_parents(&mut self, table: &Table, edits: &[Edit]) {
+        for (link, pending) in &mut self.links {
+            if let Some(slots) = link.parent_slots_in(table.oid).filter(|_| link.is_enforced_on(table)) {
                 edits.iter().for_each(|edit| pending.note_parent(link, slots, edit));
             }
         }
@@ -137,6 +151,7 @@ impl<'a> References<'a> {
         }
         checks.links.extend(self.links.into_iter().map(|(link, pending)| (link.clone(), pending)));
         checks.claims.append(&mut self.claims);
+        checks.watches.append(&mut self.watches);
         Ok(())
     }
 
@@ -145,105 +160,6 @@ impl<'a> References<'a> {
         self.postpone(statement, context, &mut checks).await?;
         checks.run(statement, catalog, context).await
     }
-
-    fn rules_of(&self, table: Oid) -> SqlResult<&'a Rules> {
-        let rules = self.rules.iter().find(|rules| rules.table.oid == table);
-        rules.ok_or_else(|| SqlError::internal("a cascade reached a table that was not planned"))
-    }
-
-    async fn cascade(
-        &mut self,
-        statement: &Statement,
-        context: &Context,
-        link: &Link,
-        removals: &[Removal],
-    ) -> SqlResult<()> {
-        let present = statement.checks().await.map_err(txn_error)?;
-        let wanted: Vec<_> = removals.iter().map(|removal| &removal.old[..]).collect();
-        let children = link.find_children(&present, &wanted, false, context).await?;
-        let (table, decoder, rules) = (&link.child, Decoder::whole(&link.child), self.rules_of(link.child.oid)?);
-        for batch in children.chunks(CASCADE_BATCH_ROWS) {
-            let keys: Vec<_> = batch.iter().map(|(_, key)| key.clone()).collect();
-            let (mut rows, mut moved) = (Vec::with_capacity(batch.len()), Vec::new());
-            for ((position, _), row) in batch.iter().zip(entries::lock(statement, &table.primary, &keys).await?) {
-                let (removal, Some(row)) = (&removals[*position], row) else { continue };
-                let mut old = decoder.values(&row)?;
-                // The row may have moved to another parent while its lock was awaited.
-                if link.to_parent_types(link.child_slots.iter().map(|&slot| &old[slot]), context)? != removal.old {
-                    continue;
-                }
-                rules.derivations.fill(&mut old, context)?;
-                match cascaded(link, removal, &old, context)? {
-                    Some(mut new) if rules.root.is_some() && !rules.fits(&mut new.clone(), context)? => {
-                        rules.generate(&mut new, context)?;
-                        moved.push((old, new));
-                    }
-                    mut new => {
-                        new.iter_mut().try_for_each(|new| rules.admit(self.catalog, new, context))?;
-                        rows.push((new, old));
-                    }
-                }
-            }
-            let edits: Vec<_> = rows.iter().map(|(new, old)| Edit { old: Some(old), new: new.as_deref() }).collect();
-            apply_edits(statement, self.catalog, table, &edits, &mut None).await?;
-            self.note(table, &edits, context)?;
-            for (old, new) in moved {
-                self.move_row(statement, context, rules, &old, &new).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes a row that a cascade has changed to the partition where it now belongs.
-    async fn move_row(
-        &mut self,
-        statement: &Statement,
-        context: &Context,
-        from: &Rules,
-        old: &[Value],
-        new: &[Value],
-    ) -> SqlResult<()> {
-        let Some((root, router)) = &from.root else { return Ok(()) };
-        apply_edits(statement, self.catalog, &from.table, &[Edit { old: Some(old), new: None }], &mut None).await?;
-        self.note_parents(&from.table, &[Edit { old: Some(old), new: Some(new) }]);
-        let value = |column: &weft_catalog::Column| from.table.column(&column.name).map(|(slot, _)| new[slot].clone());
-        let whole: Vec<Value> = root.columns.iter().map(|column| value(column).unwrap_or_default()).collect();
-        let leaf = router.route(&whole, context)?;
-        let mut row = leaf.convert(&whole);
-        if let Some(slot) = leaf.table.row_id_slot() {
-            row[slot] = Value::Uuid(statement.gateway().row_ids(1).to_be_bytes());
-        }
-        self.rules_of(leaf.table.oid)?.admit(self.catalog, &mut row, context)?;
-        let edits = [Edit { old: None, new: Some(&row) }];
-        apply_edits(statement, self.catalog, &leaf.table, &edits, &mut None).await?;
-        self.note(&leaf.table, &edits, context)
-    }
-}
-
-/// What becomes of a child row when its parent's key goes. `None` if it is deleted.
-fn cascaded(link: &Link, removal: &Removal, old: &[Value], context: &Context) -> SqlResult<Option<Vec<Value>>> {
-    let (action, slots) = match &removal.new {
-        None if link.on_delete == ReferenceAction::Cascade => return Ok(None),
-        None => (link.on_delete, &link.set_on_delete),
-        Some(_) => (link.on_update, &link.child_slots),
-    };
-    let mut new = old.to_vec();
-    for (position, &slot) in slots.iter().enumerate() {
-        let (column, default) = (&link.child.columns[slot], link.defaults.iter().find(|(own, _)| *own == slot));
-        new[slot] = match (action, &removal.new, default) {
-            (ReferenceAction::Cascade, Some(values), _) => {
-                let cast = weft_functions::cast(link.parent.columns[link.parent_slots[position]].ty, column.ty);
-                let value = &values[position..=position];
-                let value = cast
-                    .and_then(|cast| cast.function)
-                    .map_or(Ok(value[0].clone()), |cast| cast.call(value, context))?;
-                value.coerce(column.ty, column.typmod, false)?
-            }
-            (ReferenceAction::SetDefault, _, Some((_, default))) => default(old, context)?,
-            _ => Value::Null,
-        };
-    }
-    Ok(Some(new))
 }
 
 impl Pending {

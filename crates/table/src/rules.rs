@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use weft_catalog::{Catalog, Index, Table};
 use weft_functions::Context;
-use weft_types::{NO_TYPMOD, SqlResult, Type, Typmod, Value};
+use weft_types::{NO_TYPMOD, Oid, SqlResult, Type, Typmod, Value};
 
-use crate::{PartitionConstraint, Router, violation};
+use crate::{PartitionConstraint, Router, TableTriggers, violation};
 
 /// A stored expression, compiled for the rows of its table, which are given by slot.
 pub type RowExpression = Box<dyn Fn(&[Value], &Context) -> SqlResult<Value> + Send + Sync>;
@@ -14,6 +14,12 @@ pub type RowExpression = Box<dyn Fn(&[Value], &Context) -> SqlResult<Value> + Se
 pub trait Compile {
     /// The result is converted to `target` as by an assignment.
     fn compile(&self, table: &Arc<Table>, sql: &str, target: (Type, Typmod)) -> SqlResult<RowExpression>;
+}
+
+/// What a write needs to know of its statement, besides how to compile.
+pub trait Writing: Compile {
+    fn role(&self) -> Oid;
+    fn table_triggers(&self, table: &Arc<Table>) -> SqlResult<Box<dyn TableTriggers>>;
 }
 
 /// Computes the hidden columns that expression and partial indexes are built on. The table's rows do not store them.
@@ -61,6 +67,8 @@ pub(crate) struct Rules {
     /// Each with its position in the table's list.
     checks: Vec<(usize, RowExpression)>,
     bound: PartitionConstraint,
+    /// If a cascade may write to it.
+    pub triggers: Option<Box<dyn TableTriggers>>,
     pub has_conflict_checks: bool,
     /// If a cascade may move its rows to other partitions, the table that leads there.
     pub root: Option<(Arc<Table>, Router)>,
@@ -88,6 +96,7 @@ impl Rules {
             bound: PartitionConstraint::new(catalog, table, compiler)?,
             has_conflict_checks: table.indexes.iter().any(Index::needs_conflict_check),
             root: None,
+            triggers: None,
         })
     }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use weft_catalog::{Catalog, ColumnState, Index, Table, txn_error};
+use weft_catalog::{Catalog, ColumnState, Index, Privileges, Table, txn_error};
 use weft_functions::Context;
 use weft_kv::{Key, Row, RowBuilder};
 use weft_txn::{Access, LockMode, Statement};
-use weft_types::{SqlResult, Value};
+use weft_types::{SqlError, SqlResult, Value};
 
 use crate::entries::{self, Edit};
 use crate::exclusion::{Exclusion, written_key};
@@ -16,7 +16,7 @@ use crate::link::Link;
 use crate::reach::Reach;
 use crate::references::{PostponedChecks, References};
 use crate::rules::Rules;
-use crate::{Compile, Decoder, key_prefix, violation};
+use crate::{Decoder, Writing, key_prefix, violation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WriteKind {
@@ -59,6 +59,8 @@ pub struct Writer {
     rules: Vec<Rules>,
     objects: Vec<(u32, Access)>,
     lock_mode: LockMode,
+    /// Whether an error must not show the values of rows, because the role may not read them all.
+    hides_values: bool,
 }
 
 impl Writer {
@@ -66,7 +68,7 @@ impl Writer {
         catalog: &Arc<Catalog>,
         table: &Arc<Table>,
         kind: WriteKind,
-        compiler: &dyn Compile,
+        compiler: &dyn Writing,
     ) -> SqlResult<Writer> {
         let kind = kind.with_generated(table);
         let Reach { links, objects, rules } = Reach::new(catalog, table, &kind, compiler)?;
@@ -86,7 +88,14 @@ impl Writer {
             && table.columns.iter().all(|column| column.not_null == column.refuses_null())
             && !table.indexes.iter().any(|index| assigned.iter().any(|&slot| table.index_reads(index, slot)));
         let sources = (0..table.columns.len()).map(|slot| assigned.iter().position(|&target| target == slot));
+        let role = compiler.role();
+        let may_read = |table: &Arc<Table>| {
+            let mut holders = catalog.ancestors(table).into_iter();
+            !holders.clone().any(|holder| catalog.applies_policies(role, &holder))
+                && holders.any(|holder| catalog.require(role, holder.oid, Privileges::SELECT).is_ok())
+        };
         Ok(Writer {
+            hides_values: !rules.iter().all(|rules| may_read(&rules.table)),
             rules,
             catalog: catalog.clone(),
             table: table.clone(),
@@ -140,8 +149,20 @@ impl Writer {
 
     #[inline]
     pub fn begin<'a>(&'a self, statement: &'a Statement, context: &'a Context) -> Write<'a> {
-        let references = References::new(&self.catalog, &self.rules, &self.links);
+        let references = References::new(&self.catalog, &self.rules, &self.links, context);
         Write { writer: self, statement, context, references, failed_row: None }
+    }
+
+    #[cold]
+    fn censor(&self, mut error: SqlError) -> SqlError {
+        if self.hides_values && error.table.is_some() {
+            error.detail = None;
+        }
+        error
+    }
+
+    fn admit(&self, row: &mut [Value], context: &Context) -> SqlResult<()> {
+        self.rules[0].admit(&self.catalog, row, context).map_err(|error| self.censor(error))
     }
 
     fn whole_row(&self, row: &Row, context: &Context) -> SqlResult<Vec<Value>> {
@@ -154,7 +175,7 @@ impl Writer {
         let old = self.whole_row(&change.old, context)?;
         let mut new = old.clone();
         self.assigned.iter().zip(&change.values).for_each(|(&slot, value)| new[slot] = value.clone());
-        self.rules[0].admit(&self.catalog, &mut new, context).map(|()| (old, new))
+        self.admit(&mut new, context).map(|()| (old, new))
     }
 
     /// Copies the cells that stay, without decoding them.
@@ -202,9 +223,7 @@ impl Write<'_> {
             rows.iter_mut().zip(first..).for_each(|(row, id)| row[slot] = Value::Uuid(id.to_be_bytes()));
         }
         for (position, row) in rows.iter_mut().enumerate() {
-            self.writer.rules[0]
-                .admit(&self.writer.catalog, row, self.context)
-                .inspect_err(|_| self.failed_row = Some(position))?;
+            self.writer.admit(row, self.context).inspect_err(|_| self.failed_row = Some(position))?;
         }
         let edits: SmallVec<[_; 1]> = rows.iter().map(|row| Edit { old: None, new: Some(row) }).collect();
 
@@ -244,8 +263,7 @@ impl Write<'_> {
         assigned.iter().zip(&change.values).for_each(|(&slot, value)| new[slot] = value.clone());
         entries::lock(self.statement, &table.primary, std::slice::from_ref(&change.key)).await?;
         apply_edits(self.statement, catalog, table, &[Edit { old: Some(&old), new: None }], &mut None).await?;
-        self.references.note_parents(table, &[Edit { old: Some(&old), new: Some(&new) }]);
-        Ok(())
+        self.references.note_move(table, &old, &new, self.context)
     }
 
     /// Checks parents, and cascades to children.
@@ -254,7 +272,9 @@ impl Write<'_> {
         if self.references.is_empty() {
             Ok(())
         } else {
-            Box::pin(self.references.finish(self.statement, self.context)).await
+            Box::pin(self.references.finish(self.statement, self.context))
+                .await
+                .map_err(|error| self.writer.censor(error))
         }
     }
 
@@ -262,7 +282,9 @@ impl Write<'_> {
     #[inline]
     pub async fn finish_into(self, checks: Option<&mut PostponedChecks>) -> SqlResult<()> {
         match checks {
-            Some(checks) => Box::pin(self.references.postpone(self.statement, self.context, checks)).await,
+            Some(checks) => Box::pin(self.references.postpone(self.statement, self.context, checks))
+                .await
+                .map_err(|error| self.writer.censor(error)),
             None => self.finish().await,
         }
     }
@@ -291,12 +313,14 @@ impl Write<'_> {
         if let Some(slot) = self.writer.table.row_id_slot() {
             row[slot] = Value::Uuid([0; 16]);
         }
-        self.writer.rules[0].admit(&self.writer.catalog, row, self.context)
+        self.writer.admit(row, self.context)
     }
 
     async fn apply(&mut self, edits: &[Edit<'_>]) -> SqlResult<()> {
         let Writer { catalog, table, .. } = self.writer;
-        apply_edits(self.statement, catalog, table, edits, &mut self.failed_row).await?;
+        apply_edits(self.statement, catalog, table, edits, &mut self.failed_row)
+            .await
+            .map_err(|error| self.writer.censor(error))?;
         if !self.references.is_empty() {
             self.references.note(table, edits, self.context)?;
             Box::pin(self.references.check_early(self.statement, self.context)).await?;

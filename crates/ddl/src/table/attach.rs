@@ -74,7 +74,7 @@ impl Ddl<'_> {
         check_has_all_of(parent, &child)?;
         if parent.foreign_keys.iter().any(|key| key.referenced_table == child.oid) {
             fail!(
-                OBJECT_IN_USE,
+                FEATURE_NOT_SUPPORTED,
                 "cannot attach table \"{name}\" as a partition because it is referenced by a foreign key"
             );
         }

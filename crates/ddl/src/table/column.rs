@@ -146,6 +146,7 @@ impl Ddl<'_> {
         }
         let is_filled = new.columns[slot].missing.is_some();
         self.redefine(new, fills).await?;
+        self.follow_new_column(table.oid, &column.name).await?;
         self.check_queries_hold(table.oid).map(|()| is_filled)
     }
 
@@ -195,6 +196,7 @@ impl Ddl<'_> {
 
     /// What read the column is gone already.
     pub async fn remove_column(&mut self, oid: Oid, slot: usize) -> SqlResult<()> {
+        self.follow_column_drop(oid, slot).await?;
         let mut table = self.table_copy(oid)?;
         let number = table.columns[slot].number;
         table.columns[slot] = Column { number, state: ColumnState::Dropped, ..Column::new("", Type::Bool, NO_TYPMOD) };

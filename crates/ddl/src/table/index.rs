@@ -186,7 +186,8 @@ impl Ddl<'_> {
     pub(super) fn derive(&self, table: &mut Table, node: &ast::Node, part: &str) -> SqlResult<usize> {
         let (target, unchanged) =
             (part.ends_with("predicate").then_some((Type::Bool, NO_TYPMOD)), self.table(table.oid)?);
-        let bound = weft_exec::expression(node, ExpressionKind::Index, Some(&unchanged), target, &self.request())?;
+        let kind = if part.starts_with("partition") { ExpressionKind::PartitionKey } else { ExpressionKind::Index };
+        let bound = weft_exec::expression(node, kind, Some(&unchanged), target, &self.request())?;
         if bound.volatility() != Volatility::Immutable {
             fail!(INVALID_OBJECT_DEFINITION, "functions in {part} must be marked IMMUTABLE");
         }

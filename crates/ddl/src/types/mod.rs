@@ -72,7 +72,6 @@ impl Ddl<'_> {
             let position = label_position(labels, &alter.old_val)?;
             check_label(labels, name)?;
             labels[position].name.clone_from(name);
-            self.follow_label_rename(ty, &alter.old_val, name).await?;
         } else if let Err(error) = check_label(labels, name) {
             return self.skip_or_fail(alter.skip_if_new_val_exists && name.len() <= NAME_BYTES_MAX, error);
         } else {
@@ -82,7 +81,12 @@ impl Ddl<'_> {
             };
             Label::insert(labels, position, self.new_id().await?, name.clone())?;
         }
-        defined.into_iter().for_each(|defined| self.editor.put(defined));
+        if let Some(defined) = defined {
+            if !alter.old_val.is_empty() {
+                self.follow_label_rename(ty, defined.ty()).await?;
+            }
+            self.editor.put(defined);
+        }
         Ok(())
     }
 

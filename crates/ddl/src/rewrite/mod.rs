@@ -1,16 +1,18 @@
 //! Keeps stored text true when something that it names is renamed or moved.
 
+mod columns;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use weft_catalog::{Address, ColumnDefault, DefinedTypeKind, Object, StoredSql, TableKind};
-use weft_exec::{ExpressionKind, Loose};
-use weft_parser::{Mention, MentionKind, mentions, parse_expression, splice};
+use weft_catalog::{ColumnDefault, DefinedTypeKind, Object, StoredSql, TableKind};
+use weft_parser::ast::AConst;
+use weft_parser::ast::a_const::Val;
+use weft_parser::{Mention, MentionKind, NodeEnum, mentions, parse_expression, splice};
 use weft_txn::Recall;
-use weft_types::{Oid, SqlError, SqlResult, Type, quote_identifier, quote_literal};
+use weft_types::{Oid, SqlError, SqlResult, Style, Type, Value, quote_identifier, quote_literal};
 
 use crate::ddl::Ddl;
-use crate::stored_text::query_node;
 
 type Edits = Vec<(Range<usize>, String)>;
 
@@ -27,9 +29,16 @@ const EXPRESSION_PREFIX: &str = "SELECT ";
 
 /// Edits a text, given the names in it. Their ranges count from the start of the statement that it makes.
 fn edited(text: &str, form: Form, edit: impl FnOnce(&[Mention]) -> SqlResult<Edits>) -> SqlResult<String> {
-    let prefix = if form == Form::Query { "" } else { EXPRESSION_PREFIX };
-    let statement = format!("{prefix}{text}");
-    Ok(splice(&statement, edit(&mentions(&statement)?)?).split_off(prefix.len()))
+    let statement = statement_of(text, form);
+    Ok(splice(&statement, edit(&mentions(&statement)?)?).split_off(statement.len() - text.len()))
+}
+
+fn statement_of(text: &str, form: Form) -> String {
+    format!("{}{text}", if form == Form::Query { "" } else { EXPRESSION_PREFIX })
+}
+
+fn names(mentions: &[Mention], name: &str) -> bool {
+    mentions.iter().any(|mention| mention.parts.iter().any(|part| part.0 == name))
 }
 
 fn is_column(mention: &Mention) -> bool {
@@ -142,7 +151,7 @@ impl Ddl<'_> {
             edited(&sql.text, form, |mentions| {
                 let qualifies =
                     |mention: &Mention| is_column(mention) && mention.parts.iter().any(|part| part.0 == old_name);
-                let is_ambiguous = mentions.iter().any(|mention| mention.parts.iter().any(|part| part.0 == name));
+                let is_ambiguous = names(mentions, name);
                 let keeps_name = name != old_name && (is_ambiguous || mentions.iter().any(qualifies));
                 let edit = |mention: &Mention| match (mention.kind, &mention.parts[..]) {
                     (MentionKind::Relation { has_alias: false }, _)
@@ -173,90 +182,30 @@ impl Ddl<'_> {
         .await
     }
 
-    /// Call it before the column takes its new name.
-    pub async fn follow_column_rename(&mut self, column: Address, old: &str, new: &str) -> SqlResult<()> {
-        self.rewrite_users(column.oid, |ddl, holder, sql, form| {
-            if !sql.uses.contains(&column) {
-                return Ok(sql.text.clone());
-            }
-            let tokens = ddl.column_tokens(holder, sql, form)?;
+    /// Call it before `new` replaces the enum. A label keeps its cell when it is renamed.
+    pub async fn follow_label_rename(&mut self, old: Type, new: Type) -> SqlResult<()> {
+        let schema = self.catalog().schema_name(self.object(old.oid())?.schema().unwrap_or_default()).to_owned();
+        self.rewrite_users(old.oid(), |_, _, sql, form| {
+            let statement = statement_of(&sql.text, form);
             edited(&sql.text, form, |mentions| {
-                let is_it = |mention: &Mention| {
-                    let location = mention.range().start as i32;
-                    tokens.as_ref().is_none_or(|tokens| tokens.contains(&(location, column)))
-                };
-                let edit = |mention: &Mention| {
-                    let MentionKind::Column { names_output, has_star: false } = mention.kind else { return None };
-                    let (name, range) = mention.parts.last()?;
-                    let is_output = names_output && (form == Form::Query || range.start > EXPRESSION_PREFIX.len());
-                    let alias = if is_output && form != Form::Expression {
-                        format!(" AS {}", quote_identifier(old))
-                    } else {
-                        String::new()
+                let casts = mentions
+                    .iter()
+                    .filter(|mention| mention.kind == MentionKind::Type && mention.is(&[&schema, old.name()]));
+                let edit = |(cast, constant): (&Mention, Range<usize>)| {
+                    let is_array = statement[cast.range().end..].starts_with('[');
+                    let [old, new] = [old, new].map(|ty| ty.array().filter(|_| is_array).unwrap_or(ty));
+                    let Some(NodeEnum::AConst(AConst { val: Some(Val::Sval(text)), .. })) =
+                        parse_expression(&statement[constant.clone()])?.node
+                    else {
+                        return Err(SqlError::internal("a string constant is not one"));
                     };
-                    (name == old && is_it(mention))
-                        .then(|| (range.clone(), format!("{}{alias}", quote_identifier(new))))
+                    let value = Value::parse(old, &text.sval, &Style::default())?
+                        .with_cell(|cell| Value::from_cell(new, cell))?;
+                    Ok((constant, quote_literal(&value.to_text(&Style::default()))))
                 };
-                Ok(mentions.iter().filter_map(edit).collect())
+                casts.filter_map(|cast| Some((cast, cast.constant.clone()?))).map(edit).collect()
             })
         })
         .await
-    }
-
-    /// Call it before the label takes its new name.
-    pub async fn follow_label_rename(&mut self, ty: Type, old: &str, new: &str) -> SqlResult<()> {
-        let (old, new) = (quote_literal(old), quote_literal(new));
-        self.rewrite_users(ty.oid(), |ddl, _, sql, _| {
-            let name = ddl.type_spelling(ty);
-            Ok(sql.text.replace(&format!("{old}::{name}"), &format!("{new}::{name}")))
-        })
-        .await
-    }
-
-    /// Which column each name in the text stands for. `None` if they are all of one table.
-    fn column_tokens(&self, holder: Oid, sql: &StoredSql, form: Form) -> SqlResult<Option<Vec<(i32, Address)>>> {
-        let columns = |tokens: &[(i32, Loose)]| {
-            let column = |(location, loose): &(i32, Loose)| match *loose {
-                Loose::Column { relation, slot } => Some((*location, Address::column(relation, slot))),
-                _ => None,
-            };
-            Some(tokens.iter().filter_map(column).collect())
-        };
-        let request = self.unchecked_request();
-        Ok(match form {
-            Form::Query => columns(weft_exec::plan(&query_node(&sql.text)?, &request)?.loose_tokens()),
-            Form::Policy => {
-                let (node, table) = (parse_expression(&sql.text)?, self.table(holder)?);
-                columns(
-                    weft_exec::expression(&node, ExpressionKind::Policy, Some(&table), None, &request)?.loose_tokens(),
-                )
-            }
-            Form::Expression => None,
-        })
-    }
-
-    /// Fails if a change to a relation's columns has changed what a query on it means, as it can through `USING`,
-    /// `NATURAL` or a name that has become ambiguous.
-    pub fn check_queries_hold(&self, relation: Oid) -> SqlResult<()> {
-        for user in self.catalog().users_of(relation) {
-            let query = match user {
-                Object::View(view) => &view.query,
-                Object::Table(table) => match &table.kind {
-                    TableKind::Materialized { query, .. } => query,
-                    _ => continue,
-                },
-                _ => continue,
-            };
-            let plan = weft_exec::plan(&query_node(&query.text)?, &self.unchecked_request());
-            let read = || query.uses.iter().filter_map(|address| Some((address.oid, address.slot?)));
-            if !plan.is_ok_and(|plan| read().all(|column| plan.columns_used().contains(&column))) {
-                return Err(SqlError::unsupported(format_args!(
-                    "a change that alters the meaning of {}",
-                    self.describe(user.oid())
-                ))
-                .hint("Drop the view first, and create it again afterwards."));
-            }
-        }
-        Ok(())
     }
 }
