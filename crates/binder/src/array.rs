@@ -67,6 +67,10 @@ impl Binder<'_> {
             let path = Scalar::new(Op::Array(Type::Text), path, array_of(Type::Text)?);
             return self.operator("#>", vec![array, path], -1);
         }
+        if let (Type::Name | Type::Point, [only @ ast::AIndices { is_slice: false, .. }]) = (ty, subscripts) {
+            let position = self.child(&only.uidx)?;
+            return self.builtin("fixed subscript", vec![array, position]);
+        }
         let Some(element) = ty.element() else {
             let message = format!("cannot subscript type {ty} because it does not support subscripting");
             return Err(sql_error!(DATATYPE_MISMATCH, "{message}").at(array.location));

@@ -59,7 +59,8 @@ pub use routine::*;
 pub use scope::Scope;
 pub use store::{CatalogStore, FIRST_USER_OID};
 pub use system::{
-    DATABASE_OWNER, PG_CATALOG, READ_ALL_STATS, SIGNAL_BACKEND, SUPERUSER, SUPERUSER_OID, SystemTable, SystemView,
+    DATABASE_OWNER, INFORMATION_SCHEMA, PG_CATALOG, Pending, READ_ALL_STATS, SIGNAL_BACKEND, SUPERUSER, SUPERUSER_OID,
+    SystemRows, SystemTable, SystemView, WEFT,
 };
 pub use table::{
     Column, ColumnDefault, ColumnState, ColumnTuning, Derivation, Generated, Identity, Interleave, OnCommit, OnDelete,

@@ -1,8 +1,10 @@
 //! The schemas and views that every database has, and the objects of a new cluster.
 
-use std::sync::LazyLock;
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use weft_types::{Oid, Type};
+use foldhash::HashMap;
+use weft_types::{Oid, SqlResult, Style, Type, Value};
 
 use crate::{AclKind, Database, Grant, Membership, Meta, Object, PUBLIC, Privileges, Role, Schema};
 
@@ -10,8 +12,8 @@ pub const SUPERUSER: &str = "postgres";
 pub const SUPERUSER_OID: Oid = 10;
 
 pub const PG_CATALOG: Oid = 11;
-const WEFT: Oid = 15000;
-const INFORMATION_SCHEMA: Oid = 15001;
+pub const WEFT: Oid = 15000;
+pub const INFORMATION_SCHEMA: Oid = 15001;
 
 /// A relation whose rows are computed when it is read.
 #[derive(Debug)]
@@ -21,11 +23,15 @@ pub struct SystemView {
     pub schema: Oid,
     pub name: &'static str,
     pub columns: Vec<(&'static str, Type)>,
+    /// The slots that are never NULL.
+    pub not_null: Vec<usize>,
+    /// Whether PostgreSQL has it as a table.
+    pub is_catalog: bool,
     /// Whether only superusers and members of `pg_read_all_stats` may read it.
     pub is_restricted: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum SystemTable {
     Nodes,
     Splits,
@@ -33,10 +39,41 @@ pub enum SystemTable {
     Hotspots,
     Decisions,
     ClusterSettings,
-    Class,
-    Namespace,
-    Database,
-    Roles,
+    /// One that a layer above has installed.
+    Provided(for<'a> fn(&'static SystemView, &'a Style) -> Pending<'a>),
+}
+
+pub type Pending<'a> = Pin<Box<dyn Future<Output = SqlResult<Arc<SystemRows>>> + Send + 'a>>;
+
+/// The rows of a system relation. A column is indexed when it is first searched.
+pub struct SystemRows {
+    values: Vec<Value>,
+    indexes: Vec<OnceLock<HashMap<Value, Vec<usize>>>>,
+}
+
+impl SystemRows {
+    pub fn new(width: usize, values: Vec<Value>) -> SystemRows {
+        SystemRows { values, indexes: (0..width).map(|_| OnceLock::new()).collect() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.values.len() / self.indexes.len()
+    }
+
+    pub fn row(&self, position: usize) -> &[Value] {
+        &self.values[position * self.indexes.len()..][..self.indexes.len()]
+    }
+
+    /// The positions of the rows that have `value` in `slot`.
+    pub fn find(&self, slot: usize, value: &Value) -> &[usize] {
+        let index = self.indexes[slot].get_or_init(|| {
+            let mut index = HashMap::<_, Vec<_>>::default();
+            (0..self.count())
+                .for_each(|position| index.entry(self.row(position)[slot].clone()).or_default().push(position));
+            index
+        });
+        index.get(value).filter(|_| !value.is_null()).map_or(&[], Vec::as_slice)
+    }
 }
 
 macro_rules! system_views {
@@ -46,16 +83,20 @@ macro_rules! system_views {
             oid: $oid,
             schema: $schema,
             name: stringify!($name),
-            is_restricted: $schema == WEFT,
+            is_restricted: true,
+            not_null: Vec::new(),
+            is_catalog: false,
             columns: vec![$((stringify!($column), $ty)),*],
         }),*]
     };
 }
 
+static INSTALLED: OnceLock<fn() -> Vec<SystemView>> = OnceLock::new();
+
 pub(crate) static VIEWS: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
-    use Type::{Bool, Char, Float8, Int2, Int8, Name, Oid, Text, TimestampTz};
+    use Type::{Bool, Float8, Int8, Text, TimestampTz};
     let node_ids = Int8.array().expect("bigint has an array type");
-    system_views! {
+    let mut views = system_views! {
         Nodes = 15010, WEFT.nodes {
             node_id: Int8, zone: Text, sql_address: Text, peer_address: Text, is_live: Bool, replicas: Int8,
             leaders: Int8, is_leaving: Bool, size_bytes: Int8, reads_per_second: Float8, writes_per_second: Float8,
@@ -74,17 +115,17 @@ pub(crate) static VIEWS: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
         }
         Decisions = 15014, WEFT.decisions { decided_at: TimestampTz, split_id: Int8, action: Text, reason: Text }
         ClusterSettings = 15015, WEFT.settings { name: Text, setting: Text, description: Text }
-        Class = 1259, PG_CATALOG.pg_class {
-            oid: Oid, relname: Name, relnamespace: Oid, relowner: Oid, relhasindex: Bool, relpersistence: Char,
-            relkind: Char, relnatts: Int2, relchecks: Int2, relispartition: Bool,
-        }
-        Namespace = 2615, PG_CATALOG.pg_namespace { oid: Oid, nspname: Name, nspowner: Oid }
-        Database = 1262, PG_CATALOG.pg_database { oid: Oid, datname: Name, datdba: Oid }
-        Roles = 12000, PG_CATALOG.pg_roles { oid: Oid, rolname: Name, rolsuper: Bool }
-    }
+    };
+    views.extend(INSTALLED.get().into_iter().flat_map(|installed| installed()));
+    views
 });
 
 impl SystemView {
+    /// Adds the relations of a layer above this one. Must come before any catalog is read.
+    pub fn install(views: fn() -> Vec<SystemView>) {
+        INSTALLED.get_or_init(|| views);
+    }
+
     pub fn all() -> &'static [SystemView] {
         &VIEWS
     }

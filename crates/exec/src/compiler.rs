@@ -204,7 +204,7 @@ impl<'a> Compiler<'a> {
         let outputs = &plan.outputs;
         match &plan.node {
             Node::Scan(scan) => self.scan(scan),
-            Node::System(view) => Ok(self.system_view(view)),
+            Node::System { view, slots, key } => self.system_view(view, slots, key),
             Node::Sequence(sequence) => Ok(self.sequence(sequence)),
             Node::Values(rows) => self.values(rows, outputs.len()),
             Node::Cte(number) => self.cte(*number),

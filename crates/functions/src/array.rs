@@ -1,8 +1,8 @@
 use rand::seq::SliceRandom;
-use weft_types::{Array, Dimension, KeyOrder, SqlResult, Type, Value, sql_error};
+use weft_types::{Array, Dimension, KeyOrder, NAME_BYTES_MAX, Point, Record, SqlResult, Type, Value, sql_error};
 
 use crate::Context;
-use crate::declare::{Compatible, CompatibleArray, Element, Integers, List};
+use crate::declare::{Compatible, CompatibleArray, Element, Integers, List, Name, Output, Typed};
 use crate::math::generator;
 use crate::registry::Declarations;
 
@@ -63,13 +63,33 @@ pub(crate) fn declare(all: &mut Declarations) {
         scalar ["array_to_string"] (a: &Array, separator: &str) -> String, Stable cx = join(a, separator, None, cx)?;
         scalar ["array_to_string"] (a: &Array, separator: &str, null: Option<&str>) -> String, Stable cx =
             join(a, separator, null, cx)?;
+        scalar ["fixed subscript"] (name: Name<&str>, at: i32) -> Option<u8> =
+            usize::try_from(at).ok().filter(|&at| at <= NAME_BYTES_MAX).map(|at| name.bytes().nth(at).unwrap_or(0));
+        scalar ["fixed subscript"] (point: Point, at: i32) -> Option<f64> = [point.x, point.y].get(at as usize).copied();
         set ["unnest"] (a: &Array) -> Value = Vec::from(a.values()).into_iter().map(Ok);
+        generic_set ["information_schema._pg_expandarray"] (a: &Array) -> Numbered, Immutable (_, this) = Vec::from(a.values()).into_iter().zip(1..)
+            .map(move |(value, position)| Ok(Numbered(Record::new(this.returns, vec![value, Value::Int4(position)]))));
         set ["generate_subscripts"] (a: &Array, n: i32) -> i32 =
             dimension(a, n).into_iter().flat_map(|found| found.lower..=found.upper()).map(Ok);
         set ["generate_subscripts"] (a: &Array, n: i32, is_reversed: bool) -> i32 = {
             let place = move |found: Dimension, at| if is_reversed { found.upper() - at } else { found.lower + at };
             dimension(a, n).into_iter().flat_map(move |found| (0..found.length).map(move |at| Ok(place(found, at))))
         };
+    }
+}
+
+/// An element with its position.
+struct Numbered(Record);
+
+impl Typed for Numbered {
+    fn ty() -> Type {
+        Type::record([("x", Type::AnyElement), ("n", Type::Int4)])
+    }
+}
+
+impl Output for Numbered {
+    fn into_value(self) -> Value {
+        self.0.into()
     }
 }
 

@@ -11,7 +11,7 @@ use weft_types::{Date, Numeric, SqlResult, Timestamp, TimestampTz, Type, Value};
 use crate::declare::wrong_arguments;
 use crate::{Context, Function};
 
-pub(crate) type Kernel = fn(&[Operand], usize, &Context) -> SqlResult<ArrayRef>;
+pub type Kernel = fn(&[Operand], usize, &Context) -> SqlResult<ArrayRef>;
 
 /// One argument of a function for every row of a batch.
 #[derive(Clone, Debug)]

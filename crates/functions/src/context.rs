@@ -13,10 +13,14 @@ pub struct Context {
 /// What a running statement may ask of its session, from any thread.
 pub trait Session: Send + Sync {
     fn database(&self) -> &str;
-    fn user(&self) -> &str;
+    fn user(&self) -> String;
+    /// Whose privileges count: another than the user after `SET ROLE`, or in a routine that runs as its owner.
+    fn current_user(&self) -> String {
+        self.user()
+    }
     fn backend_pid(&self) -> i32;
     /// The schemas of the search path that exist.
-    fn schemas(&self) -> Vec<String>;
+    fn schemas(&self, has_implicit: bool) -> Vec<String>;
     fn setting(&self, name: &str) -> SqlResult<String>;
     /// `None` restores the default. Gives the new value as it shows.
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String>;
@@ -50,15 +54,15 @@ impl Session for Detached {
         ""
     }
 
-    fn user(&self) -> &str {
-        ""
+    fn user(&self) -> String {
+        String::new()
     }
 
     fn backend_pid(&self) -> i32 {
         0
     }
 
-    fn schemas(&self) -> Vec<String> {
+    fn schemas(&self, _: bool) -> Vec<String> {
         Vec::new()
     }
 

@@ -1,5 +1,6 @@
 //! The table syntax, and the Rust types that stand for SQL types in it.
 
+pub use crate::registry::Declarations;
 use weft_types::{
     Array, Date, Encoding, Interval, Network, Numeric, Point, Ranges, SqlError, SqlResult, Text, Time, TimeTz,
     Timestamp, TimestampTz, Type, Value,
@@ -16,54 +17,55 @@ use weft_types::{
 /// iterator of results. A name is a function's, an operator's, or the context of a cast. A body may use `?`, and is not
 /// run for a NULL argument unless its type is an `Option`. A `generic` or `generic_set` is made anew for the types of
 /// each call: in place of the context it gets a pair of that and the [`Instance`](crate::instance::Instance).
+#[macro_export]
 macro_rules! declare {
     ($all:expr; $(
         $kind:ident [$($name:expr),+] $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr;
     )*) => {$(
-        $all.add(&[$($name.into()),+], function!($kind $args -> $result $(, $volatility $context)? = $body));
+        $all.add(&[$($name.into()),+], $crate::function!($kind $args -> $result $(, $volatility $context)? = $body));
     )*};
     (@function $kind:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr,
         $volatility:ident $context:tt, $($default:tt)*) => {
-        $crate::Function {
-            is_variadic: false $(|| <$ty as $crate::declare::Argument>::IS_VARIADIC)*,
-            is_strict: true $(&& <$ty as $crate::declare::Argument>::IS_STRICT)*,
-            volatility: $crate::Volatility::$volatility,
-            kernel: declare!(@kernel $kind ($($arg: $ty),*) $result, $body, $context),
-            ..declare!(@new $kind
-                &[$(<$ty as $crate::declare::Typed>::ty()),*],
-                <$result as $crate::declare::Typed>::ty(),
-                declare!(@body $kind ($($arg: $ty),*) $result, $body, $context)
-            )
-        }
+        $crate::declare!(@new $kind
+            &[$(<$ty as $crate::declare::Typed>::ty()),*],
+            <$result as $crate::declare::Typed>::ty(),
+            $crate::declare!(@body $kind ($($arg: $ty),*) $result, $body, $context)
+        )
+        .behaving(
+            false $(|| <$ty as $crate::declare::Argument>::IS_VARIADIC)*,
+            true $(&& <$ty as $crate::declare::Argument>::IS_STRICT)*,
+            $crate::Volatility::$volatility,
+            $crate::declare!(@kernel $kind ($($arg: $ty),*) $result, $body, $context),
+        )
     };
     (@new generic $($parts:expr),*) => { $crate::Function::generic($($parts),*) };
     (@new generic_set $($parts:expr),*) => { $crate::Function::generic($($parts),*) };
     (@new $kind:ident $($parts:expr),*) => { $crate::Function::new($($parts),*) };
     (@body set $args:tt $result:ty, $body:expr, $context:tt) => {
-        $crate::Body::Set(&|_args, $context| declare!(@items _args $args $result, $body))
+        $crate::Body::Set(&|_args, $context| $crate::declare!(@items _args $args $result, $body))
     };
     (@body generic_set $args:tt $result:ty, $body:expr, $context:tt) => {
         |instance| $crate::Body::Set(Box::leak(Box::new(move |_args: &[weft_types::Value], context: &$crate::Context| {
             let $context = (context, instance);
-            declare!(@items _args $args $result, $body)
+            $crate::declare!(@items _args $args $result, $body)
         })))
     };
     (@body generic $args:tt $result:ty, $body:expr, $context:tt) => {
         |instance| $crate::instance::scalar_body(move |_args, context| {
             let $context = (context, instance);
-            declare!(@value _args $args $result, $body)
+            $crate::declare!(@value _args $args $result, $body)
         })
     };
     (@body $kind:ident $args:tt $result:ty, $body:expr, $context:tt) => {
-        $crate::Body::Scalar(&|_args, $context| declare!(@value _args $args $result, $body))
+        $crate::Body::Scalar(&|_args, $context| $crate::declare!(@value _args $args $result, $body))
     };
     (@items $args:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr) => {{
-        declare!(@read $args, Box::new(std::iter::empty()) as $crate::Items, $($arg: $ty),*);
+        $crate::declare!(@read $args, Box::new(std::iter::empty()) as $crate::Items, $($arg: $ty),*);
         let convert = |item: weft_types::SqlResult<$result>| item.map($crate::declare::Output::into_value);
         Ok(Box::new($body.map(convert)) as $crate::Items)
     }};
     (@value $args:ident ($($arg:ident: $ty:ty),*) $result:ty, $body:expr) => {{
-        declare!(@read $args, weft_types::Value::Null, $($arg: $ty),*);
+        $crate::declare!(@read $args, weft_types::Value::Null, $($arg: $ty),*);
         let result: $result = $body;
         Ok($crate::declare::Output::into_value(result))
     }};
@@ -89,13 +91,15 @@ macro_rules! declare {
 }
 
 /// One line of a `declare!` table, as a function that has yet to be named.
+#[macro_export]
 macro_rules! function {
     ($kind:ident $args:tt -> $result:ty $(, $volatility:ident $context:tt)? = $body:expr) => {
-        declare!(@function $kind $args $result, $body, $($volatility $context,)? Immutable _,)
+        $crate::declare!(@function $kind $args $result, $body, $($volatility $context,)? Immutable _,)
     };
 }
 
 /// Defines a struct that a function returns as a record, with a column for each field.
+#[macro_export]
 macro_rules! columns {
     ($name:ident { $($field:ident: $ty:ty),* $(,)? }) => {
         struct $name {
@@ -121,20 +125,20 @@ macro_rules! columns {
 }
 
 /// Tells a NULL argument from one of the wrong type.
-pub(crate) fn expect_null(args: &[Value]) -> SqlResult<()> {
+pub fn expect_null(args: &[Value]) -> SqlResult<()> {
     if args.iter().any(Value::is_null) { Ok(()) } else { Err(wrong_arguments()) }
 }
 
 #[cold]
-pub(crate) fn wrong_arguments() -> SqlError {
+pub fn wrong_arguments() -> SqlError {
     SqlError::internal("a function was called with arguments of the wrong types")
 }
 
-pub(crate) trait Typed {
+pub trait Typed {
     fn ty() -> Type;
 }
 
-pub(crate) trait Argument<'a>: Sized {
+pub trait Argument<'a>: Sized {
     const IS_STRICT: bool = true;
     const IS_VARIADIC: bool = false;
 
@@ -142,24 +146,24 @@ pub(crate) trait Argument<'a>: Sized {
     fn take(args: &mut &'a [Value]) -> Option<Self>;
 }
 
-pub(crate) trait Output {
+pub trait Output {
     fn into_value(self) -> Value;
 }
 
 /// A `char(n)` argument with its padding.
-pub(crate) struct Padded<'a>(pub &'a Text);
+pub struct Padded<'a>(pub &'a Text);
 #[derive(Clone, Copy)]
-pub(crate) struct Uuid(pub [u8; 16]);
+pub struct Uuid(pub [u8; 16]);
 /// An argument of the type of an array argument's elements.
-pub(crate) struct Element<'a>(pub &'a Value);
+pub struct Element<'a>(pub &'a Value);
 #[derive(Clone, Copy)]
-pub(crate) struct Money(pub i64);
+pub struct Money(pub i64);
 /// The bytes of a [`Value::Encoded`].
-pub(crate) struct Encoded<'a>(pub &'a [u8]);
+pub struct Encoded<'a>(pub &'a [u8]);
 /// All remaining arguments, which may be NULL.
-pub(crate) struct Rest<'a>(pub &'a [Value]);
+pub struct Rest<'a>(pub &'a [Value]);
 /// An array of one dimension.
-pub(crate) struct List<T>(pub Vec<T>);
+pub struct List<T>(pub Vec<T>);
 
 impl std::ops::Deref for Encoded<'_> {
     type Target = [u8];
@@ -191,7 +195,7 @@ typed! {
 /// Wrappers that give a Rust type another SQL type than its own.
 macro_rules! tags {
     ($($tag:ident => $sql:ident $(.$array:ident())?,)*) => {$(
-        pub(crate) struct $tag<T>(pub T);
+        pub struct $tag<T>(pub T);
 
         impl<T> Typed for $tag<T> {
             fn ty() -> Type {
@@ -225,12 +229,13 @@ macro_rules! tags {
 
 tags! {
     Name => Name, NonArray => AnyNonArray, Compatible => AnyCompatible, CompatibleArray => AnyCompatibleArray,
-    Bit => Bit, VarBit => VarBit, Integers => Int4.array(), Bigints => Int8.array(), Floats => Float8.array(), Texts => Text.array(), Citext => Citext, MacAddr => MacAddr, MacAddr8 => MacAddr8,
+    Bit => Bit, VarBit => VarBit, Integers => Int4.array(), Bigints => Int8.array(), Floats => Float8.array(), Texts => Text.array(), NodeTree => PgNodeTree, RegClass => RegClass, RegType => RegType, Vector => OidVector, AclItems => AclItem.array(), Inet => Inet,
+    JsonPath => JsonPath, Citext => Citext, MacAddr => MacAddr, MacAddr8 => MacAddr8,
     Lsn => PgLsn, AnyEnum => AnyEnum, AnyRange => AnyRange, AnyMultirange => AnyMultirange, Row => Record, Cidr => Cidr,
 }
 
 /// A last argument whose elements are written in its place.
-pub(crate) struct Variadic<T>(pub T);
+pub struct Variadic<T>(pub T);
 
 impl<T: Typed> Typed for Variadic<T> {
     fn ty() -> Type {

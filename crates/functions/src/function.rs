@@ -54,7 +54,7 @@ pub enum Syntax {
 }
 
 /// A function that the executor runs, because it needs the catalog, a transaction or an `await`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub enum Host {
     NextVal,
     CurrVal,
@@ -62,7 +62,13 @@ pub enum Host {
     SetVal,
     Sleep,
     TypeOf,
+    Waiting(WaitingFn),
 }
+
+pub type Pending<'a> = std::pin::Pin<Box<dyn Future<Output = SqlResult<Value>> + Send + 'a>>;
+
+#[derive(Clone, Copy)]
+pub struct WaitingFn(pub &'static (dyn for<'a> Fn(&'a [Value], &'a Context) -> Pending<'a> + Sync));
 
 /// One overload of a function, operator, cast or aggregate. Two are equal if they are the same overload.
 #[derive(Clone)]
@@ -97,7 +103,7 @@ pub struct Function {
 
 impl Function {
     /// A strict, immutable function, which the registry will name.
-    pub(crate) fn new(args: &[Type], returns: Type, body: Body) -> Function {
+    pub fn new(args: &[Type], returns: Type, body: Body) -> Function {
         Function {
             id: 0,
             origin: 0,
@@ -117,6 +123,37 @@ impl Function {
             comparison: None,
             kernel: None,
         }
+    }
+
+    #[doc(hidden)]
+    pub fn behaving(
+        self,
+        is_variadic: bool,
+        is_strict: bool,
+        volatility: Volatility,
+        kernel: Option<Kernel>,
+    ) -> Function {
+        Function { is_variadic, is_strict, volatility, kernel, ..self }
+    }
+
+    /// A strict function whose body is a closure.
+    pub fn computed(
+        args: &[Type],
+        returns: Type,
+        volatility: Volatility,
+        call: impl Fn(&[Value], &Context) -> SqlResult<Value> + Sync + 'static,
+    ) -> Function {
+        Function { volatility, ..Function::new(args, returns, crate::instance::scalar_body(call)) }
+    }
+
+    /// A strict, volatile function that has to wait for something. It is not called with a NULL argument.
+    pub fn waiting(
+        args: &[Type],
+        returns: Type,
+        call: impl for<'a> Fn(&'a [Value], &'a Context) -> Pending<'a> + Sync + 'static,
+    ) -> Function {
+        let body = Body::Host(Host::Waiting(WaitingFn(Box::leak(Box::new(call)))));
+        Function { volatility: Volatility::Volatile, ..Function::new(args, returns, body) }
     }
 
     /// Like [`Function::new`], with a body that is made for each instance.

@@ -12,7 +12,7 @@
 //! - Text is compared and its case changed as in the C locale, unless the function is [`Function::collated`].
 
 #[macro_use]
-mod declare;
+pub mod declare;
 
 mod aggregate;
 mod aliases;
@@ -35,7 +35,6 @@ mod parameters;
 mod place;
 mod polymorphic;
 mod range;
-mod regex;
 mod registry;
 mod resolve;
 mod system;
@@ -51,10 +50,13 @@ pub use cast::{Cast, CastContext, can_coerce, cast, cast_in, convert, typmod_coe
 pub use collate::sort_key;
 pub use compare::Comparison;
 pub use context::{Context, Session};
-pub use function::{Body, Function, Host, Items, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility};
+pub use function::{
+    Body, Function, Host, Items, Pending, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility, WaitingFn,
+};
 pub use instance::UserFunction;
+pub use json::{JsonConstruct, JsonQuery};
 pub use polymorphic::common_type;
 pub use range::range_constructors;
-pub use registry::{all_functions, declared_casts, function, functions, operators};
+pub use registry::{all_functions, declared_casts, extension_of, function, functions, install, operators};
 pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};

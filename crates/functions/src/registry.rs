@@ -1,6 +1,6 @@
 //! Gathers every declaration, and finds them by name or type.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use foldhash::HashMap;
 use weft_types::{Type, Value};
@@ -10,7 +10,7 @@ use crate::{Body, Cast, CastContext, Function, Syntax};
 
 /// How SQL reaches a function.
 #[derive(Clone, Copy)]
-pub(crate) enum Name {
+pub enum Name {
     /// The name of a function, or the symbol of an operator.
     Called(&'static str),
     Cast(CastContext),
@@ -31,14 +31,14 @@ impl From<CastContext> for Name {
 }
 
 #[derive(Default)]
-pub(crate) struct Declarations {
+pub struct Declarations {
     functions: Vec<(Name, Function)>,
     collated: Option<Box<Declarations>>,
 }
 
 impl Declarations {
     /// Adds a function under each name.
-    pub(crate) fn add(&mut self, names: &[Name], function: Function) {
+    pub fn add(&mut self, names: &[Name], function: Function) {
         for &name in names {
             let (shown, syntax) = match name {
                 Name::Called(name) if name.starts_with(|c: char| c.is_alphabetic() || c == '_') => (name, Syntax::Call),
@@ -55,7 +55,7 @@ impl Declarations {
         self.collated.get_or_insert_default()
     }
 
-    pub(crate) fn overloads(&mut self, name: &str) -> impl Iterator<Item = &mut Function> {
+    pub fn overloads(&mut self, name: &str) -> impl Iterator<Item = &mut Function> {
         self.functions.iter_mut().map(|(_, function)| function).filter(move |function| function.name == name)
     }
 
@@ -65,6 +65,24 @@ impl Declarations {
             function.arg_names = names.split(' ').take(function.args.len()).collect();
             (function.defaults, function.default_values) = (defaults.len(), defaults.into());
         }
+    }
+}
+
+static INSTALLED: OnceLock<fn(&mut Declarations)> = OnceLock::new();
+
+/// Adds the functions of a layer above this one. Must come before any function is looked up.
+pub fn install(declare: fn(&mut Declarations)) {
+    INSTALLED.get_or_init(|| declare);
+}
+
+/// The extension that a built-in function belongs to in PostgreSQL, whose schema may therefore qualify it.
+pub fn extension_of(function: &str) -> Option<&'static str> {
+    match function {
+        "digest" | "hmac" | "gen_random_bytes" => Some("pgcrypto"),
+        _ if ["uuid_generate_", "uuid_ns_", "uuid_nil"].iter().any(|start| function.starts_with(start)) => {
+            Some("uuid-ossp")
+        }
+        _ => None,
     }
 }
 
@@ -88,6 +106,7 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::uuid::declare(&mut all);
     crate::cast::declare(&mut all);
     crate::collate::declare(&mut all);
+    INSTALLED.get().into_iter().for_each(|declare| declare(&mut all));
     // These two go by what the others have declared.
     crate::aliases::declare(&mut all);
     crate::parameters::name(&mut all);

@@ -2,7 +2,7 @@
 
 use std::env::consts::{ARCH, OS};
 
-use weft_types::{NO_TYPMOD, Numeric, Rounding, SqlError, SqlResult, SqlState, TimestampTz, Type, Value, sql_error};
+use weft_types::{Numeric, Rounding, SqlError, SqlResult, SqlState, TimestampTz, Type, Value, sql_error};
 
 use crate::declare::{List, Name};
 use crate::registry::Declarations;
@@ -29,10 +29,12 @@ pub(crate) fn declare(all: &mut Declarations) {
     declare! { all;
         scalar ["version"] () -> String = format!("PostgreSQL {SERVER_VERSION} on {ARCH}-{OS}, 64-bit");
         scalar ["current_database"] () -> Name<&str>, Stable cx = Name(cx.session.database());
-        scalar ["current_user", "session_user"] () -> Name<&str>, Stable cx = Name(cx.session.user());
+        scalar ["session_user", "getpgusername"] () -> Name<String>, Stable cx = Name(cx.session.user());
+        scalar ["current_user"] () -> Name<String>, Stable cx = Name(cx.session.current_user());
         scalar ["current_schema"] () -> Option<Name<String>>, Stable cx =
-            cx.session.schemas().into_iter().next().map(Name);
-        scalar ["current_schemas"] (implicit: bool) -> List<Name<String>>, Stable cx = current_schemas(implicit, cx);
+            cx.session.schemas(false).into_iter().next().map(Name);
+        scalar ["current_schemas"] (implicit: bool) -> List<Name<String>>, Stable cx =
+            List(cx.session.schemas(implicit).into_iter().map(Name).collect());
         scalar ["pg_backend_pid"] () -> i32, Stable cx = cx.session.backend_pid();
         scalar ["pg_is_in_recovery"] () -> bool = false;
         scalar ["pg_client_encoding", "getdatabaseencoding"] () -> Name<&str> = Name("UTF8");
@@ -47,11 +49,6 @@ pub(crate) fn declare(all: &mut Declarations) {
             {
             let name = name.ok_or_else(|| sql_error!(NULL_VALUE_NOT_ALLOWED, "SET requires parameter name"))?;
             cx.session.set_setting(name, value, is_local == Some(true))?
-        };
-        scalar ["format_type"] (oid: u32, typmod: Option<i32>) -> String = match Type::from_oid(oid) {
-            Some(ty) if typmod.is_none() => ty.to_string(),
-            Some(ty) => ty.format(typmod.unwrap_or(NO_TYPMOD)),
-            None => if oid == 0 { "-" } else { "???" }.into(),
         };
         scalar ["pg_size_pretty"] (bytes: i64) -> String = size_pretty(bytes.into())?;
         scalar ["pg_size_pretty"] (bytes: Numeric) -> String = size_pretty(bytes)?;
@@ -71,16 +68,8 @@ pub(crate) fn declare(all: &mut Declarations) {
                 sql_error_code: field(|error| Some(error.state.to_string())),
             }
         };
-        scalar ["pending_commit_timestamp"] () -> TimestampTz, Volatile _ = TimestampTz::PENDING;
+        scalar ["weft.pending_commit_timestamp"] () -> TimestampTz, Volatile _ = TimestampTz::PENDING;
     }
-}
-
-fn current_schemas(implicit: bool, context: &Context) -> List<Name<String>> {
-    let mut schemas = context.session.schemas();
-    if implicit && !schemas.iter().any(|schema| schema == "pg_catalog") {
-        schemas.insert(0, "pg_catalog".into());
-    }
-    List(schemas.into_iter().map(Name).collect())
 }
 
 /// Uses the smallest unit in which the size rounds to less than 10,240.

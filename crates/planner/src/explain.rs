@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
         let keyed = |title: &str, label, keys: String| (title.to_owned(), vec![(label, keys)]);
         match &plan.node {
             Node::Scan(scan) => self.scan(scan),
-            Node::System(view) => plain(&format!("SystemScan on {}", view.name)),
+            Node::System { view, .. } => plain(&format!("SystemScan on {}", view.name)),
             Node::Sequence(sequence) => plain(&format!("SequenceScan on {}", quote_identifier(&sequence.name))),
             Node::Values(_) | Node::Supplied | Node::Project { .. } | Node::Filter { .. } => plain("Values"),
             Node::Cte(id) => {

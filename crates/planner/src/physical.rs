@@ -22,7 +22,13 @@ pub struct Physical {
 /// Unless a node says otherwise, its outputs are those of its input.
 pub enum Node {
     Scan(Scan),
-    System(&'static SystemView),
+    System {
+        view: &'static SystemView,
+        /// The column of each output.
+        slots: Vec<usize>,
+        /// A column, and the value that the rows have in it.
+        key: Option<(usize, Scalar)>,
+    },
     Sequence(Arc<Sequence>),
     Values(Vec<Vec<Scalar>>),
     Supplied,
@@ -224,7 +230,7 @@ impl Physical {
 
     pub fn inputs(&self) -> Vec<&Physical> {
         match &self.node {
-            Node::Scan(_) | Node::System(_) | Node::Sequence(_) | Node::Values(_) => Vec::new(),
+            Node::Scan(_) | Node::System { .. } | Node::Sequence(_) | Node::Values(_) => Vec::new(),
             Node::Cte(_) | Node::WorkTable(_) | Node::Supplied => Vec::new(),
             Node::HashJoin(join) | Node::LookupJoin(join) | Node::InterleavedJoin(join, _) => {
                 vec![&join.left, &join.right]

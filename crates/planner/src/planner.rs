@@ -41,9 +41,22 @@ pub(crate) fn conjunction(mut terms: Vec<Scalar>) -> Scalar {
     Scalar::all(terms)
 }
 
-pub(crate) fn filter(input: Physical, terms: Vec<Scalar>) -> Physical {
+pub(crate) fn filter(mut input: Physical, terms: Vec<Scalar>) -> Physical {
     if terms.is_empty() {
         return input;
+    }
+    if let Node::System { slots, key: key @ None, .. } = &mut input.node {
+        let is_fixed =
+            |value: &Scalar| value.columns().next().is_none() && !value.is_volatile() && !value.has_subquery();
+        let slot = |column: &Scalar| Some(slots[input.outputs.iter().position(|&id| Some(id) == column.as_column())?]);
+        let equalities =
+            terms.iter().filter(|term| term.op == weft_binder::Op::Compare(weft_functions::Comparison::Eq));
+        let sides = equalities.flat_map(|term| [(&term.args[0], &term.args[1]), (&term.args[1], &term.args[0])]);
+        // The columns that tell rows apart best come first in PostgreSQL's catalogs.
+        *key = sides
+            .filter(|(_, value)| is_fixed(value))
+            .filter_map(|(column, value)| Some((slot(column)?, value.clone())))
+            .min_by_key(|key| key.0);
     }
     input.under(estimate::combined(&terms), |input| Node::Filter { input, predicate: conjunction(terms) })
 }
@@ -214,7 +227,10 @@ impl Planner {
         let whole = |planned: Node, rows: f64| Physical::new(planned, node.outputs.clone(), rows);
         Ok(match &*node.operator {
             Operator::Table { .. } => return Err(SqlError::internal("a table is planned with its block")),
-            Operator::System(view) => whole(Node::System(view), FEW_ROWS),
+            Operator::System(view) => {
+                let (slots, outputs) = node.outputs.iter().enumerate().filter(|(_, id)| needed.contains(id)).unzip();
+                Physical::new(Node::System { view, slots, key: None }, outputs, TABLE_ROWS)
+            }
             Operator::Sequence(sequence) => whole(Node::Sequence(sequence.clone()), 1.0),
             Operator::Cte(id) => whole(Node::Cte(*id), self.plan_cte(*id)?),
             Operator::WorkTable(id) => whole(Node::WorkTable(*id), FEW_ROWS),

@@ -54,6 +54,7 @@ pub trait Client: Send {
     /// A portal has given as many rows as were asked for.
     fn suspend(&mut self);
     fn notice(&mut self, notice: &Notice);
+    fn notification(&mut self, _: &crate::Notification) {}
     fn setting_changed(&mut self, name: &str, value: &str);
 
     /// Whether enough is buffered to be worth sending.

@@ -123,7 +123,8 @@ impl Session {
         if commits {
             self.commit().await?
         } else {
-            self.rollback()
+            self.rollback();
+            Box::pin(self.tie_loose_ends(Vec::new())).await
         }
         if is_chained {
             self.open_transaction();
@@ -143,7 +144,8 @@ impl Session {
     pub(crate) fn add_savepoint(&mut self, name: String) {
         let (writes, deferred) = (self.inner_transaction().savepoint(), self.shared.deferred.mark());
         let (overlay, settings) = (self.transaction.overlay.clone(), self.shared.state.lock().settings.changes.clone());
-        self.transaction.savepoints.push(Savepoint { name, writes, overlay, settings, deferred });
+        let actions = self.shared.state.lock().actions.len();
+        self.transaction.savepoints.push(Savepoint { name, writes, overlay, settings, deferred, actions });
     }
 
     pub(crate) fn release(&mut self, depth: usize) {
@@ -162,6 +164,7 @@ impl Session {
         transaction.overlay = savepoint.overlay.clone();
         self.shared.deferred.roll_back_to(&savepoint.deferred);
         self.shared.change().settings.changes = savepoint.settings.clone();
+        self.shared.state.lock().actions.truncate(savepoint.actions);
         self.cursors.retain(|_, cursor| cursor.depth <= depth);
         self.portals.named.retain(|_, portal| portal.depth <= depth);
     }

@@ -1,11 +1,14 @@
 //! DECLARE, FETCH, MOVE and CLOSE.
 //!
-//! A plain cursor reads as it is asked to, and only forwards. One that can scroll or outlive its transaction reads all
-//! its rows when it is declared.
+//! A plain cursor reads as it is asked to. One that is declared to scroll or to outlive its transaction reads all its
+//! rows at once.
+
+use std::sync::Arc;
 
 use weft_exec::{ResultColumn, Rows};
 use weft_functions::Context;
 use weft_parser::ast::{self, FetchDirection};
+use weft_system::CursorStatus;
 use weft_types::{SqlError, SqlResult, Value, sql_error};
 
 use crate::query::Query;
@@ -18,6 +21,9 @@ const SCROLL: i32 = 0x02;
 const NO_SCROLL: i32 = 0x04;
 const HOLD: i32 = 0x20;
 
+/// A cursor that is not declared SCROLL can still go back while the rows that it has read take no more than this.
+const KEPT_BYTES_MAX: usize = 8 << 20;
+
 pub(crate) struct Cursor {
     columns: Vec<ResultColumn>,
     /// The rows that have not been read, if any may be left.
@@ -25,10 +31,11 @@ pub(crate) struct Cursor {
     /// The rows that have been read, after the first `dropped`.
     kept: Rows,
     dropped: i64,
+    /// What more it may keep of the rows that it reads as it goes.
+    room: Budget,
     /// The current row, from 1. It is 0 before the first row and one more than the last after that.
     position: i64,
-    can_scroll: bool,
-    is_held: bool,
+    status: Arc<CursorStatus>,
     is_committed: bool,
     /// How many savepoints there were when it was declared.
     pub depth: usize,
@@ -36,6 +43,11 @@ pub(crate) struct Cursor {
 
 pub(crate) fn declared_query(declare: &ast::DeclareCursorStmt) -> SqlResult<&ast::Node> {
     declare.query.as_deref().ok_or_else(|| SqlError::internal("DECLARE has no query"))
+}
+
+fn only_forward() -> SqlError {
+    sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
+        .hint("Declare it with SCROLL option to enable backward scan.")
 }
 
 /// Counts the bytes of rows that a cursor holds.
@@ -59,7 +71,7 @@ impl Cursor {
 
     pub fn outlives_transaction(&mut self, is_committed: bool) -> bool {
         (self.is_committed, self.depth) = (self.is_committed || is_committed, 0);
-        self.is_held && self.is_committed
+        self.status.is_held && self.is_committed
     }
 
     fn read_count(&self) -> i64 {
@@ -68,16 +80,20 @@ impl Cursor {
 
     /// Moves to a row, or off either end. `wanted` is how many more rows will be asked for.
     async fn seek(&mut self, position: i64, wanted: u64, context: &Context) -> SqlResult<Option<&[Value]>> {
-        if position < self.position && !self.can_scroll {
-            return Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
-                .hint("Declare it with SCROLL option to enable backward scan."));
+        let is_gone = self.dropped > 0 && position <= self.dropped;
+        if is_gone || (position < self.position && !self.status.can_scroll) {
+            return Err(only_forward());
         }
         while let Some(missing @ 1..) = u64::try_from(position.saturating_sub(self.read_count())).ok()
             && let Some(unread) = &mut self.unread
         {
             if unread.has_row(context, missing.max(wanted)).await? {
-                self.dropped += self.kept.len() as i64;
-                self.kept = Rows::from_values(self.columns.len(), 1, unread.take_row().to_vec());
+                let keeps_all = self.status.can_scroll && self.room.keep(unread.peek_row(), &mut self.kept).is_ok();
+                let row = unread.take_row();
+                if !keeps_all {
+                    (self.dropped, self.room) = (self.dropped + self.kept.len() as i64, Budget(0));
+                    self.kept = Rows::from_values(self.columns.len(), 1, row.to_vec());
+                }
             } else {
                 self.unread = None;
             }
@@ -90,6 +106,11 @@ impl Cursor {
     /// The first position that a FETCH goes to, its step, and how many rows it takes at most.
     async fn route(&mut self, fetch: &ast::FetchStmt, context: &Context) -> SqlResult<(i64, i64, u64)> {
         let count = fetch.how_many;
+        let stays =
+            if fetch.direction() == FetchDirection::FetchAbsolute { count == self.position } else { count == 0 };
+        if stays && !self.status.can_scroll && !fetch.ismove && self.position > 0 {
+            return Err(only_forward());
+        }
         Ok(match fetch.direction() {
             FetchDirection::FetchAbsolute if count < 0 => {
                 self.seek(i64::MAX, 1, context).await?;
@@ -115,9 +136,7 @@ impl Session {
         is_alone: bool,
     ) -> SqlResult<Outcome> {
         let (name, has) = (&declare.portalname, |option: i32| declare.options & option != 0);
-        if has(BINARY) {
-            return Err(SqlError::unsupported("a binary cursor"));
-        }
+
         if has(SCROLL) && has(NO_SCROLL) {
             return Err(sql_error!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL"));
         }
@@ -134,16 +153,28 @@ impl Session {
         let cursor = Cursor {
             columns,
             unread: (!has(SCROLL | HOLD)).then_some(results),
+            room: Budget(KEPT_BYTES_MAX),
             kept,
             dropped: 0,
             position: 0,
-            can_scroll: has(SCROLL | HOLD) && !has(NO_SCROLL),
-            is_held: has(HOLD),
+            status: self.list_cursor(name, !has(NO_SCROLL), has(HOLD), has(BINARY)),
             is_committed: false,
             depth: self.transaction.savepoints.len(),
         };
         self.cursors.insert(name.clone(), cursor);
         Ok(Outcome::Complete(Tag::new("DECLARE CURSOR")))
+    }
+
+    /// Shows a cursor in `pg_cursors`, for as long as the result is kept.
+    fn list_cursor(&self, name: &str, can_scroll: bool, is_held: bool, is_binary: bool) -> Arc<CursorStatus> {
+        let (text, at) = (self.shared.presence.describe().query, self.context.statement_start);
+        let (status, listed) = (
+            Arc::new(CursorStatus { name: name.into(), text, at, is_held, is_binary, can_scroll }),
+            &mut self.shared.state.lock().cursors,
+        );
+        listed.retain(|status| status.strong_count() > 0);
+        listed.push(Arc::downgrade(&status));
+        status
     }
 
     fn check_unused(&self, name: &str) -> SqlResult<()> {
@@ -166,11 +197,11 @@ impl Session {
         let cursor = Cursor {
             columns,
             unread: None,
+            room: Budget(0),
             kept,
             dropped: 0,
             position: 0,
-            can_scroll,
-            is_held: false,
+            status: self.list_cursor(name, can_scroll, false, false),
             is_committed: false,
             depth,
         };
@@ -197,7 +228,9 @@ impl Session {
             }
             (position, count) = (position + step, count + 1);
         }
-        let columns = cursor.columns.clone();
+        let formats =
+            if cursor.status.is_binary && delivery.describes { &[crate::Format::Binary] } else { delivery.formats };
+        let (columns, delivery) = (cursor.columns.clone(), &Delivery { formats, ..*delivery });
         self.cursors.insert(fetch.portalname.clone(), cursor);
         if fetch.ismove {
             return Ok(Outcome::Complete(Tag::counted("MOVE", count)));

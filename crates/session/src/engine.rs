@@ -9,12 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 use weft_batch::DataFusionEngine;
 use weft_catalog::{CatalogStore, SUPERUSER};
 use weft_ddl::Jobs;
+use weft_system::{Activity, System};
 use weft_txn::{Gateway, NodeStatus};
-use weft_types::{SqlResult, sql_error};
+use weft_types::{SqlResult, TimestampTz, sql_error};
 
-use crate::interrupt::Interrupt;
 use crate::plan_cache::PlanCache;
-use crate::{Session, Shutdown, password};
+use crate::presence::{Message, Origin, Presence};
+use crate::{Session, Shutdown, login, password};
 
 /// A process id is a node's number, then this many bits that tell its sessions apart.
 const SESSION_BITS: u32 = 20;
@@ -39,6 +40,7 @@ pub struct Engine {
     pub(crate) store: CatalogStore,
     pub(crate) executor: weft_exec::Engine,
     pub(crate) plans: PlanCache,
+    pub(crate) system: Arc<System>,
     jobs: Jobs,
     _sweeper: AbortOnDropHandle<()>,
     memory_bytes: usize,
@@ -47,7 +49,7 @@ pub struct Engine {
 
 #[derive(Default)]
 struct Sessions {
-    open: HashMap<i32, (CancelKey, Arc<Interrupt>)>,
+    open: HashMap<i32, (CancelKey, Arc<Presence>)>,
     last_number: i32,
     is_closed: bool,
 }
@@ -55,6 +57,7 @@ struct Sessions {
 impl Engine {
     /// Creates the catalog if the node founds the cluster, and otherwise waits for it.
     pub async fn open(gateway: Gateway, config: EngineConfig) -> SqlResult<Arc<Engine>> {
+        System::install();
         let verifier = config.first_password.as_deref().map(password::verifier).transpose()?;
         let store = CatalogStore::open(gateway.clone(), verifier).await?;
         let memory_bytes = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX);
@@ -66,7 +69,17 @@ impl Engine {
         jobs.sweep(|node| node == gateway.node_id()).await?;
         gateway.host().env.spawn(Box::pin(weft_table::describe_directories(store.clone())));
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(jobs.clone().watch()));
-        Ok(Arc::new(Engine { gateway, store, executor, plans, jobs, _sweeper, memory_bytes, sessions }))
+        let system = Arc::new(System::new(store.clone(), executor.clone()));
+        let engine =
+            Arc::new(Engine { gateway, store, executor, plans, system, jobs, _sweeper, memory_bytes, sessions });
+        let weak = Arc::downgrade(&engine);
+        engine.gateway.set_messenger(Arc::new(move |message| {
+            let sessions = weak.upgrade().map(|engine| {
+                Vec::from_iter(engine.sessions.lock().open.iter().map(|(id, open)| (*id, open.1.clone())))
+            });
+            Box::pin(std::future::ready(Message::answer(&message, sessions.into_iter().flatten())))
+        }));
+        Ok(engine)
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -78,7 +91,9 @@ impl Engine {
         let catalog = self.store.latest().await?;
         let verifier = |user| catalog.role(user).and_then(|role| role.scram_verifier.as_deref());
         let mock = || password::mock_secret(verifier(SUPERUSER).unwrap_or_default(), user);
-        Ok(verifier(user).and_then(password::secret).unwrap_or_else(mock))
+        let has_expired =
+            catalog.role(user).and_then(|role| role.valid_until).is_some_and(|until| until < TimestampTz::now().0);
+        Ok(verifier(user).filter(|_| !has_expired).and_then(password::secret).unwrap_or_else(mock))
     }
 
     /// Starts a session for a user who has been authenticated.
@@ -87,11 +102,32 @@ impl Engine {
         user: &str,
         database: &str,
         settings: &[(String, String)],
+        origin: Origin,
     ) -> SqlResult<Session> {
         let catalog = self.store.latest().await?;
         let missing = || sql_error!(INVALID_CATALOG_NAME, "database \"{database}\" does not exist");
         let database = catalog.database(database).ok_or_else(missing)?.clone();
-        Session::new(self.register()?, catalog, user, &database, settings)
+        let unknown = || sql_error!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist");
+        let role = catalog.role(user).ok_or_else(unknown)?.clone();
+        let others = if login::is_limited(&role, &database) {
+            Message::Activities.broadcast(&self.gateway).await
+        } else {
+            Vec::new()
+        };
+        login::admit(&catalog, &role, &database, &others)?;
+        let (registration, Origin { client, server, is_encrypted }) = (self.register()?, origin);
+        let (process_id, started) = (registration.key.process_id, TimestampTz::now().0);
+        *registration.presence.activity.lock() = Activity {
+            process_id,
+            database: database.oid,
+            role: role.oid,
+            client,
+            server,
+            is_encrypted,
+            started,
+            ..Activity::default()
+        };
+        Session::new(registration, catalog, &role, &database, settings)
     }
 
     fn first_process_id(node: u64) -> i32 {
@@ -113,9 +149,9 @@ impl Engine {
                 break process_id;
             }
         };
-        let (key, interrupt) = (CancelKey { process_id, secret: rand::random() }, Arc::<Interrupt>::default());
-        sessions.open.insert(process_id, (key, interrupt.clone()));
-        Ok(Registration { engine: self.clone(), key, interrupt, temp_schema: None })
+        let (key, presence) = (CancelKey { process_id, secret: rand::random() }, Arc::<Presence>::default());
+        sessions.open.insert(process_id, (key, presence.clone()));
+        Ok(Registration { engine: self.clone(), key, presence, temp_schema: None })
     }
 
     /// Cancels the statement of a session on this node. If the key is another node's, gives that node.
@@ -124,8 +160,8 @@ impl Engine {
         if !is_of(self.gateway.node_id()) {
             return Ok(self.gateway.nodes().into_iter().find(|node| is_of(node.id)));
         }
-        if let Some((_, interrupt)) = self.sessions.lock().open.get(&key.process_id).filter(|(own, _)| *own == key) {
-            interrupt.cancel();
+        if let Some((_, presence)) = self.sessions.lock().open.get(&key.process_id).filter(|(own, _)| *own == key) {
+            presence.interrupt.cancel();
         }
         Ok(None)
     }
@@ -134,7 +170,7 @@ impl Engine {
     pub fn shut_down(&self, shutdown: Shutdown) {
         let mut sessions = self.sessions.lock();
         sessions.is_closed = true;
-        sessions.open.values().for_each(|(_, interrupt)| interrupt.shut_down(shutdown));
+        sessions.open.values().for_each(|(_, presence)| presence.interrupt.shut_down(shutdown));
     }
 }
 
@@ -142,7 +178,7 @@ impl Engine {
 pub(crate) struct Registration {
     pub engine: Arc<Engine>,
     pub key: CancelKey,
-    pub interrupt: Arc<Interrupt>,
+    pub presence: Arc<Presence>,
     pub temp_schema: Option<weft_types::Oid>,
 }
 

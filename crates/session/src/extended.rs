@@ -47,20 +47,28 @@ impl Session {
     pub async fn parse(&mut self, name: &str, text: &str, oids: &[Oid]) -> SqlResult<()> {
         self.start_clock();
         self.statements.unnamed.take_if(|_| name.is_empty());
-        let declared = |&oid: &Oid| (oid != 0 && oid != Type::Unknown.oid()).then(|| Type::try_from(oid)).transpose();
+        let declared = |&oid: &Oid| match Type::from_oid(oid) {
+            _ if oid == 0 || oid == Type::Unknown.oid() => Ok(None),
+            Some(ty) => Ok(Some(ty)),
+            None => self.shared.state.lock().catalog.type_by_oid(oid).map_or_else(|| Type::try_from(oid), Ok).map(Some),
+        };
         let types = oids.iter().map(declared).collect::<SqlResult<SmallVec<[_; 8]>>>()?;
         let (interrupt, deadline) = (self.shared.interrupt.clone(), self.statement_deadline());
         let prepared = interrupt.guard(pin!(self.prepare_text(text, &types)), deadline, Interrupt::check).await;
         self.forget_unused_transaction();
-        self.add_statement(name, prepared.map_err(|error| locate(error, text))?)
+        self.add_statement(name, prepared.map_err(|error| locate(error, text))?, None)
     }
 
     pub async fn bind(&mut self, bind: Bind<'_>) -> SqlResult<()> {
         self.start_clock();
         let prepared = self.find_statement(bind.statement)?.clone();
         self.check_bind(&bind, &prepared)?;
-        if prepared.parameter_types().iter().any(|&ty| matches!(ty.scalar(), Type::RegClass | Type::RegType)) {
-            // Names are read in the catalog as it is now.
+        if prepared
+            .parameter_types()
+            .iter()
+            .any(|&ty| matches!(ty.scalar(), Type::RegClass | Type::RegType | Type::User(_)))
+        {
+            // Names and constraints are read in the catalog as it is now.
             Box::pin(self.current_catalog()).await?;
         }
         let mut arguments = SmallVec::with_capacity(bind.parameters.len());
@@ -126,6 +134,7 @@ impl Session {
         client: &mut dyn Client,
     ) -> SqlResult<()> {
         let mut portal = self.portals.remove(name).ok_or_else(|| missing_portal(name))?;
+        self.note_query(portal.prepared.text());
         let progress = std::mem::replace(&mut portal.progress, Progress::Done);
         let work = match (progress, &*portal.prepared) {
             (_, Prepared::Empty) => None,
@@ -160,7 +169,9 @@ impl Session {
     }
 
     pub fn close_statement(&mut self, name: &str) {
-        self.statements.remove(name);
+        if self.statements.remove(name).is_some() && !name.is_empty() {
+            self.shared.state.lock().prepared.remove(name);
+        }
     }
 
     pub fn close_portal(&mut self, name: &str) {

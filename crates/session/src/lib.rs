@@ -10,6 +10,8 @@
 //! - After any error the caller calls [`Session::fail`], which is the one place that aborts a transaction.
 //! - An error leaves this crate with its position in characters, not bytes.
 
+mod advisory;
+mod backend;
 mod client;
 mod cluster;
 mod control;
@@ -18,10 +20,12 @@ mod cursor;
 mod engine;
 mod extended;
 mod interrupt;
-mod lookup;
+mod login;
+mod notify;
 mod password;
 mod plan_cache;
 mod prepared;
+mod presence;
 mod query;
 mod results;
 mod routine;
@@ -39,6 +43,7 @@ pub use engine::{CancelKey, Engine, EngineConfig};
 pub use extended::Bind;
 pub use interrupt::Shutdown;
 pub use prepared::Columns;
+pub use presence::{Notification, Origin};
 pub use session::Session;
 pub use transaction::Block;
 pub use weft_copy::Direction;

@@ -95,9 +95,23 @@ impl Session {
         })
     }
 
-    pub(crate) fn add_statement(&mut self, name: &str, prepared: Prepared) -> SqlResult<()> {
+    /// `source` is the text of the PREPARE, if that is what made it.
+    pub(crate) fn add_statement(&mut self, name: &str, prepared: Prepared, source: Option<String>) -> SqlResult<()> {
         if !name.is_empty() && self.statements.get(name).is_some() {
             return Err(sql_error!(DUPLICATE_PREPARED_STATEMENT, "prepared statement \"{name}\" already exists"));
+        }
+        if !name.is_empty() {
+            let status = weft_system::PreparedStatus {
+                name: name.into(),
+                is_from_sql: source.is_some(),
+                text: source.unwrap_or_else(|| prepared.text().into()),
+                at: self.context.statement_start,
+                parameter_types: prepared.parameter_types().into(),
+                result_types: self
+                    .result_columns(&prepared)
+                    .map(|columns| columns.iter().map(|column| column.ty).collect()),
+            };
+            self.shared.state.lock().prepared.insert(name.into(), status);
         }
         self.statements.insert(name, Arc::new(prepared));
         Ok(())
@@ -205,7 +219,7 @@ impl Session {
         let types = prepare.argtypes.iter().map(declared).collect::<SqlResult<Vec<_>>>()?;
         let node = prepare.query.as_deref().ok_or_else(|| SqlError::internal("PREPARE has no statement"))?;
         let query = self.prepare_part(node, "", &types).await?;
-        self.add_statement(&prepare.name, Prepared::Query(query))
+        self.add_statement(&prepare.name, Prepared::Query(query), Some(self.shared.presence.describe().query))
     }
 
     pub(crate) async fn execute_prepared(

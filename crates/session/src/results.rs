@@ -76,6 +76,11 @@ impl Results {
         Ok(self.batch.is_some())
     }
 
+    /// The row that [`Results::has_row`] found.
+    pub fn peek_row(&self) -> &[weft_types::Value] {
+        self.batch.as_ref().map_or(&[], |batch| batch.row(self.position))
+    }
+
     /// Takes the row that [`Results::has_row`] found.
     #[inline]
     pub fn take_row(&mut self) -> &[weft_types::Value] {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use weft_catalog::{Catalog, Database, Scope, is_restart, txn_error};
+use weft_catalog::{Catalog, Database, Role, Scope, is_restart, txn_error};
 use weft_exec::Request;
 use weft_functions::Context;
 use weft_parser::{Parsed, Shape};
+use weft_system::Lookup;
 use weft_txn::TxnError;
 use weft_types::{Notice, Severity, SqlError, SqlResult, SqlState, Style, TimestampTz, sql_error};
 
@@ -19,14 +20,13 @@ use crate::cursor::Cursor;
 use crate::engine::Registration;
 use crate::extended::Portal;
 use crate::interrupt::{Deadline, Interrupt};
-use crate::lookup::Lookup;
 use crate::prepared::Prepared;
 use crate::query::Query;
 use crate::results::{Delivery, Outcome, Results};
 use crate::settings::{Active, Settings};
 use crate::shared::{Shared, State};
 use crate::transaction::Transaction;
-use crate::{Block, CancelKey, Client, Engine, Shutdown};
+use crate::{Block, CancelKey, Client, Engine, Shutdown, login};
 
 /// How often a statement that is its own transaction is tried before the client hears of the conflict.
 const ATTEMPTS_MAX: u32 = 100;
@@ -35,6 +35,8 @@ pub struct Session {
     pub(crate) registration: Registration,
     pub(crate) shared: Arc<Shared>,
     pub(crate) context: Context,
+    lookup: Arc<Lookup>,
+    pub(crate) has_listened: bool,
     pub(crate) active: Active,
     pub(crate) scope: Arc<Scope>,
     pub(crate) transaction: Transaction,
@@ -92,39 +94,49 @@ impl Session {
     pub(crate) fn new(
         registration: Registration,
         catalog: Arc<Catalog>,
-        user: &str,
+        user: &Role,
         database: &Database,
         requested: &[(String, String)],
     ) -> SqlResult<Session> {
-        let settings = Settings::new(user, catalog.role(user).is_some_and(|role| role.is_superuser), requested)?;
-        let (mut style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
-        let role = catalog.role(user).map_or(0, |role| role.oid);
-        let scope = Arc::new(Scope {
-            database: database.oid,
-            search_path: settings.search_path(user),
-            role,
-            temp_schema: None,
-        });
-        style.catalog = Some(Arc::new(Lookup { catalog: catalog.clone(), scope: scope.clone() }));
+        let mut settings = Settings::new(&user.name, &login::defaults(user, database), requested)?;
+        let role = settings.current_user();
+        if !catalog.role(role).is_some_and(|role| catalog.can_set_role(user.oid, role.oid)) {
+            return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied to set role \"{role}\""));
+        }
+        settings.note_superuser(user.is_superuser);
+        let (style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
+        let scope =
+            Arc::new(Scope { database: database.oid, search_path: Vec::new(), role: user.oid, temp_schema: None });
         let shared = Arc::new(Shared {
             database: database.name.clone(),
             database_oid: database.oid,
-            user: user.into(),
+            login: user.oid,
+            gateway: registration.engine.gateway.clone(),
+            presence: registration.presence.clone(),
+            advisory: Default::default(),
+            has_loose_ends: false.into(),
             process_id: registration.key.process_id,
-            interrupt: registration.interrupt.clone(),
-            has_news: false.into(),
+            interrupt: registration.presence.interrupt.clone(),
+            has_news: true.into(),
             seed: 0.into(),
             deferred: Default::default(),
             state: Mutex::new(State {
                 settings,
                 notices: Vec::new(),
-                catalog,
+                actions: Vec::new(),
+                prepared: Default::default(),
+                cursors: Vec::new(),
+                scope: scope.clone(),
+                catalog: catalog.clone(),
                 sequence_values: HashMap::default(),
                 definer: None,
             }),
         });
-        Ok(Session {
+        let lookup = Arc::new(Lookup::new(registration.engine.system.clone(), shared.clone(), catalog, scope.clone()));
+        let mut session = Session {
             registration,
+            lookup,
+            has_listened: false,
             context: Context { style, statement_start: TimestampTz::now(), session: shared.clone() },
             shared,
             active,
@@ -140,7 +152,9 @@ impl Session {
             notices: Vec::new(),
             routines: Default::default(),
             has_settings_to_report: true,
-        })
+        };
+        session.absorb_news();
+        Ok(session)
     }
 
     pub fn cancel_key(&self) -> CancelKey {
@@ -170,6 +184,7 @@ impl Session {
             })
         };
         let (interrupt, deadline) = (&self.shared.interrupt, limit.map(|limit| (Instant::now() + limit, expired)));
+        let deadline = deadline.into_iter().chain(self.transaction_deadline()).min_by_key(|deadline| deadline.0);
         interrupt.check_shutdown(shutdown)?;
         let result = interrupt.guard(pin!(exchange), deadline, |interrupt| interrupt.check_shutdown(shutdown)).await;
         interrupt.forget_cancel();
@@ -182,6 +197,8 @@ impl Session {
         if std::mem::take(&mut self.has_settings_to_report) {
             self.shared.state.lock().settings.report(|name, value| client.setting_changed(name, value));
         }
+        self.send_notifications(client);
+        self.shared.presence.note_idle(self.transaction.block);
         self.transaction.block
     }
 
@@ -197,16 +214,21 @@ impl Session {
     #[inline]
     pub(crate) fn absorb_news(&mut self) {
         let Some(mut state) = self.shared.news() else { return };
-        self.context.style = Style { now: self.context.style.now, ..state.settings.style() };
+        self.context.style =
+            Style { now: self.context.style.now, catalog: Some(self.lookup.clone()), ..state.settings.style() };
         self.active = state.settings.active();
         self.transaction.changes_settings = state.settings.is_changed_by_transaction();
         self.has_settings_to_report = true;
-        let search_path = state.settings.search_path(&self.shared.user);
-        if search_path != self.scope.search_path {
-            self.scope = Arc::new(Scope { search_path, ..Scope::clone(&self.scope) });
+        let role = state.role();
+        let (search_path, is_superuser) =
+            (state.settings.search_path(state.catalog.role_name(role)), state.catalog.is_superuser(role));
+        if search_path != self.scope.search_path || role != self.scope.role {
+            self.scope = Arc::new(Scope { search_path, role, ..Scope::clone(&self.scope) });
         }
-        self.context.style.catalog =
-            Some(Arc::new(Lookup { catalog: state.catalog.clone(), scope: self.scope.clone() }));
+        state.scope = self.scope.clone();
+        state.settings.note_superuser(is_superuser);
+        self.lookup.update(&state.catalog, &self.scope);
+        self.shared.presence.activity.lock().application = state.settings.show("application_name").unwrap_or_default();
         let least = self.active.least_severity;
         let is_wanted =
             |notice: &Notice| notice.severity == Severity::Info || least.is_some_and(|least| notice.severity >= least);
@@ -229,9 +251,24 @@ impl Session {
         self.open_transaction();
     }
 
+    #[inline]
+    pub(crate) fn note_query(&self, text: &str) {
+        self.shared.presence.note_query(text, self.context.statement_start, self.context.style.now);
+    }
+
     pub(crate) fn statement_deadline(&self) -> Deadline {
         let expired: fn() -> SqlError = || sql_error!(QUERY_CANCELED, "canceling statement due to statement timeout");
-        self.active.statement_timeout.map(|limit| (Instant::now() + limit, expired))
+        let statement = self.active.statement_timeout.map(|limit| (Instant::now() + limit, expired));
+        statement.into_iter().chain(self.transaction_deadline()).min_by_key(|deadline| deadline.0)
+    }
+
+    #[inline]
+    fn transaction_deadline(&self) -> Deadline {
+        let limit = self.active.transaction_timeout.filter(|_| self.transaction.is_open)?;
+        let spent = Duration::from_micros((TimestampTz::now().0 - self.context.style.now.0).try_into().unwrap_or(0));
+        Some((Instant::now() + limit.saturating_sub(spent), || {
+            sql_error!(TRANSACTION_TIMEOUT, "terminating connection due to transaction timeout")
+        }))
     }
 
     /// Runs a statement to its end or to its row limit; in the second case, gives the rest of its results. If

@@ -1,21 +1,33 @@
 //! The part of a session that its running statement can reach, from any thread.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use weft_catalog::Catalog;
-use weft_types::{Notice, Oid, SqlResult};
+use weft_catalog::{Catalog, Scope};
+use weft_system::{CursorStatus, PreparedStatus};
+use weft_txn::Gateway;
+use weft_types::{Notice, Oid, SqlResult, sql_error};
 
+use crate::advisory::Advisory;
 use crate::interrupt::Interrupt;
-use crate::settings::Settings;
+use crate::notify::Action;
+use crate::presence::Presence;
+use crate::settings::{ROLE, SESSION_USER, Settings};
 
 pub(crate) struct Shared {
     pub database: String,
     pub database_oid: Oid,
-    pub user: String,
+    /// The role that logged in.
+    pub login: Oid,
+    pub gateway: Gateway,
+    pub presence: Arc<Presence>,
+    pub advisory: OnceLock<Arc<Advisory>>,
+    /// Set when the transaction has actions or locks that its end must deal with.
+    pub has_loose_ends: AtomicBool,
     pub process_id: i32,
     pub interrupt: Arc<Interrupt>,
     /// Set when `state` has something for the session to act on, so that most statements never lock it.
@@ -29,6 +41,12 @@ pub(crate) struct Shared {
 pub(crate) struct State {
     pub settings: Settings,
     pub notices: Vec<Notice>,
+    /// What the transaction will do once it has committed.
+    pub actions: Vec<Action>,
+    pub prepared: BTreeMap<String, PreparedStatus>,
+    /// Each lives as long as its cursor.
+    pub cursors: Vec<Weak<CursorStatus>>,
+    pub scope: Arc<Scope>,
     /// As the latest statement saw it.
     pub catalog: Arc<Catalog>,
     /// By sequence; under `None`, the last of any.
@@ -37,7 +55,52 @@ pub(crate) struct State {
     pub definer: Option<Oid>,
 }
 
+impl State {
+    /// The role whose privileges count now.
+    pub fn role(&self) -> Oid {
+        // A role that has been dropped has no privileges but everyone's.
+        self.definer.unwrap_or_else(|| self.catalog.role(self.settings.current_user()).map_or(0, |role| role.oid))
+    }
+}
+
 impl Shared {
+    pub fn note_loose_ends(&self) {
+        self.has_loose_ends.store(true, Release);
+    }
+
+    /// Changes a setting. Taking on another role needs the right to.
+    pub fn set(&self, name: &str, value: Option<&str>, is_local: bool, has_queried: bool) -> SqlResult<()> {
+        let (mut state, key) = (self.change(), name.to_ascii_lowercase());
+        let State { catalog, settings, definer, .. } = &mut *state;
+        if (key == ROLE || key == SESSION_USER) && definer.is_some() {
+            return Err(sql_error!(
+                INSUFFICIENT_PRIVILEGE,
+                "cannot set parameter \"{key}\" within security-definer function"
+            ));
+        }
+        if let Some(wanted) = value.filter(|&wanted| key == SESSION_USER || (key == ROLE && wanted != "none")) {
+            let role = catalog
+                .role(wanted)
+                .ok_or_else(|| sql_error!(INVALID_PARAMETER_VALUE, "role \"{wanted}\" does not exist"))?
+                .oid;
+            let is_allowed = match &*key {
+                ROLE => catalog.role(settings.session_user()).is_some_and(|user| catalog.can_set_role(user.oid, role)),
+                _ => role == self.login || catalog.is_superuser(self.login),
+            };
+            if !is_allowed {
+                return Err(sql_error!(
+                    INSUFFICIENT_PRIVILEGE,
+                    "permission denied to set {} \"{wanted}\"",
+                    key.replace('_', " ")
+                ));
+            }
+        }
+        if key == SESSION_USER {
+            settings.set(ROLE, Some("none"), is_local, has_queried)?;
+        }
+        settings.set(name, value, is_local, has_queried)
+    }
+
     /// Locks the state to change its settings or add a notice.
     pub fn change(&self) -> MutexGuard<'_, State> {
         let state = self.state.lock();
@@ -59,19 +122,33 @@ impl weft_functions::Session for Shared {
         &self.database
     }
 
-    fn user(&self) -> &str {
-        &self.user
+    fn user(&self) -> String {
+        self.state.lock().settings.session_user().into()
+    }
+
+    fn current_user(&self) -> String {
+        let state = self.state.lock();
+        state.catalog.role_name(state.role()).into()
     }
 
     fn backend_pid(&self) -> i32 {
         self.process_id
     }
 
-    fn schemas(&self) -> Vec<String> {
+    fn schemas(&self, has_implicit: bool) -> Vec<String> {
         let state = self.state.lock();
-        let mut schemas = state.settings.search_path(&self.user);
-        schemas.retain(|name| state.catalog.schema(self.database_oid, name).is_some());
-        schemas
+        let (catalog, role) = (&state.catalog, state.role());
+        let scope = Scope {
+            search_path: state.settings.search_path(catalog.role_name(role)),
+            role,
+            ..Scope::clone(&state.scope)
+        };
+        let schemas = if has_implicit {
+            catalog.search_schemas(&scope)
+        } else {
+            catalog.path_schemas(&scope).map(|schema| schema.oid).collect()
+        };
+        schemas.into_iter().map(|schema| catalog.schema_name(schema).into()).collect()
     }
 
     fn setting(&self, name: &str) -> SqlResult<String> {
@@ -79,9 +156,8 @@ impl weft_functions::Session for Shared {
     }
 
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String> {
-        let settings = &mut self.change().settings;
-        settings.set(name, value, is_local, true)?;
-        settings.show(name)
+        self.set(name, value, is_local, true)?;
+        self.setting(name)
     }
 
     fn notice(&self, notice: Notice) {

@@ -17,6 +17,7 @@ impl Session {
     /// Runs the statements in turn, stopping at the first error. Each is planned only when its turn comes.
     pub async fn query(&mut self, text: &str, client: &mut dyn Client) -> SqlResult<()> {
         self.start_clock();
+        self.note_query(text);
         (self.statements.unnamed, self.portals.unnamed) = (None, None);
         let mut shape = std::mem::take(&mut self.shape);
         let result = self.run_text(text, &mut shape, client).await;

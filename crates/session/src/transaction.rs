@@ -1,11 +1,14 @@
 //! A session's transaction: where it stands, and how it starts and ends.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use weft_catalog::{Catalog, Overlay, is_restart, txn_error};
 use weft_txn::Statement;
 use weft_types::{SqlError, SqlResult, TimestampTz, sql_error};
 
+use crate::advisory::Advisory;
+use crate::notify::Action;
 use crate::settings::Changes;
 use crate::{Session, staleness};
 
@@ -39,6 +42,8 @@ pub(crate) struct Savepoint {
     pub writes: weft_txn::Savepoint,
     pub overlay: Overlay,
     pub settings: Changes,
+    /// How many actions were waiting for the commit.
+    pub actions: usize,
     pub deferred: weft_table::DeferredMark,
 }
 
@@ -97,8 +102,8 @@ impl Session {
                 });
             }
             self.catalog_stamp = catalog.stamp();
-            self.shared.change().catalog = catalog.clone();
             self.find_temp_schema(&catalog);
+            self.shared.change().catalog = catalog.clone();
             self.absorb_news();
         }
         Ok(catalog)
@@ -134,8 +139,22 @@ impl Session {
         if let Ok(Some(timestamp)) = result {
             self.shared.state.lock().settings.commit_timestamp = Some(TimestampTz::from_unix_nanos(timestamp));
         }
+        let has_loose_ends = self.shared.has_loose_ends.load(Acquire);
+        let actions = if has_loose_ends { std::mem::take(&mut self.shared.state.lock().actions) } else { Vec::new() };
         self.end_transaction(result.is_ok());
+        if has_loose_ends {
+            Box::pin(self.tie_loose_ends(actions.into_iter().filter(|_| result.is_ok()).collect())).await;
+        }
         result.map(drop).map_err(txn_error)
+    }
+
+    /// The client hears that its transaction has ended only once others can take its locks.
+    pub(crate) async fn tie_loose_ends(&mut self, actions: Vec<Action>) {
+        self.shared.perform(actions).await;
+        if let Some(advisory) = self.shared.advisory.get() {
+            // If this fails, the next request tries again.
+            _ = advisory.settle().await;
+        }
     }
 
     pub(crate) fn rollback(&mut self) {
@@ -160,6 +179,16 @@ impl Session {
         if std::mem::take(&mut self.transaction).changes_settings {
             self.shared.change().settings.end_transaction(is_committed);
             self.absorb_news();
+        }
+        if self.shared.has_loose_ends.load(Acquire) {
+            self.shared.has_loose_ends.store(false, Release);
+            self.shared.state.lock().actions.clear();
+            self.shared
+                .advisory
+                .get()
+                .filter(|own| own.release(usize::MAX, |lock| lock.is_transactional))
+                .into_iter()
+                .for_each(Advisory::settle_soon);
         }
         self.portals.unnamed = None;
         self.portals.named.clear();

@@ -8,9 +8,10 @@ use weft_types::datetime::SECOND;
 use weft_types::{Interval, NO_TYPMOD, SqlError, SqlResult, SqlState, Type, Value, quote_identifier, sql_error};
 
 use crate::control::modes;
+use crate::notify::Action;
 use crate::query::explained_execute;
 use crate::results::{Delivery, Outcome, Results};
-use crate::settings::{COMMIT_TIMESTAMP, spelling, zone_at_offset};
+use crate::settings::{COMMIT_TIMESTAMP, ROLE, SESSION_USER, spelling, zone_at_offset};
 use crate::{Client, Session, Tag};
 
 impl Session {
@@ -36,13 +37,13 @@ impl Session {
             }
             NodeEnum::FetchStmt(fetch) => return self.fetch(fetch, delivery, client).await,
             NodeEnum::CopyStmt(copy) => return self.copy(copy, is_alone, client).await,
-            NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone)?,
+            NodeEnum::VariableSetStmt(set) => self.set_statement(set, is_alone).await?,
             NodeEnum::DiscardStmt(discard) => self.discard(discard.target(), is_alone).await?,
             NodeEnum::DoStmt(block) => self.run_block(block, is_alone).await.map(|()| "DO")?,
             NodeEnum::AlterSystemStmt(alter) => self.alter_system(alter, is_alone).await?,
             NodeEnum::PrepareStmt(prepare) => self.prepare(prepare).await.map(|()| "PREPARE")?,
             NodeEnum::DeallocateStmt(deallocate) if deallocate.isall => {
-                self.statements.named.clear();
+                self.close_statements();
                 "DEALLOCATE ALL"
             }
             NodeEnum::DeallocateStmt(deallocate) => {
@@ -60,8 +61,18 @@ impl Session {
                 }
                 "CLOSE CURSOR"
             }
-            // LISTEN is refused, so there is never anything to stop listening to.
-            NodeEnum::UnlistenStmt(_) => "UNLISTEN",
+            NodeEnum::ListenStmt(listen) => {
+                self.has_listened = true;
+                self.shared.defer(Action::Listen(listen.conditionname.clone()));
+                "LISTEN"
+            }
+            NodeEnum::UnlistenStmt(unlisten) => {
+                self.shared.defer(Action::Unlisten(unlisten.conditionname.clone()));
+                "UNLISTEN"
+            }
+            NodeEnum::NotifyStmt(notify) => {
+                self.shared.queue_notification(&notify.conditionname, &notify.payload).map(|()| "NOTIFY")?
+            }
             // Every acknowledged commit is durable already.
             NodeEnum::CheckPointStmt(_) => "CHECKPOINT",
             _ => return Err(SqlError::unsupported("this kind of statement").at(parsed.range.start as i32)),
@@ -70,13 +81,18 @@ impl Session {
     }
 
     pub(crate) fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<()> {
-        self.shared.change().settings.set(name, value, is_local, self.transaction.inner.is_some())
+        self.shared.set(name, value, is_local, self.transaction.inner.is_some())
     }
 
-    fn set_statement(&mut self, set: &ast::VariableSetStmt, is_alone: bool) -> SqlResult<&'static str> {
+    async fn set_statement(&mut self, set: &ast::VariableSetStmt, is_alone: bool) -> SqlResult<&'static str> {
         if is_alone && (set.is_local || set.name == "TRANSACTION") {
             let command = if set.name == "TRANSACTION" { "SET TRANSACTION" } else { "SET LOCAL" };
             self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, format!("{command} can only be used in transaction blocks"));
+        }
+        if matches!(&*set.name, ROLE | SESSION_USER) {
+            // Roles are read from the catalog as it is now, without fixing the transaction's snapshot.
+            let latest = self.transaction.overlay.over(self.engine().store.latest().await?);
+            (self.catalog_stamp, self.shared.change().catalog) = (u64::MAX, latest);
         }
         match (set.kind(), &*set.name) {
             (VariableSetKind::VarSetValue, name) => self.set(name, Some(&self.new_value(set)?), set.is_local)?,
@@ -129,6 +145,11 @@ impl Session {
         Ok(Results::given(columns, rows, Tag::new("SHOW")))
     }
 
+    fn close_statements(&mut self) {
+        self.statements.named.clear();
+        self.shared.state.lock().prepared.clear();
+    }
+
     fn close_cursors(&mut self) {
         self.portals.named.clear();
         self.cursors.clear();
@@ -137,9 +158,13 @@ impl Session {
     async fn discard(&mut self, target: DiscardMode, is_alone: bool) -> SqlResult<&'static str> {
         if target == DiscardMode::DiscardAll {
             require_alone("DISCARD ALL", is_alone)?;
+            self.set(SESSION_USER, None, false)?;
+            self.set(ROLE, None, false)?;
+            self.shared.defer(Action::Unlisten(String::new()));
+            weft_system::Backend::unlock(&*self.shared, None).await?;
             self.discard_temporary_objects().await?;
             self.close_cursors();
-            self.statements.named.clear();
+            self.close_statements();
             self.shared.change().settings.reset_all();
         }
         if matches!(target, DiscardMode::DiscardAll | DiscardMode::DiscardSequences) {

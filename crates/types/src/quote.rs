@@ -15,11 +15,16 @@ const KEYWORDS: &str = "\
     union unique user using values varchar variadic verbose when where window with xmlattributes xmlconcat \
     xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
 
+/// The words that need quotes to be identifiers.
+pub fn keywords() -> impl Iterator<Item = &'static str> + Send {
+    KEYWORDS.split(' ')
+}
+
 /// Writes `name` so that the parser reads it back, with quotes only if it needs them.
 pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_')
         && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
-        && !KEYWORDS.split(' ').any(|keyword| keyword == name);
+        && !keywords().any(|keyword| keyword == name);
     if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }
 

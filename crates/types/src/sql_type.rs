@@ -184,6 +184,7 @@ types! {
     PgLsn: 3220, 3221, "pg_lsn", "pg_lsn", 8, User;
     /// Text that compares without regard to case.
     Citext: 9000, 9001, "citext", "citext", -1, String;
+    JsonPath: 4072, 4073, "jsonpath", "jsonpath", -1, User;
     RegProc: 24, 1008, "regproc", "regproc", 4, Numeric;
     RegProcedure: 2202, 2207, "regprocedure", "regprocedure", 4, Numeric;
     RegOper: 2203, 2208, "regoper", "regoper", 4, Numeric;
@@ -361,7 +362,7 @@ impl Type {
         !self.contains(|ty| match ty.category() {
             Category::Pseudo => !ty.is_record(),
             Category::Unknown => true,
-            _ => matches!(ty, Type::Json | Type::Point | Type::RefCursor),
+            _ => matches!(ty, Type::Json | Type::JsonPath | Type::Point | Type::RefCursor),
         })
     }
 

@@ -46,7 +46,11 @@ impl Connection {
             let (kind, body) = loop {
                 match self.socket.take()? {
                     Some(message) => break message,
-                    None => self.session.wait_for_client(self.socket.fill()).await?,
+                    None if self.session.wait_for_input(self.socket.fill()).await? => {}
+                    None => {
+                        self.session.send_notifications(&mut self.socket);
+                        self.session.wait_for_client(self.socket.send()).await?;
+                    }
                 }
             };
             must_send = match kind {
@@ -63,7 +67,8 @@ impl Connection {
         let result = AssertUnwindSafe(pin!(self.dispatch(kind, fields))).catch_unwind().await;
         self.is_skipping = false;
         if let Err(error) = result.unwrap_or_else(|panic| Err(panicked(&*panic))) {
-            if self.socket.is_broken || [SqlState::ADMIN_SHUTDOWN, SqlState::DATABASE_DROPPED].contains(&error.state) {
+            let fatal = [SqlState::ADMIN_SHUTDOWN, SqlState::DATABASE_DROPPED, SqlState::TRANSACTION_TIMEOUT];
+            if self.socket.is_broken || fatal.contains(&error.state) {
                 return Err(error);
             }
             self.session.fail(&mut self.socket);

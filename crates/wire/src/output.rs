@@ -70,6 +70,13 @@ impl Output {
         self.message(b'S', |out| [name, value].into_iter().for_each(|text| put_string(out, text)));
     }
 
+    pub fn notification(&mut self, notification: &weft_session::Notification) {
+        self.message(b'A', |out| {
+            out.put_i32(notification.process_id);
+            [&notification.channel, &notification.payload].into_iter().for_each(|text| put_string(out, text));
+        });
+    }
+
     pub fn ready(&mut self, block: Block) {
         let status = match block {
             Block::None => b'I',
@@ -95,9 +102,9 @@ impl Output {
                 out.push(0);
                 out.put_u32(column.table_oid);
                 out.put_i16(column.attnum);
-                out.put_u32(column.ty.oid());
+                out.put_u32(column.ty.base().oid());
                 out.put_i16(column.ty.length());
-                out.put_i32(column.typmod);
+                out.put_i32(column.ty.base_typmod(column.typmod));
                 out.put_u16(Format::of(formats, index) as u16);
             }
         });

@@ -183,6 +183,10 @@ impl Client for Socket {
         self.output.notice(notice.severity.as_str(), &notice.fields);
     }
 
+    fn notification(&mut self, notification: &weft_session::Notification) {
+        self.output.notification(notification);
+    }
+
     fn setting_changed(&mut self, name: &str, value: &str) {
         self.output.setting(name, value);
     }

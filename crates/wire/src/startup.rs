@@ -9,7 +9,7 @@ use pgwire::messages::PgWireFrontendMessage;
 use pgwire::messages::startup::Startup;
 use pgwire::tokio::server::{MaybeTls, negotiate_tls};
 use tokio::net::TcpStream;
-use weft_session::Session;
+use weft_session::{Origin, Session};
 use weft_types::{SqlError, SqlResult, sql_error};
 
 use crate::cancel::cancel;
@@ -28,6 +28,7 @@ const MESSAGE_BYTES_MAX: usize = (1 << 30) - 1;
 
 /// `None` if no session came of it. The client has then been told why, if it could be.
 pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) -> Option<Connection> {
+    let local = stream.local_addr().ok();
     let mut framed = negotiate_tls::<()>(stream, Some(server.tls.clone())).await.ok()??;
     let first = framed.next().await?;
     let parts = framed.into_parts();
@@ -42,7 +43,10 @@ pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) 
             Err(sql_error!(INVALID_AUTHORIZATION_SPECIFICATION, "connections from other machines must use TLS")
                 .hint("Connect with sslmode=require."))
         }
-        Ok(PgWireFrontendMessage::Startup(startup)) => open_session(server, &mut socket, &startup, is_encrypted).await,
+        Ok(PgWireFrontendMessage::Startup(startup)) => {
+            open_session(server, &mut socket, &startup, Origin { client: Some(peer), server: local, is_encrypted })
+                .await
+        }
         _ => Err(sql_error!(PROTOCOL_VIOLATION, "invalid startup packet")),
     };
     match session {
@@ -61,12 +65,7 @@ fn may_use_plain_text(peer: SocketAddr, allows_remote: bool) -> bool {
     allows_remote || peer.ip().to_canonical().is_loopback()
 }
 
-async fn open_session(
-    server: &Server,
-    socket: &mut Socket,
-    startup: &Startup,
-    is_encrypted: bool,
-) -> SqlResult<Session> {
+async fn open_session(server: &Server, socket: &mut Socket, startup: &Startup, origin: Origin) -> SqlResult<Session> {
     let extensions: Vec<_> =
         startup.parameters.keys().map(String::as_str).filter(|name| name.starts_with("_pq_.")).collect();
     if startup.protocol_number_minor > MINOR_VERSION_MAX || !extensions.is_empty() {
@@ -76,8 +75,8 @@ async fn open_session(
     let nameless =
         || sql_error!(INVALID_AUTHORIZATION_SPECIFICATION, "no PostgreSQL user name specified in startup packet");
     let user = parameter("user").ok_or_else(nameless)?;
-    authenticate(server, socket, user, is_encrypted).await?;
-    server.engine.connect(user, parameter("database").unwrap_or(user), &requested_settings(startup)?).await
+    authenticate(server, socket, user, origin.is_encrypted).await?;
+    server.engine.connect(user, parameter("database").unwrap_or(user), &requested_settings(startup)?, origin).await
 }
 
 async fn authenticate(server: &Server, socket: &mut Socket, user: &str, is_encrypted: bool) -> SqlResult<()> {

@@ -21,7 +21,11 @@ enum Source {
         width: usize,
         count: usize,
     },
-    System(&'static SystemView),
+    System {
+        view: &'static SystemView,
+        slots: Vec<usize>,
+        key: Option<(usize, Expr)>,
+    },
     Sequence(Arc<Sequence>),
     WorkTable(usize),
     Supplied,
@@ -33,8 +37,14 @@ impl Compiler<'_> {
         Ok(Arc::new(Source::Values { exprs, width, count: rows.len() }))
     }
 
-    pub(crate) fn system_view(&self, view: &'static SystemView) -> Arc<dyn Program> {
-        Arc::new(Source::System(view))
+    pub(crate) fn system_view(
+        &mut self,
+        view: &'static SystemView,
+        slots: &[usize],
+        key: &Option<(usize, Scalar)>,
+    ) -> SqlResult<Arc<dyn Program>> {
+        let value = self.single_use_all(key.iter().map(|key| &key.1), Layout::default())?.pop();
+        Ok(Arc::new(Source::System { view, slots: slots.into(), key: key.as_ref().map(|key| key.0).zip(value) }))
     }
 
     pub(crate) fn sequence(&self, sequence: &Arc<Sequence>) -> Arc<dyn Program> {
@@ -75,10 +85,25 @@ impl Operator for SourceOperator {
             Source::WorkTable(number) => env.memory.work_tables.at(*number).slice(self.given, want),
             Source::Supplied => std::mem::take(&mut env.memory.supplied),
             _ if self.given > 0 => return Ok(None),
-            Source::System(view) => {
+            Source::System { view, slots, key } => {
                 let (database, gateway) = (surroundings.scope.database, env.statement.gateway());
-                let rows = Box::pin(weft_table::system_rows(view, &surroundings.catalog, database, gateway)).await?;
-                Rows::from_values(view.columns.len(), rows.len(), rows.concat())
+                let rows = Box::pin(weft_table::system_rows(
+                    view,
+                    &surroundings.catalog,
+                    database,
+                    gateway,
+                    &env.context.style,
+                ))
+                .await?;
+                let positions = match key {
+                    Some((slot, value)) => rows.find(*slot, &value.evaluate(Input::none(), env).await?).to_vec(),
+                    None => (0..rows.count()).collect(),
+                };
+                let values = positions
+                    .iter()
+                    .flat_map(|&at| slots.iter().map(move |&slot| (at, slot)))
+                    .map(|(at, slot)| rows.row(at)[slot].clone());
+                Rows::from_values(slots.len(), positions.len(), values.collect())
             }
             Source::Sequence(sequence) => {
                 let (last, is_called) = Box::pin(surroundings.engine.store().sequence_state(sequence)).await?;

@@ -192,7 +192,7 @@ fn write_nested(dimensions: &[Dimension], values: &[Value], comma: &str, style: 
 }
 
 /// Dates and timestamps are written as ISO 8601 has them, whatever the session's style.
-fn scalar_text(value: &Value, style: &Style) -> String {
+pub(super) fn scalar_text(value: &Value, style: &Style) -> String {
     let iso = || value.to_text(&Style { date_style: DateStyle::Iso, ..style.clone() }).replacen(' ', "T", 1);
     match value {
         Value::Bool(value) => value.to_string(),

@@ -3,9 +3,12 @@
 mod access;
 mod build;
 mod change;
+mod path;
 mod populate;
+mod standard;
 
 pub(crate) use build::{check_unique_keys, write_key, write_value};
+pub use standard::{JsonConstruct, JsonQuery};
 use weft_types::json::Node;
 use weft_types::{Array, Jsonb, SqlResult, Text, Type, Value};
 
@@ -16,7 +19,9 @@ pub(crate) fn declare(all: &mut Declarations) {
     access::declare(all);
     build::declare(all);
     change::declare(all);
+    path::declare(all);
     populate::declare(all);
+    standard::declare(all);
 }
 
 /// A `jsonb` if `BINARY`, and otherwise a `json`.

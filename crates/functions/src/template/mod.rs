@@ -5,6 +5,7 @@ mod pattern;
 mod print;
 mod read;
 
+pub(crate) use self::read::read_strictly;
 use crate::registry::Declarations;
 
 pub(crate) fn declare(all: &mut Declarations) {

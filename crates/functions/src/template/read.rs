@@ -19,6 +19,63 @@ pub(super) fn declare(all: &mut Declarations) {
     }
 }
 
+/// Reads as the SQL standard has it: separators must match, and nothing may be missing or left over. The patterns
+/// decide the type. Also gives the offset of a zone.
+pub(crate) fn read_strictly(text: &str, template: &str) -> SqlResult<(Value, i32)> {
+    let (mut reader, parts) = (Reader { text, rest: text, is_exact: true, ..Reader::default() }, parts(template));
+    let is_stray = |part: &Part| matches!(part, Part::Literal { text, is_quoted: false } if !text.chars().all(|c| "-./,':; ".contains(c)));
+    if parts.iter().any(is_stray) {
+        return Err(malformed(format!("invalid datetime format separator in \"{template}\"")));
+    }
+    for (index, part) in parts.iter().enumerate() {
+        match part {
+            _ if reader.rest.is_empty() => {
+                return Err(malformed("input string is too short for datetime format".into()));
+            }
+            Part::Literal { text, .. } => {
+                reader.rest = reader
+                    .rest
+                    .strip_prefix(text.as_str())
+                    .ok_or_else(|| malformed(format!("unmatched format separator \"{text}\"")))?;
+            }
+            Part::Pattern(pattern) => {
+                reader.rest = reader.rest.trim_start();
+                reader.pattern(pattern, is_followed_by_number(pattern, parts.get(index + 1)))?;
+            }
+        }
+    }
+    if !reader.rest.trim_start().is_empty() {
+        return Err(malformed("trailing characters remain in input string after datetime format".into()));
+    }
+    let has = |fields: std::ops::Range<Field>| {
+        parts.iter().any(|part| matches!(part, Part::Pattern(pattern) if fields.contains(&pattern.field)))
+    };
+    let (local, instant) =
+        (Timestamp::from_parts(reader.days()?, reader.micros()?), reader.instant(&Context::default()));
+    let offset = || SqlResult::Ok(((local.clone()?.0 - instant.clone()?.0) as f64 / SECOND as f64).round() as i32);
+    let (value, offset) = match (
+        has(Field::Year..Field::Hour12),
+        has(Field::Hour12..Field::ZoneName),
+        has(Field::ZoneName..Field::Exact),
+    ) {
+        (true, false, false) => (Date::new(reader.days()?)?.into(), 0),
+        (true, true, false) => (local?.into(), 0),
+        (true, true, true) => (instant.clone()?.into(), offset()?),
+        (false, true, false) => (local?.time().into(), 0),
+        (false, true, true) => (weft_types::TimeTz::new(local.clone()?.time(), offset()?)?.into(), 0),
+        _ => return Err(malformed("datetime format is not timed".into())),
+    };
+    let ty = Value::natural_type(&value);
+    Ok((value.coerce(ty, reader.precision.unwrap_or(weft_types::NO_TYPMOD), true)?, offset))
+}
+
+/// Only its width ends a number that another number follows directly.
+fn is_followed_by_number(pattern: &Pattern, next: Option<&Part>) -> bool {
+    pattern.is_padded
+        && pattern.ordinal.is_none()
+        && matches!(next, Some(Part::Pattern(next)) if names(next).is_empty() && next.field < Field::ZoneName)
+}
+
 #[derive(Default)]
 struct Reader<'a> {
     text: &'a str,
@@ -54,13 +111,7 @@ impl<'a> Reader<'a> {
             match (part, parts.get(index + 1)) {
                 _ if reader.rest.is_empty() => break,
                 (Part::Literal { text, is_quoted }, next) => reader.skip_literal(text, *is_quoted, next),
-                // Only its width ends a number that another number follows directly.
-                (Part::Pattern(pattern), Some(Part::Pattern(next)))
-                    if pattern.is_padded && pattern.ordinal.is_none() =>
-                {
-                    reader.pattern(pattern, names(next).is_empty() && next.field < Field::ZoneName)?;
-                }
-                (Part::Pattern(pattern), _) => reader.pattern(pattern, false)?,
+                (Part::Pattern(pattern), next) => reader.pattern(pattern, is_followed_by_number(pattern, next))?,
             }
         }
         Ok(reader)

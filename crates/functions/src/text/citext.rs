@@ -2,8 +2,8 @@
 
 use super::like;
 use crate::declare::{Citext, Encoded};
-use crate::regex::{Flags, compile};
 use crate::registry::Declarations;
+use weft_types::regex::{Flags, compile};
 
 type Text<'a> = Citext<Encoded<'a>>;
 

@@ -10,8 +10,8 @@ use super::similar::from_similar;
 use super::string::{length, split};
 use crate::Function;
 use crate::declare::List;
-use crate::regex::{Flags, Groups, compile};
 use crate::registry::Declarations;
+use weft_types::regex::{Flags, Groups, compile};
 
 type Texts = List<Option<String>>;
 

@@ -15,8 +15,6 @@ const MEMORY_UNITS: Units =
 pub(super) enum Kind {
     /// It cannot be set.
     Fixed,
-    /// It can be set only to the value that it has.
-    Unchanged,
     Boolean,
     Integer(i32, i32),
     Real,
@@ -32,6 +30,29 @@ pub(super) enum Kind {
 }
 
 impl Kind {
+    /// `pg_settings.vartype`, and the unit of its numbers.
+    pub fn description(self) -> (&'static str, Option<&'static str>) {
+        match self {
+            Kind::Boolean => ("bool", None),
+            Kind::Integer(..) => ("integer", None),
+            Kind::Milliseconds => ("integer", Some("ms")),
+            Kind::Memory => ("integer", Some("kB")),
+            Kind::Real => ("real", None),
+            Kind::Choice(_) => ("enum", None),
+            _ => ("string", None),
+        }
+    }
+
+    /// A value that has been checked, as a bare number if it has a unit.
+    pub fn in_base_unit(self, value: &str) -> String {
+        let number = match self {
+            Kind::Milliseconds => quantity(value, TIME_UNITS),
+            Kind::Memory => quantity(value, MEMORY_UNITS),
+            _ => None,
+        };
+        number.map_or(value.into(), |number| number.to_string())
+    }
+
     pub fn check(self, name: &str, value: &str, current: &str) -> SqlResult<String> {
         let invalid = || sql_error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{value}\"");
         let whole = |units: Units, least: i32, most: i32| {
@@ -46,8 +67,7 @@ impl Kind {
         };
         match self {
             Kind::Fixed => Err(sql_error!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed")),
-            Kind::Unchanged if value != current => Err(SqlError::unsupported(format_args!("changing \"{name}\""))),
-            Kind::Unchanged | Kind::Text => Ok(value.into()),
+            Kind::Text => Ok(value.into()),
             Kind::Boolean => on_or_off(value)
                 .map(String::from)
                 .ok_or_else(|| sql_error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value")),

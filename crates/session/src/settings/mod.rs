@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use definitions::{DEFINITIONS, Definition};
 pub(crate) use kind::zone_at_offset;
+use weft_system::SettingStatus;
 use weft_txn::{Isolation, Staleness};
 use weft_types::{
     ByteaOutput, DateOrder, DateStyle, IntervalStyle, Severity, SqlResult, Style, TimeZone, TimestampTz, Value,
@@ -20,6 +21,11 @@ const READ_TIMESTAMP: &str = "weft.read_timestamp";
 /// The settings of the current transaction. Each starts as the one with `default_` before its name.
 pub(crate) const TRANSACTION_MODES: [&str; 3] =
     ["transaction_isolation", "transaction_read_only", "transaction_deferrable"];
+
+pub(crate) const ROLE: &str = "role";
+pub(crate) const SESSION_USER: &str = "session_authorization";
+/// Who the session is. These are not listed, and `RESET ALL` leaves them.
+const IDENTITY: [&str; 3] = [ROLE, SESSION_USER, "is_superuser"];
 
 /// By name, in lower case.
 type Values = BTreeMap<String, String>;
@@ -48,6 +54,8 @@ pub(crate) struct Active {
     pub isolation: Isolation,
     pub is_read_only: bool,
     pub staleness: Staleness,
+    pub is_partitioned: bool,
+    pub transaction_timeout: Option<Duration>,
     pub statement_timeout: Option<Duration>,
     pub lock_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
@@ -69,14 +77,15 @@ fn unrecognized(name: &str) -> weft_types::SqlError {
 }
 
 impl Settings {
-    pub fn new(user: &str, is_superuser: bool, requested: &[(String, String)]) -> SqlResult<Settings> {
+    /// A default that is no longer valid is passed over, but what the client asks for must be.
+    pub fn new(user: &str, defaults: &[(String, String)], requested: &[(String, String)]) -> SqlResult<Settings> {
         let mut settings = Settings::default();
+        defaults.iter().for_each(|(name, value)| _ = settings.set(name, Some(value), false, false));
         for (name, value) in requested {
             settings.set(name, Some(value), false, false)?;
         }
         let mut initial = Arc::unwrap_or_clone(settings.changes.session);
         initial.insert("session_authorization".into(), user.into());
-        initial.insert("is_superuser".into(), if is_superuser { "on" } else { "off" }.into());
         Ok(Settings { initial, ..Settings::default() })
     }
 
@@ -103,8 +112,49 @@ impl Settings {
         }
     }
 
+    pub fn statuses(&self) -> Vec<SettingStatus> {
+        let status = |&Definition { name, default, kind, .. }: &Definition| {
+            let key = name.to_ascii_lowercase();
+            let is_changed = self.changes.session.contains_key(&key) || self.changes.local.contains_key(&key);
+            SettingStatus {
+                name,
+                value: kind.in_base_unit(&self.show(name).unwrap_or_default()),
+                unit: kind.description().1,
+                kind: kind.description().0,
+                choices: if let kind::Kind::Choice(choices) = kind { choices } else { &[] },
+                is_fixed: matches!(kind, kind::Kind::Fixed),
+                source: if is_changed {
+                    "session"
+                } else if self.initial.contains_key(&key) {
+                    "client"
+                } else {
+                    "default"
+                },
+                boot_value: kind.in_base_unit(default),
+                reset_value: kind.in_base_unit(self.initial.get(&key).map_or(default, String::as_str)),
+            }
+        };
+        DEFINITIONS.iter().filter(|definition| !IDENTITY.contains(&definition.name)).map(status).collect()
+    }
+
+    pub fn session_user(&self) -> &str {
+        self.get(SESSION_USER)
+    }
+
+    /// Whose privileges the session has.
+    pub fn current_user(&self) -> &str {
+        Some(self.get(ROLE)).filter(|&role| role != "none").unwrap_or(self.session_user())
+    }
+
+    pub fn note_superuser(&mut self, is_superuser: bool) {
+        self.initial.insert("is_superuser".into(), if is_superuser { "on" } else { "off" }.into());
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&'static str, String)> {
-        DEFINITIONS.iter().map(|definition| (definition.name, self.show(definition.name).unwrap_or_default()))
+        DEFINITIONS
+            .iter()
+            .filter(|definition| !IDENTITY.contains(&definition.name))
+            .map(|definition| (definition.name, self.show(definition.name).unwrap_or_default()))
     }
 
     /// `None` resets the setting. `has_queried` says whether the transaction has begun to read.
@@ -148,8 +198,9 @@ impl Settings {
 
     pub fn reset_all(&mut self) {
         self.begin_change();
-        Arc::make_mut(&mut self.changes.local).retain(|key, _| TRANSACTION_MODES.contains(&&**key));
-        self.changes.session = Arc::default();
+        Arc::make_mut(&mut self.changes.local)
+            .retain(|key, _| TRANSACTION_MODES.contains(&&**key) || IDENTITY.contains(&&**key));
+        Arc::make_mut(&mut self.changes.session).retain(|key, _| IDENTITY.contains(&&**key));
     }
 
     /// Notes what to roll back to, and fixes the transaction's modes so that a new default does not move them.
@@ -224,6 +275,8 @@ impl Settings {
             },
             is_read_only: self.get("transaction_read_only") == "on",
             staleness: crate::staleness::parse(self.get("weft.read_only_staleness")).unwrap_or_default(),
+            is_partitioned: self.get("weft.autocommit_dml_mode") == "PARTITIONED_NON_ATOMIC",
+            transaction_timeout: timeout("transaction_timeout"),
             statement_timeout: timeout("statement_timeout"),
             lock_timeout: timeout("lock_timeout"),
             idle_timeout: timeout("idle_session_timeout"),

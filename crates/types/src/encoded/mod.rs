@@ -13,6 +13,9 @@ pub use place::Point;
 use crate::io::write_formatted;
 use crate::{SqlResult, Style, Type, Typmod, Value, sql_error, utf8};
 
+/// The byte before the text of a `jsonpath` in its binary form.
+const PATH_VERSION: u8 = 1;
+
 macro_rules! encodings {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// The type of a [`Value::Encoded`].
@@ -55,6 +58,8 @@ encodings! {
     Point,
     /// The text as it was written.
     Citext,
+    /// The text as it prints.
+    JsonPath,
 }
 
 impl Encoding {
@@ -77,6 +82,7 @@ impl Encoding {
             Encoding::PgLsn => self.value(&place::parse_lsn(text)?),
             Encoding::Point => Point::parse(text)?.into(),
             Encoding::Citext => self.value(text.as_bytes()),
+            Encoding::JsonPath => self.value(text.parse::<crate::json::path::Path>()?.to_string().as_bytes()),
         })
     }
 
@@ -87,7 +93,7 @@ impl Encoding {
                 out.extend(Network::from_bytes(bytes).to_text(self == Encoding::Cidr).bytes());
             }
             Encoding::MacAddr | Encoding::MacAddr8 => mac::write_text(bytes, out),
-            Encoding::Bit | Encoding::VarBit | Encoding::Citext => out.extend_from_slice(bytes),
+            Encoding::Bit | Encoding::VarBit | Encoding::Citext | Encoding::JsonPath => out.extend_from_slice(bytes),
             Encoding::Tid => write_formatted(out, format_args!("({},{})", number() >> 16, number() as u16)),
             Encoding::PgLsn => write_formatted(out, format_args!("{:X}/{:X}", number() >> 32, number() as u32)),
             Encoding::Point => Point::from_bytes(bytes).write_text(style, out),
@@ -99,6 +105,9 @@ impl Encoding {
             Encoding::Inet | Encoding::Cidr => Network::from_binary(bytes, self).map(|network| network.to_value(self)),
             Encoding::Bit | Encoding::VarBit => bits::from_binary(bytes).map(|bits| self.value(&bits)),
             Encoding::Citext => Some(self.parse(utf8(bytes)?)?),
+            Encoding::JsonPath => {
+                bytes.strip_prefix(&[PATH_VERSION]).map(|text| self.parse(utf8(text)?)).transpose()?
+            }
             _ => (bytes.len() == self.ty().length() as usize).then(|| self.value(bytes)),
         };
         value.ok_or_else(|| sql_error!(INVALID_BINARY_REPRESENTATION, "invalid external \"{}\" value", self.ty()))
@@ -108,6 +117,7 @@ impl Encoding {
         match self {
             Encoding::Inet | Encoding::Cidr => Network::from_bytes(bytes).write_binary(self, out),
             Encoding::Bit | Encoding::VarBit => bits::write_binary(bytes, out),
+            Encoding::JsonPath => out.extend([PATH_VERSION].iter().chain(bytes)),
             _ => out.extend_from_slice(bytes),
         }
     }

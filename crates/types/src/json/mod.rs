@@ -12,6 +12,7 @@
 
 mod order;
 mod parse;
+pub mod path;
 mod print;
 
 pub use parse::{Members, members, unquote};

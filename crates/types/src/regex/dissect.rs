@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use weft_types::SqlResult;
+use crate::SqlResult;
 
 use super::automaton::{Fragment, Part, Shape};
 use super::{Groups, Regex, too_complex};

@@ -1,6 +1,6 @@
 //! Reads advanced, extended and basic regular expressions.
 
-use weft_types::SqlResult;
+use crate::SqlResult;
 
 use super::bracket::class;
 use super::tree::{Anchor, Preference, Set, Tree};

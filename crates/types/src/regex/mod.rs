@@ -14,7 +14,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use weft_types::{SqlError, SqlResult, sql_error};
+use crate::{SqlError, SqlResult, sql_error};
 
 use self::automaton::{Automaton, Part};
 use self::dissect::Dissector;
@@ -22,7 +22,7 @@ use self::dissect::Dissector;
 const CACHED_MAX: usize = 32;
 
 /// Where the whole expression and each of its groups matched.
-pub(crate) type Groups = Vec<Option<Range<usize>>>;
+pub type Groups = Vec<Option<Range<usize>>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Flavor {
@@ -34,7 +34,7 @@ enum Flavor {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Flags {
+pub struct Flags {
     ignores_case: bool,
     pub is_global: bool,
     /// `.` and negated brackets do not match a newline.
@@ -79,7 +79,7 @@ fn too_complex() -> SqlError {
     invalid("regular expression is too complex")
 }
 
-pub(crate) struct Regex {
+pub struct Regex {
     /// Matches wherever the expression does, and nowhere else if `is_exact`.
     finder: fancy_regex::Regex,
     is_exact: bool,
@@ -90,7 +90,7 @@ pub(crate) struct Regex {
 }
 
 /// Compiles a pattern, unless this thread has done so lately.
-pub(crate) fn compile(pattern: &str, flags: Flags) -> SqlResult<Rc<Regex>> {
+pub fn compile(pattern: &str, flags: Flags) -> SqlResult<Rc<Regex>> {
     thread_local!(static RECENT: RefCell<Vec<(String, Flags, Rc<Regex>)>> = const { RefCell::new(Vec::new()) });
     RECENT.with_borrow_mut(|recent| {
         match recent.iter().position(|(text, options, _)| text == pattern && *options == flags) {

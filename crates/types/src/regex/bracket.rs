@@ -1,6 +1,6 @@
 //! Bracket expressions, and the classes of characters in the C locale.
 
-use weft_types::SqlResult;
+use crate::SqlResult;
 
 use super::parse::{Escape, Parser};
 use super::tree::Set;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use weft_types::SqlResult;
+use crate::SqlResult;
 
 use super::too_complex;
 use super::tree::{Anchor, Preference, Set, Tree};

@@ -1,0 +1,60 @@
+//! The session as the system relations and functions see it.
+
+use async_trait::async_trait;
+use weft_system::{Activity, Backend, CursorStatus, HeldLock, PreparedStatus, SettingStatus};
+use weft_types::SqlResult;
+
+use crate::advisory::Advisory;
+use crate::presence::Message;
+use crate::shared::Shared;
+
+#[async_trait]
+impl Backend for Shared {
+    fn settings(&self) -> Vec<SettingStatus> {
+        self.state.lock().settings.statuses()
+    }
+
+    fn prepared_statements(&self) -> Vec<PreparedStatus> {
+        self.state.lock().prepared.values().cloned().collect()
+    }
+
+    fn cursors(&self) -> Vec<CursorStatus> {
+        self.state.lock().cursors.iter().filter_map(|status| Some(CursorStatus::clone(&*status.upgrade()?))).collect()
+    }
+
+    fn channels(&self) -> Vec<String> {
+        self.presence.channels.lock().clone()
+    }
+
+    fn notify(&self, channel: &str, payload: &str) -> SqlResult<()> {
+        self.queue_notification(channel, payload)
+    }
+
+    fn own_activity(&self) -> Activity {
+        self.presence.describe()
+    }
+
+    async fn activities(&self) -> Vec<Activity> {
+        let mut activities: Vec<Activity> = Message::Activities.broadcast(&self.gateway).await;
+        activities.sort_by_key(|activity| activity.process_id);
+        activities
+    }
+
+    async fn signal(&self, process_id: i32, terminates: bool) -> bool {
+        !Message::Signal { process_id, terminates }.broadcast::<()>(&self.gateway).await.is_empty()
+    }
+
+    async fn lock(&self, lock: HeldLock, waits: bool) -> SqlResult<bool> {
+        self.note_loose_ends();
+        self.advisory.get_or_init(|| Advisory::new(&self.gateway, self.presence.clone())).lock(lock, waits).await
+    }
+
+    async fn unlock(&self, lock: Option<HeldLock>) -> SqlResult<bool> {
+        let Some(advisory) = self.advisory.get() else { return Ok(false) };
+        let was_held = match lock {
+            Some(lock) => advisory.release(1, |own| *own == lock),
+            None => advisory.release(usize::MAX, |own| !own.is_transactional),
+        };
+        advisory.settle().await.map(|()| was_held)
+    }
+}

@@ -1,0 +1,17 @@
+//! The functions that read the catalog or the state of sessions.
+
+mod definitions;
+mod objects;
+mod privileges;
+mod sessions;
+mod sizes;
+
+use weft_functions::declare::Declarations;
+
+pub(crate) fn declare(all: &mut Declarations) {
+    definitions::declare(all);
+    objects::declare(all);
+    privileges::declare(all);
+    sessions::declare(all);
+    sizes::declare(all);
+}
