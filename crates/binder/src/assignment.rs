@@ -113,6 +113,10 @@ impl<'s> RowShape<'s> {
                 self.columns[..values.len()].iter().map(|own| own.0).collect(),
             );
         }
+        let with_defaults = self.target.named().columns().iter().positions(|column| column.default.is_some());
+        for slot in with_defaults {
+            self.target.base_slot(slot, Command::Insert)?;
+        }
         let (columns, mut given) = (self.target.base().columns(), Given::default());
         for (value, &(slot, item)) in values.into_iter().zip(&self.columns) {
             let slot = self.target.base_slot(slot, Command::Insert)?;
@@ -122,6 +126,7 @@ impl<'s> RowShape<'s> {
         let mut row = vec![None; columns.len()];
         for (slot, value, _) in given.0 {
             let (Some(value), column) = (value, &columns[slot]) else { continue };
+            binder.place_commit_time(self.target, slot, &value)?;
             let (value, refusal) = (binder.column_value(column, value)?, || {
                 generated(column, format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name))
             });
@@ -162,7 +167,10 @@ impl Binder<'_> {
                 self.stored_expression(&stored.text, ExpressionKind::Default, None)?
             }
             (Some(ColumnDefault::Sequence(oid)), _) => {
-                self.builtin("nextval", vec![Scalar::constant(Value::Reg(RegKind::Class, *oid), Type::RegClass)])?
+                let mut call =
+                    self.builtin("nextval", vec![Scalar::constant(Value::Reg(RegKind::Class, *oid), Type::RegClass)])?;
+                call.args.extend(column.identity.as_ref().map(|_| Scalar::constant(true, Type::Bool)));
+                call
             }
             (None, None) if column.ty.is_domain() => Scalar::null(Type::Unknown),
             (None, None) => return Ok(Scalar::null(column.ty)),
@@ -219,7 +227,9 @@ impl Binder<'_> {
             (Some(_), column) if column.generated.is_some() || column.identity == Some(Identity::Always) => {
                 Err(generated(column, format!("column \"{}\" can only be updated to DEFAULT", column.name)))
             }
-            (Some(value), column) => Ok((slot, self.column_value(column, value)?)),
+            (Some(value), column) => self
+                .place_commit_time(target, slot, &value)
+                .and_then(|()| Ok((slot, self.column_value(column, value)?))),
         };
         given.0.into_iter().map(convert).try_collect()
     }

@@ -156,6 +156,8 @@ pub(crate) struct Binder<'a> {
     /// In the RETURNING list of a MERGE, its level and the name of the action.
     pub merge_action: Option<(usize, Scalar)>,
     pub volatile_calls: usize,
+    /// The calls for the commit's time that no column has taken.
+    pub loose_commit_times: usize,
     /// How many statements and subqueries enclose the current one, itself included.
     pub nesting: usize,
     depth: usize,
@@ -181,6 +183,7 @@ impl<'a> Binder<'a> {
             is_locking: false,
             merge_action: None,
             volatile_calls: 0,
+            loose_commit_times: 0,
             nesting: 0,
             depth: 0,
         }

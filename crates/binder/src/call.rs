@@ -152,6 +152,7 @@ impl Binder<'_> {
             (_, Some(set), ..) if call.agg_within_group || window.is_none() || !args.is_empty() => {
                 return self.ordered_set_call(call, set, args, parameter_counts);
             }
+            (_, _, _, [only]) if builtin == "pg_collation_for" => return self.collation_name(only),
             (_, _, Some(function), _) => return self.window_call(call, function, args),
             (Err(mismatch), _, _, [only]) if names.is_empty() && refuse_aggregate_syntax(call, name).is_ok() => {
                 return self.call_of_other(call, only)?.ok_or_else(|| unresolved(name, &args, mismatch));
@@ -184,6 +185,7 @@ impl Binder<'_> {
             };
         }
         refuse_aggregate_syntax(call, name)?;
+        self.note_commit_time(function)?;
         match function.body {
             Body::Host(Host::TypeOf) => {
                 return Ok(Scalar::constant(Value::Reg(RegKind::Type, args[0].ty.oid()), function.returns));

@@ -61,6 +61,19 @@ impl Binder<'_> {
         Ok(found.collation)
     }
 
+    /// `COLLATION FOR (value)`.
+    pub(crate) fn collation_name(&self, value: &Scalar) -> SqlResult<Scalar> {
+        let name = match self.derive(value)? {
+            _ if value.ty == Type::Unknown => None,
+            _ if !value.ty.is_collatable() => {
+                return Err(sql_error!(DATATYPE_MISMATCH, "collations are not supported by type {}", value.ty));
+            }
+            Derived::Conflict(..) => None,
+            _ => Some(self.result_collation([value])?),
+        };
+        Ok(Scalar::constant(name.map(|own| weft_types::quote_identifier(own.name()).into_owned()), Type::Text))
+    }
+
     pub(crate) fn collate(&mut self, clause: &ast::CollateClause) -> SqlResult<Scalar> {
         let value = self.child(&clause.arg)?;
         let (ty, typmod) = (value.ty, value.typmod);

@@ -225,6 +225,11 @@ impl Binder<'_> {
                 .hint("Cast the output of the non-recursive term to the correct type."));
             }
         }
+        let is_unhashed = |ty: weft_types::Type| matches!(ty.base().name(), "bit" | "varbit" | "money");
+        if !union.all && results.iter().any(|field| is_unhashed(columns[field.id].ty)) {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "could not implement recursive UNION")
+                .detail("All column datatypes must be hashable."));
+        }
         let operator = Operator::Recursive { work_table, keeps_duplicates: union.all, ctes: round.ctes };
         let plan = columns.node(operator, inputs, results.iter().map(|field| field.id).collect())?;
         Ok(self.query_of(plan, results))

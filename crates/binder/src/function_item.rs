@@ -63,6 +63,7 @@ impl Binder<'_> {
         let is_plain =
             |&id: &ColumnId| fields.len() == 1 || self.definitions.columns[id].ty.oid() != Type::Record.oid();
         let whole = results.into_iter().exactly_one().ok().filter(|id| !item.ordinality && is_plain(id));
+
         Ok((plan, Entry { whole, ..Entry::new(Some(column_name(&nodes[0].0)), fields) }.aliased(item.alias.as_ref())?))
     }
 

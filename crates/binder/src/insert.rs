@@ -9,7 +9,7 @@ use weft_types::{Oid, SqlError, SqlResult, sql_error};
 
 use crate::assignment::RowShape;
 use crate::binder::{Binder, Clause, Level};
-use crate::names::{Entry, merge_namespaces};
+use crate::names::Entry;
 use crate::query::{Query, has_tail};
 use crate::syntax::{expect_node, required, syntax_error};
 use crate::target::{Target, Version};
@@ -44,7 +44,9 @@ impl Binder<'_> {
             }
             Some(select) => {
                 let Query { plan, outputs, .. } = self.query(select)?;
-                let values = shape.fill(self, outputs.into_iter().map(|output| Some(output.value)).collect())?;
+                let (values, level) =
+                    (outputs.into_iter().map(|output| Some(output.value)), Level::new(Vec::new(), Clause::Values));
+                let values = self.within(level, |binder| shape.fill(binder, values.collect()))?.0;
                 self.columns().project(plan, row.iter().copied().zip(values).collect())?
             }
         };
@@ -123,8 +125,7 @@ impl Binder<'_> {
         let mut conflict = Conflict { arbiters, condition: None };
         if updates {
             let excluded = self.target_entry(target, &versions[1])?;
-            let mut namespace = vec![existing];
-            merge_namespaces(&mut namespace, vec![Entry::new(Some("excluded"), excluded.fields)])?;
+            let namespace = vec![existing, Entry::new(Some("excluded"), excluded.fields)];
             let bind = |binder: &mut Self| {
                 let assignments = binder.assignments(target, &versions[0].slots, &clause.target_list, None)?;
                 binder.level().clause = Clause::Where;

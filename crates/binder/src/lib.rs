@@ -16,6 +16,7 @@ mod call;
 mod coerce;
 mod collation;
 mod columns;
+mod commit_time;
 mod cte;
 mod expression;
 mod from;
@@ -133,6 +134,8 @@ pub struct Usage {
     pub may_write: bool,
     /// Why it may be described but not run, such as a missing privilege.
     pub refusal: Option<SqlError>,
+    /// The tables and slots that are given the commit's time.
+    pub stamped: Vec<(Oid, usize)>,
     /// A table whose policies apply.
     pub secured: Option<String>,
     /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
@@ -211,6 +214,7 @@ pub fn resolve_type(name: &ast::TypeName, environment: Environment) -> SqlResult
 }
 
 fn conclude(mut binder: Binder, command: Command, query: query::Query) -> SqlResult<BoundStatement> {
+    binder.check_commit_times_placed()?;
     let (plan, fields) = binder.settle(query)?;
     let returns_rows = command == Command::Select || !fields.is_empty();
     let results = fields.into_iter().map(|field| {

@@ -143,6 +143,7 @@ impl Binder<'_> {
         let Some(clause) = clause else { return Ok(Vec::new()) };
         self.name_versions(target, versions, &clause.options, &mut namespace)?;
         let outputs = self.within(Level::new(namespace, Clause::Returning), |binder| binder.outputs(&clause.exprs))?.0;
+        self.check_commit_time_unread(target, &versions[1], &outputs)?;
         if outputs.is_empty() { Err(syntax_error("RETURNING must have at least one column", -1)) } else { Ok(outputs) }
     }
 

@@ -124,6 +124,16 @@ impl Binder<'_> {
         let outputs = query.outputs.into_iter().map(|output| Ok((output.name, self.known(output.value)?)));
         let mut outputs = outputs.collect::<SqlResult<Vec<_>>>()?;
         let plan = self.materialize(query.plan, outputs.iter_mut().map(|(name, value)| (name.as_str(), value)))?;
+        // A column that is shown twice becomes two, which grouping sets can tell apart.
+        let (mut seen, mut copies) = (std::collections::BTreeSet::new(), Vec::new());
+        for (_, value) in &mut outputs {
+            if let Some(id) = value.as_column().filter(|&id| !seen.insert(id)) {
+                let info = self.definitions.columns[id].clone();
+                let copy = self.columns().add(info);
+                copies.push((copy, std::mem::replace(value, self.column(copy))));
+            }
+        }
+        let plan = self.columns().extend(plan, copies)?;
         let fields = outputs.into_iter().filter_map(|(name, value)| Some(Field::new(name, value.as_column()?)));
         Ok((plan, fields.collect()))
     }

@@ -110,7 +110,15 @@ impl Binder<'_> {
 
     /// In the order in which one hides another.
     pub(crate) fn overloads(&self, schema: Option<&str>, name: &str) -> SqlResult<Vec<&'static Function>> {
+        let catalog = self.environment.catalog;
         let mut overloads = self.builtins_in(schema, weft_functions::functions(name))?;
+        overloads.extend(
+            catalog
+                .find_type(self.scope(), schema, name)
+                .into_iter()
+                .filter(|found| found.1.subtype().or(found.1.range()).is_some())
+                .flat_map(|found| weft_functions::range_constructors(found.1)),
+        );
         if let Some(schema @ ("weft" | "information_schema")) = schema {
             overloads.extend(weft_functions::functions(&format!("{schema}.{name}")));
         }

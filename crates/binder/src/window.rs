@@ -209,6 +209,13 @@ impl Binder<'_> {
             let farthest =
                 Scalar::constant(if is_end == direction.descending { "-Infinity" } else { "Infinity" }, Type::Unknown);
             limit = Scalar::new(Op::Case, vec![cancels, self.implicit(farthest, key_type, "RANGE")?, limit], key_type);
+        } else if offset_type == Type::Interval {
+            let infinity =
+                |is_negative: bool| Scalar::constant(if is_negative { "-infinity" } else { "infinity" }, Type::Unknown);
+            let is_opposed = self.operator("=", vec![key.clone(), infinity(sign == "+")], -1)?;
+            let cancels = Scalar::all(vec![is_opposed, self.operator("=", vec![offset, infinity(false)], -1)?]);
+            let farthest = self.implicit(infinity(is_end == direction.descending), key_type, "RANGE")?;
+            limit = Scalar::new(Op::Case, vec![cancels, farthest, limit], key_type);
         }
         Ok(FrameBound::Distance { is_negative, limit, key })
     }

@@ -102,6 +102,14 @@ async fn start(
     }
     env.memory.revised = (!plan.writes.is_empty()).then(Default::default);
     env.memory.checks = (!plan.writes.is_empty()).then(Default::default);
+    env.memory.writes_singly = plan.usage.may_write;
+    for (table, slot) in &plan.usage.stamped {
+        plan.surroundings
+            .catalog
+            .table(*table)
+            .iter()
+            .for_each(|table| env.statement.stamp_at_commit(table.primary.storage, *slot));
+    }
     for constant in &plan.at_start {
         constant.evaluate_now(Input::none(), &mut env.frame(&[]))?;
     }

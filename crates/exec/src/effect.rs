@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use weft_binder::{Subquery, SubqueryKind};
-use weft_catalog::{Relation, Sequence};
+use weft_catalog::{Privileges, Relation, Sequence};
 use weft_functions::{Host, RowFn};
 use weft_types::{SqlError, SqlResult, Value, sql_error};
 
 use crate::engine::Reservation;
-use crate::env::Env;
+use crate::env::{Env, Surroundings};
 use crate::expr::{Expr, Frame, Input};
 use crate::operator::{BATCH_ROWS, Program, Reader, Stream, more_than_one_row};
 use crate::rows::value_bytes;
@@ -159,9 +159,13 @@ fn relation(value: &Value, env: &Env) -> SqlResult<Relation> {
     relation.ok_or_else(|| sql_error!(UNDEFINED_TABLE, "could not open relation with OID {oid}"))
 }
 
-fn sequence(value: &Value, env: &Env) -> SqlResult<Arc<Sequence>> {
+/// One of the privileges is enough.
+fn sequence(value: &Value, privileges: Option<Privileges>, env: &Env) -> SqlResult<Arc<Sequence>> {
     match relation(value, env)? {
-        Relation::Sequence(sequence) => Ok(sequence),
+        Relation::Sequence(sequence) => {
+            let Surroundings { catalog, scope, .. } = env.surroundings;
+            privileges.map_or(Ok(()), |wanted| catalog.require(scope.role, sequence.oid, wanted)).map(|()| sequence)
+        }
         other => Err(sql_error!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name())),
     }
 }
@@ -171,20 +175,21 @@ async fn call_host(host: Host, args: &[Value], env: &mut Env<'_>) -> SqlResult<V
     let undefined =
         |what: String| sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{what} is not yet defined in this session");
     Ok(match (host, args) {
-        (Host::NextVal, [name]) => {
-            let sequence = sequence(name, env)?;
+        // An identity column's call has a second argument, and needs no privilege.
+        (Host::NextVal, [name, identity @ ..]) => {
+            let sequence = sequence(name, identity.is_empty().then_some(Privileges::USAGE | Privileges::UPDATE), env)?;
             let value = store.next_value(&sequence).await?;
             session.note_sequence_value(sequence.oid, value);
             value.into()
         }
         (Host::CurrVal, [name]) => {
-            let sequence = sequence(name, env)?;
+            let sequence = sequence(name, Some(Privileges::USAGE | Privileges::SELECT), env)?;
             let value = session.sequence_value(Some(sequence.oid));
             value.ok_or_else(|| undefined(format!("currval of sequence \"{}\"", sequence.name)))?.into()
         }
         (Host::LastVal, _) => session.sequence_value(None).ok_or_else(|| undefined("lastval".to_owned()))?.into(),
         (Host::SetVal, [name, Value::Int8(value), rest @ ..]) => {
-            let (sequence, is_called) = (sequence(name, env)?, rest != [Value::Bool(false)]);
+            let (sequence, is_called) = (sequence(name, Some(Privileges::UPDATE), env)?, rest != [Value::Bool(false)]);
             store.set_value(&sequence, *value, is_called).await?;
             if is_called {
                 session.note_sequence_value(sequence.oid, *value);

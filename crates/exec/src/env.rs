@@ -66,6 +66,8 @@ pub(crate) struct Memory {
     /// In such a statement, the checks of parents and children that wait for its end.
     pub checks: Option<PostponedChecks>,
     pub agenda: Option<Box<Agenda>>,
+    /// Whether a routine may be watching, which must see each row as soon as it is computed.
+    pub writes_singly: bool,
     /// The rows that the plan was supplied with.
     pub supplied: Rows,
     pub rows_affected: u64,
@@ -97,6 +99,12 @@ impl Env<'_> {
             tokio::task::coop::consume_budget().await;
         }
         self.context.session.check_interrupt()
+    }
+
+    /// How many rows a write takes at a time.
+    #[inline]
+    pub(crate) fn write_batch(&self) -> usize {
+        if self.memory.writes_singly { 1 } else { crate::operator::BATCH_ROWS }
     }
 
     pub(crate) fn agenda(&mut self) -> &mut Agenda {

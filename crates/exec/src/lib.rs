@@ -39,4 +39,4 @@ pub use crate::plan::{Plan, Request, plan, plan_load};
 pub use crate::routine::{CallSite, Firing, Invocation, Routines};
 pub use crate::rows::Rows;
 pub use crate::standalone::{Expression, column_default, expression, trigger_condition};
-pub use crate::trigger::{Due, Operation, Triggers};
+pub use crate::trigger::{Due, Operation, Triggers, trigger_depth};

@@ -170,7 +170,10 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     usage.objects.sort_by_key(|&(oid, access)| (oid, matches!(access, Access::Read)));
     usage.objects.dedup_by_key(|object| object.0);
     let calls_routines = compiler.scalars.calls_routines || compiler.has_stored_calls.get();
-    let (at_start, partitionable) = (compiler.scalars.at_start, partitionable(&planned));
+    let (at_start, partitionable) = (
+        compiler.scalars.at_start,
+        if calls_routines { Err("calls a routine or fires a trigger") } else { partitionable(&planned) },
+    );
     let (lifted, pinned) = (planned.lifted, planned.pinned);
     Ok(Plan {
         command,
@@ -255,6 +258,26 @@ impl Plan {
     #[inline]
     pub fn calls_routines(&self) -> bool {
         self.calls_routines
+    }
+
+    /// Fails if a routine that it called has altered a table that it writes, whose rows it would then write wrongly.
+    pub fn check_unaltered(&self, now: &weft_catalog::Catalog) -> SqlResult<()> {
+        let before = &self.surroundings.catalog;
+        let written =
+            self.objects().iter().filter(|object| now.stamp() != before.stamp() && matches!(object.1, Access::Write));
+        let is_altered = |old: &&Arc<weft_catalog::Table>| {
+            now.table(old.oid).is_none_or(|new| {
+                (&new.columns, &new.primary, &new.indexes, &new.checks, &new.foreign_keys)
+                    != (&old.columns, &old.primary, &old.indexes, &old.checks, &old.foreign_keys)
+            })
+        };
+        written.filter_map(|object| before.table(object.0)).find(is_altered).map_or(Ok(()), |table| {
+            Err(weft_types::sql_error!(
+                OBJECT_IN_USE,
+                "cannot alter \"{}\" because it is being used by active queries in this session",
+                table.name
+            ))
+        })
     }
 
     /// For a CALL, the argument that each output parameter was given as, if it was a plain one.

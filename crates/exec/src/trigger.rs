@@ -61,6 +61,15 @@ pub(crate) struct Agenda {
     reservation: Reservation,
 }
 
+tokio::task_local! {
+    static DEPTH: i32;
+}
+
+/// How many triggers are running, one inside the other.
+pub fn trigger_depth() -> i32 {
+    DEPTH.try_get().unwrap_or(0)
+}
+
 static NO_ROWS: [Value; 2] = [Value::Null, Value::Null];
 
 impl Operation {
@@ -150,7 +159,7 @@ impl Triggers {
             Firing { trigger, relation, schema, row_type: *row_type, operation: operation.name(), old, new, tables };
         let call =
             Invocation { site, arguments: &[], firing: Some(&firing), statement: Some(&at.0.step()), context: at.1 };
-        Ok(site.engine.routines()?.call(call).await?.pop().unwrap_or_default())
+        Ok(DEPTH.scope(trigger_depth() + 1, site.engine.routines()?.call(call)).await?.pop().unwrap_or_default())
     }
 
     /// Fires the BEFORE or INSTEAD OF triggers of a row, which may change `new`. Tells whether the write goes on.

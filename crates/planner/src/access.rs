@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use weft_binder::{ColumnId, Op, Scalar, SubqueryKind};
-use weft_catalog::{Index, Table};
+use weft_catalog::{Index, IndexKind, Table};
 use weft_functions::Comparison;
 use weft_types::{KeyOrder, Type, Value};
 
 use crate::estimate::{self, ARRAY_ELEMENTS, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
 use crate::order::{Goal, Order, OrderKey, Source};
 use crate::planner::{ColumnSet, Planner};
-use crate::{KeyChoice, KeyRange, Node, Physical, Scan};
+use crate::{KeyChoice, KeyRange, Narrowing, Node, Physical, Scan};
 
 /// The most key prefixes that several IN lists may multiply to.
 const PREFIXES_MAX: f64 = 10_000.0;
@@ -100,9 +100,39 @@ impl TableLeaf {
         order
     }
 
+    /// The search of an inverted index that finds every row for which `term` can hold.
+    fn narrowing(&self, term: &Scalar) -> Option<Narrowing> {
+        let (Op::Call(function), [left, right]) = (&term.op, &term.args[..]) else { return None };
+        let (operator, indexed, operand) = match function.name {
+            _ if matches!(function.body, weft_functions::Body::User { .. }) => return None,
+            "<@" => ("@>", right, left),
+            name @ ("@>" | "?" | "?&" | "&&" | "?|") => (name, left, right),
+            _ => return None,
+        };
+        let is_indexed = |key: &weft_catalog::KeyColumn| match self.derived.iter().find(|derived| derived.0 == key.slot)
+        {
+            Some(derived) => *indexed == derived.1,
+            None => indexed.as_column() == Some(self.row[key.slot]),
+        };
+        let is_usable =
+            |index: &&Index| index.kind == IndexKind::Inverted && index.is_valid && index.predicate.is_none();
+        let mut indexes = self
+            .table
+            .named_indexes()
+            .filter(is_usable)
+            .filter(|_| operand.columns().next().is_none() && !operand.is_volatile());
+        indexes.find_map(|index| {
+            let column = index.declared_key().iter().position(is_indexed)?;
+            Some(Narrowing { index: index.oid, column, operator, operand: operand.clone() })
+        })
+    }
+
     /// The scan, and the terms that are left to check. It gives the `needed` columns and those of these terms.
     pub(crate) fn scan(&self, access: Access, terms: Vec<Scalar>, needed: &ColumnSet) -> (Physical, Vec<Scalar>) {
         let Access { index, ranges: Ranges { ranges, used, rows, .. }, is_reverse, .. } = access;
+        let is_whole = index.is_primary && used.is_empty() && index.placement.shards.is_none();
+        let narrowing = terms.iter().filter(|_| is_whole).find_map(|term| self.narrowing(term)).map(Box::new);
+        let rows = if narrowing.is_some() { rows * EQUAL } else { rows };
         let (mut conditions, mut remaining) = (Vec::new(), Vec::new());
         for (position, term) in terms.into_iter().enumerate() {
             match used.iter().find(|used| used.0 == position) {
@@ -131,6 +161,7 @@ impl TableLeaf {
             is_reverse,
             keeps_order: false,
             lock: None,
+            narrowing,
         };
         (Physical { node: Node::Scan(scan), outputs, rows, order }, remaining)
     }

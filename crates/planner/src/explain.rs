@@ -156,6 +156,9 @@ impl<'a> Writer<'a> {
         let index = scan.index();
         let mut title = match index.is_primary && scan.is_whole() && !scan.keeps_order || index.name.is_empty() {
             true => "TableScan".to_owned(),
+            false if let Some(inverted) = scan.narrowing.as_ref().and_then(|own| scan.table.index(own.index)) => {
+                format!("InvertedScan using {}", quote_identifier(&inverted.name))
+            }
             false if scan.is_reverse => format!("IndexScan Backward using {}", quote_identifier(&index.name)),
             false => format!("IndexScan using {}", quote_identifier(&index.name)),
         };

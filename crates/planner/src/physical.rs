@@ -150,6 +150,17 @@ pub struct Scan {
     pub keeps_order: bool,
     /// Set only on a lookup of primary keys, which then reads its rows by locking them.
     pub lock: Option<(LockMode, LockWait)>,
+    /// Set only on a scan of a whole table, which may then skip rows that a filter above it would refuse.
+    pub narrowing: Option<Box<Narrowing>>,
+}
+
+/// A search of an inverted index.
+pub struct Narrowing {
+    pub index: Oid,
+    /// The position in the index's key.
+    pub column: usize,
+    pub operator: &'static str,
+    pub operand: Scalar,
 }
 
 /// The default is the whole index.
@@ -203,7 +214,7 @@ impl Scan {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.conditions.is_empty() && self.index().predicate.is_none()
+        self.conditions.is_empty() && self.narrowing.is_none() && self.index().predicate.is_none()
     }
 
     /// Whether it reads only whole keys.

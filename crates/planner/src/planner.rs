@@ -122,7 +122,10 @@ impl Planner {
         match &mut plan.node {
             _ if plan.outputs == outputs => return plan,
             Node::Scan(scan) => scan.slots = positions.iter().map(|&at| scan.slots[at]).collect(),
-            Node::Project { exprs, .. } if itertools::Itertools::all_unique(&mut positions.iter()) => {
+            Node::Project { exprs, .. }
+                if itertools::Itertools::all_unique(&mut positions.iter())
+                    && (0..exprs.len()).all(|at| positions.contains(&at) || !exprs[at].is_volatile()) =>
+            {
                 *exprs = positions.iter().map(|&at| exprs[at].clone()).collect();
             }
             _ => return project(plan, outputs.iter().map(|&id| (id, self.column(id))).collect()),

@@ -41,14 +41,19 @@ impl Frame<'_> {
     }
 
     pub(crate) async fn open_bound(&mut self, cursor: Slot, arguments: &[Sql]) -> SqlResult<()> {
+        let (results, can_scroll) = self.start_bound(cursor, arguments).await?;
+        self.open(cursor, results, can_scroll).await
+    }
+
+    /// Also tells whether the cursor can scroll.
+    pub(crate) async fn start_bound(&mut self, cursor: Slot, arguments: &[Sql]) -> SqlResult<(Results, bool)> {
         let bound = self.program.variables[cursor].cursor.as_ref();
         let bound = bound.ok_or_else(|| SqlError::internal("a cursor has no query"))?;
         for (&parameter, argument) in bound.parameters.iter().zip(arguments) {
             let value = self.value(argument).await?;
             self.store(&parameter.into(), value)?;
         }
-        let results = self.start(&bound.query, false, 64).await?;
-        self.open(cursor, results, bound.can_scroll).await
+        Ok((self.start(&bound.query, false, 64).await?, bound.can_scroll))
     }
 
     pub(crate) async fn fetch(

@@ -331,6 +331,9 @@ impl<'a> Frame<'a> {
             (Value::Record(record), Some(fields)) if !ty.is_domain() => {
                 check_structure(record.fields(), fields, "returned record type does not match expected record type")?
             }
+            (Value::Null, Some(fields)) if program.returns_set && !ty.is_domain() => {
+                return self.push_result(Record::new(ty, vec![Value::Null; fields.len()]).into());
+            }
             (Value::Null | Value::Record(_), _) => {}
             _ if ty.is_record() => {
                 let message = "cannot return non-composite value from function returning composite type";

@@ -105,7 +105,7 @@ impl Caller<'_> {
         let mut results = Results { source, batch: Rows::default(), position: 0, count: 0 };
         let fetched = results.fetch(wanted, self).await;
         self.catch_up();
-        fetched.map(|()| results)
+        fetched.and_then(|()| plan.check_unaltered(&self.catalog)).map(|()| results)
     }
 
     async fn start_planned(

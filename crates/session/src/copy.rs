@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, Relation, Table, txn_error};
+use weft_catalog::{Catalog, Privileges, Relation, Table, txn_error};
 use weft_copy::{Direction, Encoder, OnError, Options, Reader};
-use weft_exec::{Expression, ExpressionKind};
+use weft_exec::{Expression, ExpressionKind, Plan, Reservation, Rows};
 use weft_functions::Context;
 use weft_parser::{ast, name_parts};
 use weft_table::{Write, WriteKind, Writer};
@@ -47,7 +47,7 @@ impl Session {
                 let columns: Vec<_> = slots.iter().map(|&slot| quote_identifier(&table.columns[slot].name)).collect();
                 let (schema, name) =
                     (quote_identifier(catalog.schema_name(table.schema)), quote_identifier(&table.name));
-                let select = weft_parser::parse(&format!("SELECT {} FROM {schema}.{name}", columns.join(", ")))?;
+                let select = weft_parser::parse(&format!("SELECT {} FROM ONLY {schema}.{name}", columns.join(", ")))?;
                 self.copy_to(copy, &select[0].node, is_alone, client).await?
             }
         };
@@ -58,7 +58,11 @@ impl Session {
     fn copied_table(&self, copy: &ast::CopyStmt, catalog: &Catalog) -> SqlResult<(Arc<Table>, Vec<usize>)> {
         let name = copy.relation.as_ref().ok_or_else(|| SqlError::internal("COPY names no table"))?;
         let table = match catalog.resolve(&self.scope, name)? {
-            Relation::Table(table) => table,
+            Relation::Table(table) if table.partition_key().is_some() && !copy.is_from => {
+                return Err(sql_error!(WRONG_OBJECT_TYPE, "cannot copy from partitioned table \"{}\"", table.name)
+                    .hint("Try the COPY (SELECT ...) TO variant."));
+            }
+            Relation::Table(table) if !(table.is_materialized() && copy.is_from) => table,
             other => {
                 let direction = if copy.is_from { "to" } else { "from" };
                 return Err(sql_error!(
@@ -73,14 +77,19 @@ impl Session {
         for name in name_parts(&copy.attlist) {
             let missing =
                 || sql_error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name);
-            let (slot, _) = table.column(name).ok_or_else(missing)?;
+            let (slot, column) = table.column(name).ok_or_else(missing)?;
+            if column.generated.is_some() {
+                return Err(sql_error!(INVALID_COLUMN_REFERENCE, "column \"{name}\" is a generated column")
+                    .detail("Generated columns cannot be used in COPY."));
+            }
             if slots.contains(&slot) {
                 return Err(sql_error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once"));
             }
             slots.push(slot);
         }
         if slots.is_empty() {
-            slots.extend(table.visible_columns().map(|(slot, _)| slot));
+            slots
+                .extend(table.visible_columns().filter(|(_, column)| column.generated.is_none()).map(|(slot, _)| slot));
         }
         Ok((table, slots))
     }
@@ -141,6 +150,14 @@ impl Session {
             let catalog = self.catalog(&statement).await?;
             let (table, slots) = self.copied_table(copy, &catalog)?;
             self.check_writable("COPY FROM")?;
+            catalog.require_on_columns(self.scope.role, &Relation::Table(table.clone()), Privileges::INSERT, &slots)?;
+            if catalog.applies_policies(self.scope.role, &table) {
+                return Err(
+                    SqlError::unsupported("COPY FROM with row-level security").hint("Use INSERT statements instead.")
+                );
+            } else if table.partition_key().is_some() || table.triggers.iter().any(|trigger| trigger.on_insert) {
+                return Box::pin(self.copy_as_insert(copy, statement, client)).await;
+            }
             let writer = Writer::new(&catalog, &table, WriteKind::Insert, &self.request(&catalog))?;
             match statement.use_objects(writer.objects()).await {
                 Ok(()) => break (writer, self.plan_load(copy, table, slots, &catalog)?),
@@ -150,7 +167,51 @@ impl Session {
         client.begin_copy(Direction::From, load.format, load.slots.len());
         client.flush().await?;
         // The input cannot be read twice, so from here on a restart reaches the client as a conflict.
-        load.run(writer.begin(&statement, &self.context), &statement, &self.context, client).await
+        let mut sink = Sink::Table(writer.begin(&statement, &self.context));
+        let count = load.run(&mut sink, &statement, &self.context, client).await?;
+        if let Sink::Table(write) = sink {
+            write.finish().await?;
+        }
+        Ok(count)
+    }
+
+    /// Loads a table whose rows go to partitions or through triggers.
+    async fn copy_as_insert(
+        &mut self,
+        copy: &ast::CopyStmt,
+        mut statement: Statement,
+        client: &mut dyn Client,
+    ) -> SqlResult<u64> {
+        let (plan, catalog, mut load) = loop {
+            let catalog = self.catalog(&statement).await?;
+            let (table, slots) = self.copied_table(copy, &catalog)?;
+            let names: Vec<_> = slots.iter().map(|&slot| &*table.columns[slot].name).collect();
+            let plan =
+                weft_exec::plan_load(&copy.relation.clone().unwrap_or_default(), &names, &self.request(&catalog))?;
+            match statement.use_objects(plan.objects()).await {
+                Ok(()) => break (plan, catalog.clone(), self.plan_load(copy, table, slots, &catalog)?),
+                Err(error) => restart(&mut statement, txn_error(error)).await?,
+            }
+        };
+        load.defaults.retain(|(_, field, _)| field.is_some());
+        client.begin_copy(Direction::From, load.format, load.slots.len());
+        client.flush().await?;
+        let (standing, engine) = (self.standing(&statement, &catalog), self.engine().executor.clone());
+        let (context, rows) = (standing.context.clone(), Rows::new(load.slots.len()));
+        let mut insert = Insert {
+            plan: plan.clone(),
+            statement: statement.clone(),
+            engine,
+            rows,
+            reservation: Reservation::default(),
+            count: 0,
+        };
+        let work = async {
+            load.run(&mut Sink::Insert(&mut insert), &statement, &context, client).await?;
+            insert.run(&context).await
+        };
+        self.serve(standing, true, work).await?;
+        plan.check_unaltered(&self.shared.state.lock().catalog).map(|()| insert.count)
     }
 
     fn plan_load(
@@ -186,6 +247,39 @@ impl Session {
     }
 }
 
+enum Sink<'a> {
+    Table(Write<'a>),
+    Insert(&'a mut Insert),
+}
+
+/// Rows for a planned INSERT. With triggers it runs just once, on them all, so that it is one statement to them.
+struct Insert {
+    plan: Arc<Plan>,
+    statement: Statement,
+    engine: weft_exec::Engine,
+    rows: Rows,
+    reservation: Reservation,
+    count: u64,
+}
+
+impl Insert {
+    async fn add(&mut self, rows: &[Vec<Value>], slots: &[usize], context: &Context) -> SqlResult<()> {
+        for row in rows {
+            self.reservation.hold(row, &self.engine)?;
+            self.rows.push(slots.iter().map(|&slot| row[slot].clone()));
+        }
+        if self.plan.calls_routines() { Ok(()) } else { self.run(context).await }
+    }
+
+    async fn run(&mut self, context: &Context) -> SqlResult<()> {
+        let (mut cursor, none) = (self.plan.run(self.statement.step(), Vec::new()), Rows::new(self.rows.width()));
+        cursor.supply(std::mem::replace(&mut self.rows, none));
+        cursor.next(context, 1).await?;
+        (self.count, self.reservation) = (self.count + cursor.rows_affected(), Reservation::default());
+        Ok(())
+    }
+}
+
 /// A COPY FROM under way.
 struct Load {
     table: Arc<Table>,
@@ -205,7 +299,7 @@ struct Load {
 impl Load {
     async fn run(
         &mut self,
-        mut write: Write<'_>,
+        sink: &mut Sink<'_>,
         statement: &Statement,
         context: &Context,
         client: &mut dyn Client,
@@ -225,16 +319,16 @@ impl Load {
             while self.reader.next_row()? {
                 self.add_row(statement, context).await?;
                 if self.lines.len() == BATCH_ROWS || batch_bytes > BATCH_BYTES {
-                    (count, batch_bytes) = (count + self.write_batch(&mut write, context).await?, 0);
+                    (count, batch_bytes) = (count + self.write_batch(sink, context).await?, 0);
                 }
             }
         }
-        count += self.write_batch(&mut write, context).await?;
+        count += self.write_batch(sink, context).await?;
         if self.skipped > 0 && !self.on_error.tells_nothing {
             let (rows, verb) = (self.skipped, if self.skipped == 1 { "row was" } else { "rows were" });
             notify(format!("{rows} {verb} skipped due to data type incompatibility"), context);
         }
-        write.finish().await.map(|()| count)
+        Ok(count)
     }
 
     async fn add_row(&mut self, statement: &Statement, context: &Context) -> SqlResult<()> {
@@ -301,12 +395,14 @@ impl Load {
         Err(self.reader.column_error(field, error))
     }
 
-    async fn write_batch(&mut self, write: &mut Write<'_>, context: &Context) -> SqlResult<u64> {
-        if let Err(error) = write.insert(&mut self.rows[..self.lines.len()]).await {
-            return Err(match write.failed_row() {
+    async fn write_batch(&mut self, sink: &mut Sink<'_>, context: &Context) -> SqlResult<u64> {
+        let rows = &mut self.rows[..self.lines.len()];
+        match sink {
+            Sink::Insert(insert) => Box::pin(insert.add(rows, &self.slots, context)).await?,
+            Sink::Table(write) => write.insert(rows).await.map_err(|error| match write.failed_row() {
                 Some(row) => self.reader.line_error(self.lines[row], error),
                 None => error,
-            });
+            })?,
         }
         context.session.check_interrupt()?;
         tokio::task::coop::consume_budget().await;

@@ -121,6 +121,7 @@ impl Session {
         let (mut cursor, standing) = (plan.run(statement.clone(), arguments), self.standing(statement, catalog));
         let (context, is_atomic) = (standing.context.clone(), !is_alone || plan.command() != Command::Call);
         let first = self.serve(standing, is_atomic, cursor.next(&context, 1)).await?;
+        plan.check_unaltered(&self.shared.state.lock().catalog)?;
         Ok(Results::of_query(plan, cursor, first))
     }
 

@@ -177,6 +177,11 @@ impl Ddl<'_> {
     fn trigger_condition(&self, node: &ast::Node, relation: &Relation, trigger: &Trigger) -> SqlResult<StoredSql> {
         let text = weft_parser::deparse_expression(node)?;
         let bound = weft_exec::trigger_condition(&weft_parser::parse_expression(&text)?, relation, &self.request())?;
+        if trigger.timing == TriggerTiming::Before
+            && weft_parser::mentions(&format!("SELECT {text}"))?.iter().any(|own| own.is(&["new", "tableoid"]))
+        {
+            fail!(FEATURE_NOT_SUPPORTED, "BEFORE trigger's WHEN condition cannot reference NEW system columns");
+        }
         let columns = relation.columns();
         for &position in bound.columns() {
             let is_new = position >= columns.len();

@@ -303,7 +303,7 @@ impl ModifyProgram {
                 let values = revision.revise(&old, input, written, env).await?;
                 changes.push(Change { key, old, values });
             }
-            if changes.len() == BATCH_ROWS || position + 1 == count {
+            if changes.len() == env.write_batch() || position + 1 == count {
                 if let Work::Delete(..) = self.work {
                     let deleted: Vec<(Key, Row)> = changes.drain(..).map(|change| (change.key, change.old)).collect();
                     write.delete(&deleted).await?;
@@ -322,7 +322,7 @@ impl ModifyProgram {
     async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
         let mut write = insert.writer.begin(env.statement, env.context);
         let mut input = Stream::open(&insert.input);
-        while let Some(mut batch) = input.next(env, BATCH_ROWS).await? {
+        while let Some(mut batch) = input.next(env, env.write_batch()).await? {
             let mut rows: SmallVec<[Vec<Value>; 1]> = match batch.len() {
                 1 => [batch.into_values()].into(),
                 count => (0..count).map(|position| batch.take(position).collect()).collect(),

@@ -12,7 +12,7 @@ use weft_catalog::{Index, Table, txn_error};
 use weft_functions::Comparison;
 use weft_kv::{Key, Row, Span};
 use weft_planner::{KeyChoice, KeyRange, Node, Physical, Scan};
-use weft_table::{Decoder, IndexScan, key_prefix, key_span, point_key};
+use weft_table::{Decoder, IndexScan, InvertedSearch, key_prefix, key_span, point_key};
 use weft_txn::{LockMode, LockWait, Statement};
 use weft_types::{SqlResult, Value};
 
@@ -48,6 +48,8 @@ pub(super) struct ScanProgram {
     pub width: usize,
     is_reverse: bool,
     lock: Option<(LockMode, LockWait)>,
+    /// An inverted index, the position in its key, and what to look for.
+    narrowing: Option<Box<(Index, usize, InvertedSearch, Expr)>>,
 }
 
 impl Compiler<'_> {
@@ -56,6 +58,19 @@ impl Compiler<'_> {
         let (table, index) = (&scan.table, scan.index());
         let key_slots: Vec<usize> = table.primary.key.iter().map(|column| column.slot).collect();
         let table_decoder = (!scan.is_covering()).then(|| Decoder::new(table, &table.primary, &scan.slots));
+        let search = scan
+            .narrowing
+            .as_ref()
+            .and_then(|own| Some((own, table.index(own.index)?, InvertedSearch::for_operator(own.operator)?)));
+        let narrowing = search.map(|(own, index, search)| {
+            SqlResult::Ok(Box::new((
+                index.clone(),
+                own.column,
+                search,
+                self.single_use(&own.operand, Layout::default())?,
+            )))
+        });
+        let narrowing = narrowing.transpose()?;
         Ok(ScanProgram {
             table: table.clone(),
             index: index.clone(),
@@ -65,6 +80,7 @@ impl Compiler<'_> {
             width: scan.slots.len(),
             is_reverse: scan.is_reverse,
             lock: scan.lock,
+            narrowing,
         })
     }
 
@@ -126,6 +142,12 @@ impl ScanProgram {
 
     /// The spans to read, disjoint and in ascending order.
     pub(super) async fn spans(&self, input: Input<'_>, env: &mut Env<'_>) -> SqlResult<Vec<Span>> {
+        if let Some((index, column, search, operand)) = self.narrowing.as_deref() {
+            let operand = operand.evaluate(Input::none(), env).await?;
+            if let Some(keys) = Box::pin(search.candidates(env.statement, index, *column, &operand)).await? {
+                return Ok(keys.iter().map(|key| Span::point(key)).collect());
+            }
+        }
         let mut spans = Vec::new();
         for range in &self.ranges {
             let mut prefixes = vec![Vec::new()];

@@ -18,7 +18,7 @@ use crate::Rows;
 use crate::engine::Reservation;
 use crate::env::Env;
 use crate::expr::{Input, evaluate_all, passes};
-use crate::operator::{BATCH_ROWS, Operator, Program, Stream};
+use crate::operator::{Operator, Program, Stream};
 use crate::trigger::{self, Event, Operation};
 
 impl Program for MutateProgram {
@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
             }
         }
         let mut input = Stream::open(&program.input);
-        while let Some(rows) = input.next(env, BATCH_ROWS).await? {
+        while let Some(rows) = input.next(env, env.write_batch()).await? {
             let located = self.locate(&rows, env).await?;
             for (row, (step, place)) in rows.iter().zip(located) {
                 self.versions.fill(Value::Null);
