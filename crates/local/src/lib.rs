@@ -40,7 +40,7 @@ pub async fn connect(url: &str) -> Result<Client> {
 
 /// Runs statements over the simple protocol, and gives each row as its values joined by `|`.
 pub async fn rows(client: &Client, sql: &str) -> Result<Vec<String>> {
-    let messages = client.simple_query(sql).await.with_context(|| format!("running {sql}"))?;
+    let messages = client.simple_query(sql).await.with_context(|| format!("running {sql:.300}"))?;
     let rows = messages.iter().filter_map(|message| match message {
         SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|column| row.get(column).unwrap_or("NULL"))),
         _ => None,

@@ -2,7 +2,7 @@
 //! they do in TCP when packets are dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,12 +17,16 @@ use tokio::time::{Instant, sleep_until};
 /// From one node to another.
 pub type Link = (usize, usize);
 
+/// The node that has each socket, by its own port and its peer's.
+type Owners = BTreeMap<(u16, u16), usize>;
+
 #[derive(Default)]
 pub struct Network {
     /// In each direction.
     delay: Duration,
     cut: watch::Sender<BTreeSet<Link>>,
     processes: Mutex<BTreeMap<usize, u32>>,
+    sockets: tokio::sync::Mutex<Option<(Instant, Owners)>>,
 }
 
 impl Network {
@@ -53,8 +57,8 @@ impl Network {
     }
 
     async fn relay(&self, mut caller: TcpStream, node: usize, peer_address: &str) -> Result<()> {
-        let from = self.owner(&caller)?;
         let mut callee = TcpStream::connect(peer_address).await?;
+        let from = self.owner(&caller).await?;
         caller.set_nodelay(true)?;
         callee.set_nodelay(true)?;
         let ((requests, replies_out), (replies, requests_out)) = (caller.split(), callee.split());
@@ -88,18 +92,29 @@ impl Network {
         tokio::try_join!(read, write).map(drop)
     }
 
-    /// The node that opened a connection. It names itself only inside TLS, so its socket is looked up in `/proc`.
-    fn owner(&self, caller: &TcpStream) -> Result<usize> {
-        let [near, far] = [caller.peer_addr()?, caller.local_addr()?].map(|address| format!(":{:04X}", address.port()));
-        let sockets = std::fs::read_to_string("/proc/net/tcp")?;
-        let mut sockets = sockets.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        let socket = sockets.find(|fields| fields[1].ends_with(&near) && fields[2].ends_with(&far));
-        let name = format!("socket:[{}]", socket.context("the caller has gone")?[9]);
-        let owns = |process: u32| {
-            let mut files = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
-            files.any(|file| file.path().read_link().is_ok_and(|target| target == Path::new(&name)))
-        };
-        let processes = self.processes.lock();
-        processes.iter().find(|(_, process)| owns(**process)).map(|(node, _)| *node).context("the caller is no node")
+    /// The node that opened a connection. It names itself only inside TLS, so its socket is looked up in `/proc`. That
+    /// is slow, so it is done aside, and once for all the connections that are waiting.
+    async fn owner(&self, caller: &TcpStream) -> Result<usize> {
+        let (accepted, ports) = (Instant::now(), (caller.peer_addr()?.port(), caller.local_addr()?.port()));
+        let mut sockets = self.sockets.lock().await;
+        if sockets.as_ref().is_none_or(|(listed, _)| *listed < accepted) {
+            let (listed, processes) = (Instant::now(), self.processes.lock().clone());
+            *sockets = Some((listed, tokio::task::spawn_blocking(move || owners(&processes)).await??));
+        }
+        sockets.as_ref().and_then(|(_, owners)| owners.get(&ports).copied()).context("the caller has gone")
     }
+}
+
+fn owners(processes: &BTreeMap<usize, u32>) -> Result<Owners> {
+    let mut by_name = BTreeMap::new();
+    for (node, process) in processes {
+        let files = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+        by_name.extend(files.filter_map(|file| Some((file.path().read_link().ok()?.into_os_string(), *node))));
+    }
+    let port = |address: &str| u16::from_str_radix(address.rsplit_once(':')?.1, 16).ok();
+    let owned = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        Some(((port(fields[1])?, port(fields[2])?), *by_name.get(&OsString::from(format!("socket:[{}]", fields[9])))?))
+    };
+    Ok(std::fs::read_to_string("/proc/net/tcp")?.lines().filter_map(owned).collect())
 }
