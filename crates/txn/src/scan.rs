@@ -21,7 +21,10 @@ pub struct Scan {
 impl Statement {
     /// Cells outside `columns` may come back as NULL.
     pub fn scan(&self, storage: StorageId, span: Span, columns: Columns, reverse: bool) -> Scan {
-        Scan { statement: self.clone(), storage, rest: span, columns, reverse }
+        // Cascades and checks, which take later steps, see the whole table.
+        let partition = self.partition().filter(|(own, _)| *own == storage && self.sees == self.start);
+        let rest = if let Some((_, part)) = partition { span.intersect(&part) } else { span };
+        Scan { statement: self.clone(), storage, rest, columns, reverse }
     }
 }
 
