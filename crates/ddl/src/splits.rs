@@ -1,5 +1,6 @@
 //! `SPLIT AT`, `UNSPLIT` and `SCATTER`.
 
+use itertools::Itertools;
 use weft_catalog::{Index, IndexKind, Relation, Table, txn_error};
 use weft_exec::ExpressionKind;
 use weft_kv::{Key, Span};
@@ -22,7 +23,9 @@ impl Ddl<'_> {
         let (gateway, family) = (self.statement.gateway(), index.placement.span());
         match clause {
             Clause::SplitAt(rows) | Clause::Unsplit(Some(rows)) => {
-                for key in self.boundaries(table, index, rows).await? {
+                // From the right, each cut is in the same split. From the left, each would be in the one that the last
+                // has made, which a slow replica hears of only one after another.
+                for key in self.boundaries(table, index, rows).await?.into_iter().sorted().rev() {
                     match clause {
                         Clause::SplitAt(_) => gateway.split_at(&key).await,
                         _ => gateway.unsplit(&Span::point(&key)).await,

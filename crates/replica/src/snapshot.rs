@@ -62,15 +62,22 @@ impl Host {
     }
 
     async fn stream_snapshot(&self, split: SplitId, to: NodeId, base: u64) -> Option<Sent> {
-        let _permit = self.snapshots.sending.acquire().await.ok()?;
         let transfer = self.env.random();
         let call = |part| self.call(to, Request::Snapshot { split, transfer, part });
         let send = async |part| matches!(call(part).await, Ok(Response::Accepted)).then_some(());
-        let descriptor = self.replica(split)?.shared.lock().state.descriptor.clone();
-        match call(SnapshotPart::Offer { descriptor, base }).await.ok()? {
-            Response::Accepted => {}
-            Response::Applied(index) => return Some(Sent::Needless(index)),
-            _ => return None,
+        let offer = || {
+            let descriptor = self.replica(split)?.shared.lock().state.descriptor.clone();
+            Some(call(SnapshotPart::Offer { descriptor, base }))
+        };
+        // Most offers are turned down, and need not wait their turn. One that has waited is made again.
+        let mut permit = None;
+        loop {
+            match offer()?.await.ok()? {
+                Response::Accepted if permit.is_some() => break,
+                Response::Accepted => permit = Some(self.snapshots.sending.acquire().await.ok()?),
+                Response::Applied(index) => return Some(Sent::Needless(index)),
+                _ => return None,
+            }
         }
         let (reply, exported) = oneshot::channel();
         self.notify(Event::Export { split, to, reply });
