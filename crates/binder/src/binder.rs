@@ -97,6 +97,8 @@ pub(crate) struct Level {
     pub named_windows: Vec<NamedWindow>,
     pub window_calls: Vec<PendingWindowCall>,
     pub set_calls: Vec<(ColumnId, Scalar)>,
+    /// The subqueries that may be compared with others, each with its text.
+    pub subqueries: Vec<(String, Scalar)>,
 }
 
 impl Level {
@@ -112,6 +114,7 @@ impl Level {
             named_windows: Vec::new(),
             window_calls: Vec::new(),
             set_calls: Vec::new(),
+            subqueries: Vec::new(),
         }
     }
 }
@@ -158,6 +161,8 @@ pub(crate) struct Binder<'a> {
     pub volatile_calls: usize,
     /// The calls for the commit's time that no column has taken.
     pub loose_commit_times: usize,
+    /// Whether the plan depends on the text of the literals that are being bound.
+    pub pins_literals: bool,
     /// How many statements and subqueries enclose the current one, itself included.
     pub nesting: usize,
     depth: usize,
@@ -184,6 +189,7 @@ impl<'a> Binder<'a> {
             merge_action: None,
             volatile_calls: 0,
             loose_commit_times: 0,
+            pins_literals: false,
             nesting: 0,
             depth: 0,
         }

@@ -82,10 +82,9 @@ impl Binder<'_> {
     ) -> SqlResult<Result<Resolved, Mismatch>> {
         let (schema, name) = self.split_name(&name_parts(&call.funcname))?;
         let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-        let resolved = weft_functions::resolve(
-            &self.overloads(schema, name)?,
-            Call { types: &types, names, is_variadic: call.func_variadic },
-        );
+        let (overloads, is_variadic) = (self.overloads(schema, name)?, call.func_variadic);
+        let resolved = self
+            .with_user_casts(&types, |types| weft_functions::resolve(&overloads, Call { types, names, is_variadic }));
         if let Some(routine) =
             resolved.as_ref().ok().and_then(|found| self.routine_of(found.function)).filter(|_| schema.is_none())
         {

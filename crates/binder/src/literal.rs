@@ -54,7 +54,7 @@ impl Binder<'_> {
             Clause::Offset | Clause::FromFunction | Clause::Returning => true,
             _ => false,
         };
-        if !is_liftable || self.is_stored || self.environment.parameter_types.is_some() {
+        if !is_liftable || self.pins_literals || self.is_stored || self.environment.parameter_types.is_some() {
             return None;
         }
         let (literals, location) = (self.environment.literals, u32::try_from(location).ok()?);

@@ -74,7 +74,7 @@ impl Binder<'_> {
         location: i32,
     ) -> SqlResult<&'static Function> {
         let (overloads, oids) = self.operator_overloads(name)?;
-        let chosen = weft_functions::resolve_operator(&overloads, types);
+        let chosen = self.with_user_casts(types, |types| weft_functions::resolve_operator(&overloads, types));
         let chosen = chosen.map_err(|mismatch| unresolved_operator(name, types, mismatch).at(location))?;
         let own = overloads.iter().zip(oids).find(|(own, _)| own.origin == chosen.origin);
         own.into_iter().filter(|own| own.1 != 0).for_each(|(_, oid)| self.name_relation(oid));

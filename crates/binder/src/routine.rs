@@ -1,8 +1,8 @@
 //! The functions, procedures, aggregates, operators and casts that users define, as overloads beside the built-in ones.
 
 use itertools::Itertools;
-use weft_catalog::{Aggregate, Callee, CastMethod, ParameterMode, Privileges, Routine, RoutineKind};
-use weft_functions::{Body, Call, CastContext, Function, UserFunction, UserKind, Volatility};
+use weft_catalog::{Aggregate, Callee, CastMethod, Object, ParameterMode, Privileges, Routine, RoutineKind};
+use weft_functions::{Body, Call, CastContext, Function, Mismatch, UserFunction, UserKind, Volatility};
 use weft_parser::{ast, name_parts};
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, sql_error};
 
@@ -111,7 +111,11 @@ impl Binder<'_> {
     /// In the order in which one hides another.
     pub(crate) fn overloads(&self, schema: Option<&str>, name: &str) -> SqlResult<Vec<&'static Function>> {
         let catalog = self.environment.catalog;
-        let mut overloads = self.builtins_in(schema, weft_functions::functions(name))?;
+        // An extension's functions are built in, and also answer to the schema that it was created in.
+        let extension =
+            weft_functions::extension_of(name).and_then(|own| catalog.extension(self.scope().database, own));
+        let is_its_schema = extension.is_some_and(|own| schema == Some(catalog.schema_name(own.schema)));
+        let mut overloads = self.builtins_in(schema.filter(|_| !is_its_schema), weft_functions::functions(name))?;
         overloads.extend(
             catalog
                 .find_type(self.scope(), schema, name)
@@ -181,6 +185,43 @@ impl Binder<'_> {
         self.stored(self.role, |binder| binder.invoke(function, args))
     }
 
+    /// The row types of the tables that the table whose row type is `ty` inherits from.
+    fn inherited_types(&self, ty: Type) -> Vec<Type> {
+        let catalog = self.environment.catalog;
+        match catalog.whole_object(ty.oid()).filter(|_| ty.is_record()) {
+            Some(Object::Table(table)) => catalog.ancestors(table).iter().map(|ancestor| ancestor.row_type()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Tries `choose` on `types`. If nothing fits, it tries each conversion of one argument that users have defined.
+    pub(crate) fn with_user_casts<T>(
+        &self,
+        types: &[Type],
+        choose: impl Fn(&[Type]) -> Result<T, Mismatch>,
+    ) -> Result<T, Mismatch> {
+        let chosen = choose(types);
+        if !matches!(chosen, Err(Mismatch::None)) {
+            return chosen;
+        }
+        let (catalog, database) = (self.environment.catalog, self.scope().database);
+        let casts =
+            catalog.objects().filter_map(|object| if let Object::Cast(cast) = object { Some(cast) } else { None });
+        let casts = casts
+            .filter(|cast| cast.database == database && cast.context == 'i')
+            .sorted_by_key(|cast| cast.oid)
+            .collect_vec();
+        let converted = |(position, &ty): (usize, &Type)| {
+            let mut targets = casts
+                .iter()
+                .filter(|cast| cast.source == ty.base())
+                .map(|cast| cast.target)
+                .chain(self.inherited_types(ty));
+            targets.find_map(|target| choose(&[&types[..position], &[target], &types[position + 1..]].concat()).ok())
+        };
+        types.iter().enumerate().find_map(converted).ok_or(Mismatch::None)
+    }
+
     /// The cast that a user has defined, applied to `value`. Otherwise `value` comes back.
     pub(crate) fn user_cast(
         &mut self,
@@ -188,6 +229,11 @@ impl Binder<'_> {
         ty: Type,
         context: CastContext,
     ) -> SqlResult<Result<Scalar, Scalar>> {
+        if let Some(fields) = ty.fields().filter(|_| self.inherited_types(value.ty).contains(&ty)) {
+            let values = fields.iter().filter_map(|field| crate::record::field_named(&value, &field.name)).collect();
+            let arms = vec![value.is_null(), Scalar::null(ty), Scalar::new(Op::Row(ty), values, ty)];
+            return Ok(Ok(Scalar::new(Op::Case, arms, ty)));
+        }
         let allowed = ["i", "ia", "iae"][context as usize];
         let cast = self.environment.catalog.find_cast(self.scope().database, value.ty.base(), ty.base());
         let Some(cast) = cast.filter(|cast| allowed.contains(cast.context)) else { return Ok(Err(value)) };

@@ -75,7 +75,29 @@ impl Binder<'_> {
         Ok(Scalar { op, args, location, ..result })
     }
 
+    /// Subqueries of the same text are the same value, where grouping or DISTINCT may ask.
     pub(crate) fn sublink(&mut self, link: &ast::SubLink) -> SqlResult<Scalar> {
+        let level = self.level();
+        if level.lifts_outputs
+            || !matches!(level.clause, Clause::Select | Clause::Order | Clause::GroupBy | Clause::Having)
+        {
+            return self.new_sublink(link);
+        }
+        let pinned = std::mem::replace(&mut self.pins_literals, true);
+        let value = self.new_sublink(link);
+        self.pins_literals = pinned;
+        let (value, node) = (value?, ast::Node { node: Some(weft_parser::NodeEnum::SubLink(Box::new(link.clone()))) });
+        let (Ok(text), false) = (weft_parser::deparse_expression(&node), value.is_volatile()) else { return Ok(value) };
+        let known = &mut self.level().subqueries;
+        Ok(known.iter().find(|own| own.0 == text && own.1.args == value.args).map(|own| own.1.clone()).unwrap_or_else(
+            || {
+                known.push((text, value.clone()));
+                value
+            },
+        ))
+    }
+
+    fn new_sublink(&mut self, link: &ast::SubLink) -> SqlResult<Scalar> {
         match link.sub_link_type() {
             ast::SubLinkType::ExistsSublink => {
                 let nested = self.nested(link)?;

@@ -29,3 +29,4 @@ mod sql_function;
 
 pub use library::{Library, run_block, validate};
 pub use link::{Demand, Link, Outcome, Reply, Standing};
+pub use sql_function::BODY_PREFIX;

@@ -11,10 +11,12 @@ use crate::frame::Frame;
 use crate::program::{Action, Program, Step, Variable};
 use crate::sql::{Form, Sql, is_planned, without_position};
 
+/// What makes a statement of a standard body. The locations in its plans count from the start of this.
+pub const BODY_PREFIX: &str = "CREATE FUNCTION f() ";
+
 /// The statements of a body that is `RETURN ...` or `BEGIN ATOMIC ... END`.
 fn standard_statements(body: &str) -> SqlResult<Vec<Parsed>> {
-    let definition =
-        weft_parser::parse(&format!("CREATE FUNCTION f() {body}"))?.pop().and_then(|parsed| parsed.node.node);
+    let definition = weft_parser::parse(&format!("{BODY_PREFIX}{body}"))?.pop().and_then(|parsed| parsed.node.node);
     let Some(NodeEnum::CreateFunctionStmt(create)) = definition else {
         return Err(SqlError::internal("a routine's body is damaged"));
     };

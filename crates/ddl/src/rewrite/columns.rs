@@ -132,6 +132,13 @@ impl Ddl<'_> {
                 )
             }
             Form::Expression => None,
+            Form::Body => {
+                return Err(SqlError::unsupported(format_args!(
+                    "renaming a column that {} names",
+                    self.describe(holder)
+                ))
+                .hint("Drop the routine first, and create it again afterwards."));
+            }
         })
     }
 

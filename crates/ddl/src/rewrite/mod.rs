@@ -23,6 +23,8 @@ enum Form {
     Policy,
     /// An expression whose only columns are those of its own table.
     Expression,
+    /// The `RETURN` or `BEGIN ATOMIC` body of a routine.
+    Body,
 }
 
 const EXPRESSION_PREFIX: &str = "SELECT ";
@@ -34,7 +36,11 @@ fn edited(text: &str, form: Form, edit: impl FnOnce(&[Mention]) -> SqlResult<Edi
 }
 
 fn statement_of(text: &str, form: Form) -> String {
-    format!("{}{text}", if form == Form::Query { "" } else { EXPRESSION_PREFIX })
+    match form {
+        Form::Query => text.to_owned(),
+        Form::Body => format!("{}{text}", weft_routine::BODY_PREFIX),
+        Form::Policy | Form::Expression => format!("{EXPRESSION_PREFIX}{text}"),
+    }
 }
 
 fn names(mentions: &[Mention], name: &str) -> bool {
@@ -120,6 +126,16 @@ impl Ddl<'_> {
                 if sql.uses.iter().any(|address| oids.contains(&address.oid)) {
                     let text = rewrite(self, oid, sql, form)?;
                     is_changed |= text != std::mem::replace(&mut sql.text, text.clone());
+                }
+            }
+            if let Object::Routine(routine) = &mut user
+                && routine.uses.iter().any(|address| oids.contains(&address.oid))
+            {
+                let weft_catalog::Routine { parameters, body, has_sql_body, uses, .. } = Arc::make_mut(routine);
+                let defaults = parameters.iter_mut().filter_map(|own| Some((own.default.as_mut()?, Form::Expression)));
+                for (old, form) in defaults.chain(has_sql_body.then_some((body, Form::Body))) {
+                    let text = rewrite(self, oid, &StoredSql { text: old.clone(), uses: uses.clone() }, form)?;
+                    is_changed |= text != std::mem::replace(old, text.clone());
                 }
             }
             changed.extend(is_changed.then_some(user));

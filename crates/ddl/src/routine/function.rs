@@ -122,7 +122,7 @@ impl Ddl<'_> {
         self.put_routine(&mut routine, create.replace).await?;
         check_types(&routine)?;
         let checks_bodies = !self.functions.session.setting("check_function_bodies").is_ok_and(|value| value == "off");
-        let mut uses = Vec::new();
+        let (mut uses, mut tokens) = (Vec::new(), Vec::new());
         if routine.has_sql_body || checks_bodies {
             let mut scope = weft_catalog::Scope::clone(&self.scope);
             if let Some((_, path)) = routine.settings.iter().find(|(name, _)| name == "search_path") {
@@ -130,11 +130,13 @@ impl Ddl<'_> {
             }
             let request = weft_exec::Request::new(self.catalog(), &scope, self.engine);
             weft_routine::validate(&routine, &request, self.functions, |plan| {
+                tokens.extend_from_slice(plan.loose_tokens());
                 uses.extend(plan.relations().iter().filter(|&&oid| oid != routine.oid).map(|&oid| Address::from(oid)));
                 uses.extend(plan.columns_used().iter().map(|&(table, slot)| Address::column(table, slot)));
             })?;
         }
         if routine.has_sql_body {
+            routine.body = self.pin(&routine.body, weft_routine::BODY_PREFIX.len() as i32, &tokens)?;
             routine.uses = routine.uses.iter().chain(&uses).cloned().unique().collect();
             self.editor.put(routine);
         }
