@@ -59,6 +59,7 @@ pub(super) fn declare(all: &mut Declarations) {
             schema.map(|schema| view.search_schemas(&view.scope).contains(&schema)).or((1..weft_catalog::FIRST_USER_OID).contains(&oid).then_some(true))
         };
         scalar ["pg_my_temp_schema"] () -> Oid, Stable cx = temp_schema(&Viewpoint::of(cx)?).unwrap_or(0);
+        scalar ["pg_trigger_depth"] () -> i32, Stable _ = weft_exec::trigger_depth();
         scalar ["pg_is_other_temp_schema"] (oid: Oid) -> bool, Stable cx = {
             let view = Viewpoint::of(cx)?;
             matches!(view.object(oid), Some(Object::Schema(schema)) if schema.session.is_some()) && temp_schema(&view) != Some(oid)
