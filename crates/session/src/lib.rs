@@ -22,6 +22,7 @@ mod extended;
 mod interrupt;
 mod login;
 mod notify;
+mod partitioned;
 mod password;
 mod plan_cache;
 mod prepared;

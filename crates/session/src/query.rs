@@ -70,6 +70,10 @@ impl Session {
             let (plan, arguments) = self.plan_query(query, &catalog)?;
             if let Some(command) = plan.writing_command() {
                 self.check_writable(command)?;
+                if self.active.is_partitioned && is_alone && matches!(plan.command(), Command::Update | Command::Delete)
+                {
+                    return Box::pin(self.run_partitioned(query, plan)).await;
+                }
             } else if is_alone && plan.is_pure_read() {
                 statement.transaction().set_read_only();
                 // Only its plan tells that a lone statement is a read.
@@ -125,7 +129,7 @@ impl Session {
         Ok(Results::of_query(plan, cursor, first))
     }
 
-    fn plan_query(&self, query: &Query, catalog: &Arc<Catalog>) -> SqlResult<(Arc<Plan>, Vec<Value>)> {
+    pub(crate) fn plan_query(&self, query: &Query, catalog: &Arc<Catalog>) -> SqlResult<(Arc<Plan>, Vec<Value>)> {
         match query {
             Query::Once(node) => Ok((weft_exec::plan(node, &self.request(catalog))?, Vec::new())),
             Query::Prepared(prepared, arguments) => Ok((self.current_plan(prepared, catalog)?, arguments.to_vec())),

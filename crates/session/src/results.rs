@@ -43,7 +43,7 @@ pub(crate) struct Results {
 enum Source {
     Query(Arc<Plan>, weft_exec::Cursor),
     /// All the rows are in the batch.
-    Given(Vec<ResultColumn>, Tag),
+    Given(Option<Vec<ResultColumn>>, Tag),
 }
 
 impl Results {
@@ -53,13 +53,22 @@ impl Results {
     }
 
     pub fn given(columns: Vec<ResultColumn>, rows: Rows, tag: Tag) -> Results {
-        Results { source: Source::Given(columns, tag), batch: Some(rows).filter(|rows| !rows.is_empty()), position: 0 }
+        Results {
+            source: Source::Given(Some(columns), tag),
+            batch: Some(rows).filter(|rows| !rows.is_empty()),
+            position: 0,
+        }
+    }
+
+    /// Of a statement that returns no rows.
+    pub fn counted(tag: Tag) -> Results {
+        Results { source: Source::Given(None, tag), batch: None, position: 0 }
     }
 
     pub fn columns(&self) -> Option<&[ResultColumn]> {
         match &self.source {
             Source::Query(plan, _) => plan.columns(),
-            Source::Given(columns, _) => Some(columns),
+            Source::Given(columns, _) => columns.as_deref(),
         }
     }
 
