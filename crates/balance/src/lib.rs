@@ -6,7 +6,7 @@
 //!
 //! # Why it settles
 //! A node has to be well above its share before anything leaves it, and a move may fill its target only to just above
-//! that. Splits merge only when together they are far smaller and colder than one that would be cut.
+//! that. Splits merge only when together they are far colder than one that would be cut, and overfill no node.
 
 mod cut;
 mod goal;
@@ -15,6 +15,8 @@ mod limits;
 mod repair;
 mod round;
 mod sizes;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -17,6 +17,10 @@ impl Round<'_> {
         self.nodes.iter().map(|node| node.bytes).sum::<f64>() / takers as f64
     }
 
+    fn most_bytes(&self) -> f64 {
+        (TOO_MUCH * self.fair_bytes()).max(self.fair_bytes() + self.limits.small_bytes / 8.0)
+    }
+
     fn cut_in_the_middle(&mut self, split: usize, reason: String) {
         let report = self.splits[split].report;
         if let Some(middle) = &report.size.middle {
@@ -35,18 +39,20 @@ impl Round<'_> {
 
     /// Neighbours need the same replicas to merge, and the same leader to keep their locks.
     pub(crate) fn merge_cold(&mut self) {
-        let mut largest = self.limits.split_bytes / 4.0;
-        if self.nodes.len() > self.survey.policy.replicas {
-            largest = largest.min(self.limits.small_bytes.max(COARSE * self.fair_bytes()) / 2.0);
-        }
-        let mut merges = 0;
+        let (mut merges, most) = (0, self.most_bytes());
         for (left, right) in (0..self.splits.len()).tuple_windows() {
             let is_cold = |split: usize| self.survey.now >= self.splits[split].memory.last_warm + self.limits.cold_for;
             let (kept, absorbed) = (&self.splits[left], &self.splits[right]);
             let [own, other] = [kept, absorbed].map(|split| &split.report.descriptor);
             let are_due = !other.is_pinned && own.span.end == other.span.start && is_cold(left) && is_cold(right);
             let bytes = (kept.report.size.bytes() + absorbed.report.size.bytes()) as f64;
-            if !are_due || bytes > largest || !self.is_free(left) || !self.is_free(right) || merges == MERGES_MAX {
+            // A merge must not be what the disks are next evened out by undoing.
+            let has_space = |node: &usize| {
+                self.nodes[*node].bytes + if absorbed.members.contains(node) { 0.0 } else { absorbed.bytes } <= most
+            };
+            let fits = bytes <= self.limits.small_bytes / 2.0
+                || bytes <= self.limits.split_bytes / 4.0 && kept.members.iter().all(has_space);
+            if !are_due || !fits || !self.is_free(left) || !self.is_free(right) || merges == MERGES_MAX {
                 continue;
             }
             merges += 1;
@@ -61,8 +67,7 @@ impl Round<'_> {
     }
 
     pub(crate) fn spread_bytes(&mut self) {
-        let (fair, fair_load) = (self.fair_bytes(), self.fair_load());
-        let most = (TOO_MUCH * fair).max(fair + self.limits.small_bytes / 8.0);
+        let (fair, most, fair_load) = (self.fair_bytes(), self.most_bytes(), self.fair_load());
         let mut held: Vec<_> =
             self.nodes.iter().map(|node| (node.is_full || node.bytes > most).then(Vec::new)).collect();
         for (position, split) in self.splits.iter().enumerate() {
