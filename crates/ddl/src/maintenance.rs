@@ -137,7 +137,13 @@ impl Ddl<'_> {
     pub async fn vacuum(&mut self, vacuum: &ast::VacuumStmt) -> SqlResult<()> {
         let (command, extra) = if vacuum.is_vacuumcmd { ("VACUUM", &VACUUM_OPTIONS[..]) } else { ("ANALYZE", &[][..]) };
         check_options(&vacuum.options, command, |name| ANALYZE_OPTIONS.contains(&name) || extra.contains(&name))?;
+        let analyzes = !vacuum.is_vacuumcmd || vacuum.options.options().any(|option| option.defname == "analyze");
         for target in nodes!(vacuum.rels, VacuumRelation) {
+            if !analyzes && !target.va_cols.is_empty() {
+                fail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");
+            } else if let Some(name) = itertools::Itertools::duplicates(name_parts(&target.va_cols).into_iter()).next() {
+                fail!(DUPLICATE_COLUMN, "column \"{name}\" appears more than once");
+            }
             let Relation::Table(table) = self.resolve(required(&target.relation)?)? else { continue };
             name_parts(&target.va_cols).into_iter().try_for_each(|name| column_slot(&table, name).map(drop))?;
             if self.require(table.oid, Privileges::MAINTAIN).is_err() {
