@@ -114,6 +114,15 @@ pub(crate) fn transfers() -> &'static [(Oid, &'static str)] {
     &ALL
 }
 
+/// The arguments of one of the `transfers`. That of a family of types is also told which type, and its modifier.
+pub(crate) fn transfer_arguments(name: &str) -> Vec<Type> {
+    let families = ["array_", "domain_", "record_", "range_", "multirange_"];
+    match families.iter().any(|family| name.starts_with(family)) {
+        true => vec![Type::Cstring, Type::Oid, Type::Int4],
+        false => vec![Type::Cstring],
+    }
+}
+
 /// The OID of the type's input function. Those of its output and receive functions follow it.
 pub(crate) fn input_oid(ty: Type) -> Oid {
     oid_in(transfers(), &(transfer_stem(ty) + "in")).unwrap_or_default()

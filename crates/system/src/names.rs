@@ -113,7 +113,8 @@ impl Viewpoint {
                 builtins.iter().map(|own| Overload { oid: builtin::function_oid(own), args: own.args.clone() }),
             );
             own.extend(
-                builtin::oid_in(builtin::transfers(), name).map(|oid| Overload { oid, args: vec![Type::Cstring] }),
+                builtin::oid_in(builtin::transfers(), name)
+                    .map(|oid| Overload { oid, args: builtin::transfer_arguments(name) }),
             );
         }
         own
@@ -127,7 +128,10 @@ impl Viewpoint {
                 (own.schema, &*own.name, own.left.into_iter().chain([own.right]).collect())
             }
             (_, Some(function)) => (PG_CATALOG, function.name, function.args.clone()),
-            _ => (PG_CATALOG, builtin::name_in(builtin::transfers(), oid)?, vec![Type::Cstring]),
+            _ => {
+                let name = builtin::name_in(builtin::transfers(), oid)?;
+                (PG_CATALOG, name, builtin::transfer_arguments(name))
+            }
         };
         let mut rivals =
             self.overloads(syntax, None, name).into_iter().filter(|rival| !has_arguments || rival.args == args);
