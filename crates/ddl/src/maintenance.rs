@@ -141,7 +141,8 @@ impl Ddl<'_> {
         for target in nodes!(vacuum.rels, VacuumRelation) {
             if !analyzes && !target.va_cols.is_empty() {
                 fail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");
-            } else if let Some(name) = itertools::Itertools::duplicates(name_parts(&target.va_cols).into_iter()).next() {
+            } else if let Some(name) = itertools::Itertools::duplicates(name_parts(&target.va_cols).into_iter()).next()
+            {
                 fail!(DUPLICATE_COLUMN, "column \"{name}\" appears more than once");
             }
             let Relation::Table(table) = self.resolve(required(&target.relation)?)? else { continue };

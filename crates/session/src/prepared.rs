@@ -254,7 +254,11 @@ impl Session {
         self.prepare_part(&ast::Node { node: Some(NodeEnum::ExplainStmt(explain)) }, "", &query.declared_types()).await
     }
 
-    async fn evaluate_arguments(&mut self, execute: &ast::ExecuteStmt, types: &[Type]) -> SqlResult<Vec<Value>> {
+    pub(crate) async fn evaluate_arguments(
+        &mut self,
+        execute: &ast::ExecuteStmt,
+        types: &[Type],
+    ) -> SqlResult<Vec<Value>> {
         if execute.params.len() != types.len() && !types.is_empty() {
             return Err(sql_error!(
                 SYNTAX_ERROR,

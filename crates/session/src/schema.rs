@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use weft_catalog::{Catalog, Scope, SessionId};
-use weft_parser::Parsed;
+use weft_parser::{NodeEnum, Parsed};
 use weft_txn::Statement;
-use weft_types::{SqlResult, SqlState};
+use weft_types::{SqlResult, SqlState, Value, sql_error};
 
+use crate::prepared::Prepared;
 use crate::transaction::restart;
 use crate::utility::require_alone;
 use crate::{Session, password};
@@ -39,15 +40,35 @@ impl Session {
         if weft_ddl::needs_own_transaction(parsed) {
             require_alone(command, is_alone)?;
         }
+        let executed = self.executed_query(parsed).await?;
         let mut statement = self.begin_statement().await?;
         loop {
-            let link = self.link(&statement).await?;
-            match link.serving(weft_ddl::execute(parsed, self.schema_context(&statement).await?)).await {
+            let (link, catalog) = (self.link(&statement).await?, self.catalog(&statement).await?);
+            let prepared = match executed.as_ref().map(|(prepared, arguments)| (&**prepared, arguments)) {
+                Some((Prepared::Query(query), arguments)) => {
+                    Some((self.current_plan(query, &catalog)?, arguments.clone()))
+                }
+                Some(_) => return Err(sql_error!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT")),
+                None => None,
+            };
+            let context = weft_ddl::Context { prepared, ..self.schema_context(&statement).await? };
+            match link.serving(weft_ddl::execute(parsed, context)).await {
                 // The session must know at once of a temporary schema, to clear it up.
                 Ok(tag) => return self.catalog(&statement).await.map(|_| tag),
                 Err(error) => restart(&mut statement, error).await?,
             }
         }
+    }
+
+    /// The prepared statement of a `CREATE TABLE AS EXECUTE`, and its arguments.
+    async fn executed_query(&mut self, parsed: &Parsed) -> SqlResult<Option<(Arc<Prepared>, Vec<Value>)>> {
+        let Some(NodeEnum::CreateTableAsStmt(create)) = &parsed.node.node else { return Ok(None) };
+        let Some(NodeEnum::ExecuteStmt(execute)) = create.query.as_ref().and_then(|query| query.node.as_ref()) else {
+            return Ok(None);
+        };
+        let prepared = self.find_statement(&execute.name)?.clone();
+        let arguments = self.evaluate_arguments(execute, prepared.parameter_types()).await?;
+        Ok(Some((prepared, arguments)))
     }
 
     pub(crate) async fn discard_temporary_objects(&mut self) -> SqlResult<()> {
