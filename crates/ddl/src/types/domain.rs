@@ -176,6 +176,9 @@ impl Ddl<'_> {
                     column.name
                 );
             }
+        }
+        for (table, slot) in self.columns_holding(ty.oid()) {
+            let (column, name) = (&table.columns[slot], &table.name);
             self.lock(table.oid, Recall::Writers).await?;
             let mut scan = TableScan::whole(&self.statement.step(), &table);
             while let Some(rows) = scan.next().await? {
