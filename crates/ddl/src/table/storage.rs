@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Check, Column, ColumnState, Index, IndexKind, Shards, Table, txn_error};
-use weft_exec::Expression;
+use weft_catalog::{Check, Column, ColumnState, Index, IndexKind, Scope, Shards, Table, txn_error};
+use weft_exec::{Expression, Request};
 use weft_kv::StorageId;
+use weft_routine::{Link, Standing};
 use weft_table::{Compile, Derivations, TableScan, check_new_entries, fill_index};
 use weft_types::{NO_TYPMOD, Oid, SqlResult, Type, Value, sql_error};
 
@@ -146,12 +147,14 @@ impl Ddl<'_> {
             return Ok(());
         }
         let (name, statement) = (&new.name, self.statement.step());
-        let derivations = Derivations::new(new, &self.request())?;
+        let owner = self.owner_standing(new);
+        let derivations = Derivations::new(new, &Request::new(self.catalog(), &owner.scope, self.engine))?;
+        let (functions, link) = (owner.context.clone(), Link::new(owner, None, true));
         let mut scan = TableScan::whole(&statement, old);
         while let Some(mut rows) = scan.next().await? {
             self.reshape(old, new, &work.fills, &mut rows).await?;
-            for row in &mut rows {
-                derivations.fill(row, self.functions)?;
+            link.serving(async { rows.iter_mut().try_for_each(|row| derivations.fill(row, &functions)) }).await?;
+            for row in &rows {
                 if let Some(&slot) = work.not_null.iter().find(|&&slot| row[slot].is_null()) {
                     let column = &new.columns[slot].name;
                     let error = sql_error!(
@@ -175,6 +178,20 @@ impl Ddl<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An index's functions are the owner's choice, so they get the owner's rights and nothing of another's session.
+    fn owner_standing(&self, table: &Table) -> Standing {
+        let role = table.meta.owner;
+        let mut context = if role == self.scope.role { self.functions.clone() } else { Default::default() };
+        context.style.clone_from(&self.functions.style);
+        Standing {
+            statement: self.statement.clone(),
+            catalog: self.catalog().clone(),
+            scope: Arc::new(Scope { role, ..Scope::clone(&self.scope) }),
+            context: Arc::new(context),
+            is_read_only: true,
+        }
     }
 
     /// Turns rows of `old` into rows of `new`.
