@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use weft_catalog::{INFORMATION_SCHEMA, PG_CATALOG, Pending, SystemRows, SystemTable, SystemView};
-use weft_types::{Oid, Style, Type};
+use weft_types::{Oid, Style, Type, sql_error};
 
 use crate::lookup::{Lookup, Viewpoint};
 use crate::table::Table;
@@ -42,7 +42,7 @@ fn declare(line: &'static str) -> Option<SystemView> {
         columns: words.map(column).collect::<Option<_>>()?,
         not_null,
         is_catalog: kind == "r",
-        is_restricted: matches!(name, "pg_authid" | "pg_shadow"),
+        is_restricted: false,
     })
 }
 
@@ -50,6 +50,10 @@ fn rows<'a>(relation: &'static SystemView, style: &'a Style) -> Pending<'a> {
     Box::pin(async move {
         let lookup = Lookup::of(style)?;
         let view = lookup.viewpoint(style);
+if matches!(relation.name, "pg_authid" | "pg_shadow") && !view.is_superuser(view.scope.role) {
+let kind = if relation.is_catalog { "table" } else { "view" };
+return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied for {kind} {}", relation.name));
+}
         let finish = |table: Table| Arc::new(SystemRows::new(relation.columns.len(), table.values));
         let fill =
             if relation.schema == PG_CATALOG { pg::filler(relation.name) } else { information::filler(relation.name) };

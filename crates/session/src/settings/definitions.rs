@@ -147,7 +147,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     setting("server_version", SERVER_VERSION, Fixed).reported(),
     setting("server_version_num", SERVER_VERSION_NUMBER, Fixed),
     setting("session_authorization", "", Text).reported(),
-    setting("session_replication_role", "origin", Choice(&["origin", "replica", "local"])).only_default(),
+    setting("session_replication_role", "origin", Choice(&["origin", "replica", "local"])),
     setting("ssl", "on", Fixed),
     setting("standard_conforming_strings", "on", Boolean).only_default().reported(),
     setting("statement_timeout", "0", Milliseconds),

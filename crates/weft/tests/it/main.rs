@@ -11,6 +11,7 @@ mod layering;
 mod membership;
 mod protocol;
 mod schema;
+mod sessions;
 mod start;
 
 use std::path::{Path, PathBuf};
