@@ -15,9 +15,14 @@ use crate::{Op, Scalar};
 const GAP_MAX: usize = 1 << 20;
 const DIMENSIONS_MAX: usize = 6;
 
+/// The element type of `ty` if an array of such values gains a dimension. An `oidvector` or `int2vector` stays whole.
+fn stacked_element(ty: Type) -> Option<Type> {
+    ty.element().filter(|_| matches!(ty, Type::Array(_)))
+}
+
 pub(crate) fn array_of(element: Type) -> SqlResult<Type> {
     let missing = || sql_error!(UNDEFINED_OBJECT, "could not find array type for data type {element}");
-    element.scalar().array().ok_or_else(missing)
+    stacked_element(element).unwrap_or(element).array().ok_or_else(missing)
 }
 
 impl Binder<'_> {
@@ -130,7 +135,7 @@ impl Binder<'_> {
 
 /// An array of `items` of type `ty`. If those are arrays, it has one dimension more than they do.
 pub fn build_array(ty: Type, items: Vec<Value>) -> SqlResult<Value> {
-    let Some(element) = ty.element() else { return Ok(Array::new(ty, items).into()) };
+    let Some(element) = stacked_element(ty) else { return Ok(Array::new(ty, items).into()) };
     let parts = || items.iter().map(|item| if let Value::Array(array) = item { Some(array) } else { None });
     let Ok(inner) = parts().map(|part| part.map_or(&[][..], |array| array.dimensions())).all_equal_value() else {
         let message = "multidimensional arrays must have array expressions with matching dimensions";

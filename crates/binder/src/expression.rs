@@ -52,7 +52,7 @@ impl Binder<'_> {
             }
             NodeEnum::SubscriptingRef(assignment) => binder.replaced_part(assignment),
             NodeEnum::CurrentOfExpr(_) => Err(SqlError::unsupported("WHERE CURRENT OF")),
-            _ => Err(SqlError::unsupported("this kind of expression")),
+            other => binder.json_construct(other),
         })
     }
 

@@ -135,7 +135,8 @@ impl Binder<'_> {
                     (plan, entry.aliased(item.alias.as_ref())?)
                 }
                 NodeEnum::RangeTableSample(sample) => binder.sample(sample)?,
-                _ => return Err(SqlError::unsupported("XMLTABLE or JSON_TABLE")),
+                NodeEnum::JsonTable(table) => return binder.json_table(table).and_then(|item| binder.item(&item)),
+                _ => return Err(SqlError::unsupported("XMLTABLE")),
             };
             Ok((plan, vec![entry]))
         })

@@ -49,12 +49,17 @@ fn is_textual(ty: Type) -> bool {
 
 /// Whether `FORMAT JSON` is written. An encoding goes only with `bytea`.
 fn has_format(format: Option<&ast::JsonFormat>, ty: Type, state: weft_types::SqlState) -> SqlResult<bool> {
-    let Some(format) = format.filter(|format| format.format_type() != ast::JsonFormatType::JsFormatDefault) else { return Ok(false) };
+    let Some(format) = format.filter(|format| format.format_type() != ast::JsonFormatType::JsFormatDefault) else {
+        return Ok(false);
+    };
     match format.encoding() {
         ast::JsonEncoding::JsEncDefault | ast::JsonEncoding::Undefined => Ok(true),
-        _ if ty != Type::Bytea => Err(SqlError::new(state, "JSON ENCODING clause is only allowed for bytea").at(format.location)),
+        _ if ty != Type::Bytea => {
+            Err(SqlError::new(state, "JSON ENCODING clause is only allowed for bytea").at(format.location))
+        }
         ast::JsonEncoding::JsEncUtf8 => Ok(true),
-        _ => Err(sql_error!(FEATURE_NOT_SUPPORTED, "unsupported JSON encoding").hint("Only UTF8 JSON encoding is supported.")),
+        _ => Err(sql_error!(FEATURE_NOT_SUPPORTED, "unsupported JSON encoding")
+            .hint("Only UTF8 JSON encoding is supported.")),
     }
 }
 
@@ -66,15 +71,25 @@ impl Binder<'_> {
                 let value = self.json_value(required(&parse.expr)?, Some(Type::Json).filter(|_| !parse.unique_keys))?;
                 match value.ty {
                     Type::Json if !parse.unique_keys => Ok(value),
-                    ty if ty.category() != Category::String => Err(sql_error!(DATATYPE_MISMATCH, "cannot use non-string types with WITH UNIQUE KEYS clause")),
+                    ty if ty.category() != Category::String => {
+                        Err(sql_error!(DATATYPE_MISMATCH, "cannot use non-string types with WITH UNIQUE KEYS clause"))
+                    }
                     _ => Ok(call(JsonConstruct::Parse, vec![self.as_text(value)?, flag(true)], Type::Json)),
                 }
             }
-            NodeEnum::JsonScalarExpr(scalar) => self.child(&scalar.expr).and_then(|value| self.builtin("to_json", vec![value])),
+            NodeEnum::JsonScalarExpr(scalar) => {
+                self.child(&scalar.expr).and_then(|value| self.builtin("to_json", vec![value]))
+            }
             NodeEnum::JsonSerializeExpr(serialize) => {
-                let (value, output) = (self.json_value(required(&serialize.expr)?, Some(Type::Json))?, self.json_output(&serialize.output)?);
+                let (value, output) = (
+                    self.json_value(required(&serialize.expr)?, Some(Type::Json))?,
+                    self.json_output(&serialize.output)?,
+                );
                 match output.unwrap_or((Type::Text, NO_TYPMOD)) {
-                    (ty, _) if !is_textual(ty) => Err(sql_error!(DATATYPE_MISMATCH, "cannot use type {ty} in RETURNING clause of JSON_SERIALIZE()")),
+                    (ty, _) if !is_textual(ty) => Err(sql_error!(
+                        DATATYPE_MISMATCH,
+                        "cannot use type {ty} in RETURNING clause of JSON_SERIALIZE()"
+                    )),
                     output => self.json_returning(value, output),
                 }
             }
@@ -82,7 +97,10 @@ impl Binder<'_> {
                 let mut args = vec![flag(object.absent_on_null), flag(object.unique)];
                 for pair in &object.exprs {
                     let pair = expect_node!(pair, JsonKeyValue);
-                    args.extend([self.child(&pair.key).and_then(|key| self.known(key))?, self.json_value(required(&pair.value)?, None)?]);
+                    args.extend([
+                        self.child(&pair.key).and_then(|key| self.known(key))?,
+                        self.json_value(required(&pair.value)?, None)?,
+                    ]);
                 }
                 self.json_constructed(JsonConstruct::Object, args, &object.output)
             }
@@ -94,12 +112,23 @@ impl Binder<'_> {
             NodeEnum::JsonArrayQueryConstructor(array) => self.json_array_of_query(array),
             NodeEnum::JsonArrayAgg(aggregate) => {
                 let args = vec![node(NodeEnum::JsonValueExpr(required(&aggregate.arg)?.clone()))];
-                self.json_aggregate(format!("agg{}", if aggregate.absent_on_null { "_strict" } else { "" }), args, required(&aggregate.constructor)?)
+                self.json_aggregate(
+                    format!("agg{}", if aggregate.absent_on_null { "_strict" } else { "" }),
+                    args,
+                    required(&aggregate.constructor)?,
+                )
             }
             NodeEnum::JsonObjectAgg(aggregate) => {
                 let pair = required(&aggregate.arg)?;
-                let args = vec![ast::Node::clone(required(&pair.key)?), node(NodeEnum::JsonValueExpr(required(&pair.value)?.clone()))];
-                let name = format!("object_agg{}{}", if aggregate.unique { "_unique" } else { "" }, if aggregate.absent_on_null { "_strict" } else { "" });
+                let args = vec![
+                    ast::Node::clone(required(&pair.key)?),
+                    node(NodeEnum::JsonValueExpr(required(&pair.value)?.clone())),
+                ];
+                let name = format!(
+                    "object_agg{}{}",
+                    if aggregate.unique { "_unique" } else { "" },
+                    if aggregate.absent_on_null { "_strict" } else { "" }
+                );
                 self.json_aggregate(name, args, required(&aggregate.constructor)?)
             }
             NodeEnum::JsonIsPredicate(test) => {
@@ -107,8 +136,17 @@ impl Binder<'_> {
                 if !is_textual(value.ty) && !is_json(value.ty) {
                     return Err(sql_error!(DATATYPE_MISMATCH, "cannot use type {} in IS JSON predicate", value.ty));
                 }
-                let wanted = test.item_type().as_str_name().trim_start_matches("JS_TYPE_").replace("ANY", "").to_ascii_lowercase();
-                Ok(call(JsonConstruct::Test, vec![self.as_text(value)?, Scalar::constant(wanted, Type::Text), flag(test.unique_keys)], Type::Bool))
+                let wanted = test
+                    .item_type()
+                    .as_str_name()
+                    .trim_start_matches("JS_TYPE_")
+                    .replace("ANY", "")
+                    .to_ascii_lowercase();
+                Ok(call(
+                    JsonConstruct::Test,
+                    vec![self.as_text(value)?, Scalar::constant(wanted, Type::Text), flag(test.unique_keys)],
+                    Type::Bool,
+                ))
             }
             NodeEnum::JsonFuncExpr(query) => self.json_query(query),
             _ => Err(SqlError::unsupported("this kind of expression")),
@@ -126,10 +164,17 @@ impl Binder<'_> {
     fn json_value(&mut self, written: &ast::JsonValueExpr, wanted: Option<Type>) -> SqlResult<Scalar> {
         let value = self.child(&written.raw_expr).and_then(|value| self.known(value))?;
         let is_formatted = has_format(written.format.as_ref(), value.ty, weft_types::SqlState::DATATYPE_MISMATCH)?;
-        let (Some(ty), location) = (wanted.or(Some(Type::Json).filter(|_| is_formatted && !is_json(value.ty))), value.location) else { return Ok(value) };
+        let (Some(ty), location) =
+            (wanted.or(Some(Type::Json).filter(|_| is_formatted && !is_json(value.ty))), value.location)
+        else {
+            return Ok(value);
+        };
         match value.ty {
             from if is_textual(from) => self.as_text(value).and_then(|text| self.cast(text, ty, NO_TYPMOD, location)),
-            from if is_formatted && !is_json(from) => Err(sql_error!(DATATYPE_MISMATCH, "cannot use non-string types with explicit FORMAT JSON clause").at(location)),
+            from if is_formatted && !is_json(from) => {
+                Err(sql_error!(DATATYPE_MISMATCH, "cannot use non-string types with explicit FORMAT JSON clause")
+                    .at(location))
+            }
             _ => self.cast(value, ty, NO_TYPMOD, location),
         }
     }
@@ -138,58 +183,94 @@ impl Binder<'_> {
         let Some(output) = output else { return Ok(None) };
         let (ty, typmod) = self.type_named(required(&output.type_name)?)?;
         if ty.category() == Category::Pseudo || required(&output.type_name)?.setof {
-            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "returning SETOF types or pseudo-types is not supported in SQL/JSON functions"));
+            return Err(sql_error!(
+                FEATURE_NOT_SUPPORTED,
+                "returning SETOF types or pseudo-types is not supported in SQL/JSON functions"
+            ));
         }
-        has_format(output.returning.as_ref().and_then(|returning| returning.format.as_ref()), ty, weft_types::SqlState::FEATURE_NOT_SUPPORTED)?;
+        has_format(
+            output.returning.as_ref().and_then(|returning| returning.format.as_ref()),
+            ty,
+            weft_types::SqlState::FEATURE_NOT_SUPPORTED,
+        )?;
         Ok(Some((ty, typmod)))
     }
 
     fn json_returning(&mut self, document: Scalar, (ty, typmod): (Type, Typmod)) -> SqlResult<Scalar> {
         let value = match ty.base() {
-            Type::Bytea => self.as_text(document).and_then(|text| self.builtin("convert_to", vec![text, Scalar::constant("UTF8", Type::Name)]))?,
+            Type::Bytea => self
+                .as_text(document)
+                .and_then(|text| self.builtin("convert_to", vec![text, Scalar::constant("UTF8", Type::Name)]))?,
             _ => document,
         };
         self.assign(value, ty, typmod, |from| sql_error!(CANNOT_COERCE, "cannot cast type {from} to {ty}"))
     }
 
     /// Without `RETURNING`, it is a `jsonb` if any argument is.
-    fn json_constructed(&mut self, construct: JsonConstruct, args: Vec<Scalar>, output: &Option<ast::JsonOutput>) -> SqlResult<Scalar> {
+    fn json_constructed(
+        &mut self,
+        construct: JsonConstruct,
+        args: Vec<Scalar>,
+        output: &Option<ast::JsonOutput>,
+    ) -> SqlResult<Scalar> {
         let natural = if args.iter().any(|arg| arg.ty == Type::Jsonb) { Type::Jsonb } else { Type::Json };
         let output = self.json_output(output)?.unwrap_or((natural, NO_TYPMOD));
         self.json_returning(call(construct, args, Type::Json), output)
     }
 
-    fn json_aggregate(&mut self, name: String, args: Vec<ast::Node>, written: &ast::JsonAggConstructor) -> SqlResult<Scalar> {
+    fn json_aggregate(
+        &mut self,
+        name: String,
+        args: Vec<ast::Node>,
+        written: &ast::JsonAggConstructor,
+    ) -> SqlResult<Scalar> {
         let ast::JsonAggConstructor { output, agg_filter, agg_order, over, location } = written.clone();
         let output = self.json_output(&output)?.unwrap_or((Type::Json, NO_TYPMOD));
-        let funcname = ["pg_catalog", &format!("{}_{name}", if output.0 == Type::Jsonb { "jsonb" } else { "json" })].map(string_node).into();
-        let document = self.call(&ast::FuncCall { funcname, args, agg_order, agg_filter, over, location, ..Default::default() })?;
+        let funcname = ["pg_catalog", &format!("{}_{name}", if output.0 == Type::Jsonb { "jsonb" } else { "json" })]
+            .map(string_node)
+            .into();
+        let document =
+            self.call(&ast::FuncCall { funcname, args, agg_order, agg_filter, over, location, ..Default::default() })?;
         self.json_returning(document, output)
     }
 
     fn json_array_of_query(&mut self, array: &ast::JsonArrayQueryConstructor) -> SqlResult<Scalar> {
-        let format = if has_format(array.format.as_ref(), Type::Bytea, weft_types::SqlState::DATATYPE_MISMATCH)? { "FORMAT JSON" } else { "" };
+        let format = if has_format(array.format.as_ref(), Type::Bytea, weft_types::SqlState::DATATYPE_MISMATCH)? {
+            "FORMAT JSON"
+        } else {
+            ""
+        };
         let mut select = weft_parser::parse_query(&format!("SELECT JSON_ARRAYAGG(a {format}) FROM (SELECT) AS q (a)"))?;
         if let Some(NodeEnum::RangeSubselect(item)) = &mut select.from_clause[0].node {
             item.subquery.clone_from(&array.query);
         }
         let sub_link_type = ast::SubLinkType::ExprSublink.into();
         let subselect = Some(Box::new(node(NodeEnum::SelectStmt(Box::new(select)))));
-        let document = self.sublink(&ast::SubLink { sub_link_type, subselect, location: array.location, ..Default::default() })?;
+        let document =
+            self.sublink(&ast::SubLink { sub_link_type, subselect, location: array.location, ..Default::default() })?;
         let output = self.json_output(&array.output)?.unwrap_or((Type::Json, NO_TYPMOD));
         self.json_returning(document, output)
     }
 
     fn json_query(&mut self, query: &ast::JsonFuncExpr) -> SqlResult<Scalar> {
         let (op, path) = (query.op(), self.child(&query.pathspec)?);
-        let refusal = |from| sql_error!(DATATYPE_MISMATCH, "JSON path expression must be of type jsonpath, not of type {from}");
-        let mut args = vec![self.json_value(required(&query.context_item)?, Some(Type::Jsonb))?, self.coerce(path, Type::JsonPath, weft_functions::CastContext::Explicit, refusal)?];
+        let refusal =
+            |from| sql_error!(DATATYPE_MISMATCH, "JSON path expression must be of type jsonpath, not of type {from}");
+        let mut args = vec![
+            self.json_value(required(&query.context_item)?, Some(Type::Jsonb))?,
+            self.coerce(path, Type::JsonPath, weft_functions::CastContext::Explicit, refusal)?,
+        ];
         let mut variables = Vec::new();
         for argument in &query.passing {
             let argument = expect_node!(argument, JsonArgument);
-            variables.extend([Scalar::constant(&*argument.name, Type::Text), self.json_value(required(&argument.val)?, None)?]);
+            variables.extend([
+                Scalar::constant(&*argument.name, Type::Text),
+                self.json_value(required(&argument.val)?, None)?,
+            ]);
         }
-        let fails = |behavior: &Option<Box<ast::JsonBehavior>>| behavior.as_ref().is_some_and(|own| own.btype() == Behavior::JsonBehaviorError);
+        let fails = |behavior: &Option<Box<ast::JsonBehavior>>| {
+            behavior.as_ref().is_some_and(|own| own.btype() == Behavior::JsonBehaviorError)
+        };
         if op == JsonExprOp::JsonTableOp {
             args.push(flag(fails(&query.on_error)));
             return self.set_call(call(JsonConstruct::Items, [args, variables].concat(), Type::Jsonb), "json_table");
@@ -206,7 +287,10 @@ impl Binder<'_> {
         let (ty, typmod) = self.json_output(&query.output)?.unwrap_or((natural, NO_TYPMOD));
         let (omits_quotes, wrapper) = (query.quotes() == ast::JsonQuotes::JsQuotesOmit, query.wrapper());
         if omits_quotes && matches!(wrapper, JsonWrapper::JswConditional | JsonWrapper::JswUnconditional) {
-            return Err(syntax_error("SQL/JSON QUOTES behavior must not be specified when WITH WRAPPER is used", query.location));
+            return Err(syntax_error(
+                "SQL/JSON QUOTES behavior must not be specified when WITH WRAPPER is used",
+                query.location,
+            ));
         }
         let options = [
             (op == JsonExprOp::JsonExistsOp, JsonQuery::EXISTS),
@@ -226,25 +310,41 @@ impl Binder<'_> {
     }
 
     /// What `ON EMPTY` or `ON ERROR` gives. Unless it is an expression, it is a document that has yet to be converted.
-    fn json_fallback(&mut self, op: JsonExprOp, behavior: Option<&ast::JsonBehavior>, ty: Type, typmod: Typmod) -> SqlResult<Scalar> {
+    fn json_fallback(
+        &mut self,
+        op: JsonExprOp,
+        behavior: Option<&ast::JsonBehavior>,
+        ty: Type,
+        typmod: Typmod,
+    ) -> SqlResult<Scalar> {
         let is_test = op == JsonExprOp::JsonExistsOp;
         let text = match (behavior.map(ast::JsonBehavior::btype), op) {
             (None | Some(Behavior::JsonBehaviorFalse), JsonExprOp::JsonExistsOp) => "false",
             (Some(Behavior::JsonBehaviorTrue), JsonExprOp::JsonExistsOp) => "true",
-            (None | Some(Behavior::JsonBehaviorError), _) | (Some(Behavior::JsonBehaviorUnknown), JsonExprOp::JsonExistsOp) => "null",
+            (None | Some(Behavior::JsonBehaviorError), _)
+            | (Some(Behavior::JsonBehaviorUnknown), JsonExprOp::JsonExistsOp) => "null",
             (Some(Behavior::JsonBehaviorNull), _) if !is_test => "null",
             (Some(Behavior::JsonBehaviorEmpty | Behavior::JsonBehaviorEmptyArray), JsonExprOp::JsonQueryOp) => "[]",
             (Some(Behavior::JsonBehaviorEmptyObject), JsonExprOp::JsonQueryOp) => "{}",
             (Some(Behavior::JsonBehaviorDefault), _) if let Some(behavior) = behavior.filter(|_| !is_test) => {
                 let value = self.child(&behavior.expr)?;
                 if value.columns().next().is_some() || value.has_subquery() {
-                    return Err(sql_error!(DATATYPE_MISMATCH, "DEFAULT expression must be a constant, a function or an operator, with no column references"));
+                    return Err(sql_error!(
+                        DATATYPE_MISMATCH,
+                        "DEFAULT expression must be a constant, a function or an operator, with no column references"
+                    ));
                 }
                 let value = if value.ty == Type::Jsonb { self.as_text(value)? } else { value };
                 let value = self.cast(value, ty.base(), NO_TYPMOD, behavior.location)?;
-                return self.assign(value, ty.base(), ty.base_typmod(typmod), |_| SqlError::internal("a type is not its own"));
+                return self
+                    .assign(value, ty.base(), ty.base_typmod(typmod), |_| SqlError::internal("a type is not its own"));
             }
-            _ => return Err(syntax_error("invalid ON EMPTY or ON ERROR behavior", behavior.map_or(-1, |own| own.location))),
+            _ => {
+                return Err(syntax_error(
+                    "invalid ON EMPTY or ON ERROR behavior",
+                    behavior.map_or(-1, |own| own.location),
+                ));
+            }
         };
         Ok(Scalar::constant(Value::Json(text.into()), Type::Json))
     }

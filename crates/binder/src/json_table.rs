@@ -27,8 +27,18 @@ fn constant(value: ast::a_const::Val) -> Box<ast::Node> {
 }
 
 fn join(jointype: ast::JoinType, left: ast::Node, right: ast::Node, matches: bool) -> ast::Node {
-    let (larg, rarg, quals) = (Some(Box::new(left)), Some(Box::new(right)), Some(constant(ast::a_const::Val::Boolval(ast::Boolean { boolval: matches }))));
-    node(NodeEnum::JoinExpr(Box::new(ast::JoinExpr { jointype: jointype.into(), larg, rarg, quals, ..Default::default() })))
+    let (larg, rarg, quals) = (
+        Some(Box::new(left)),
+        Some(Box::new(right)),
+        Some(constant(ast::a_const::Val::Boolval(ast::Boolean { boolval: matches }))),
+    );
+    node(NodeEnum::JoinExpr(Box::new(ast::JoinExpr {
+        jointype: jointype.into(),
+        larg,
+        rarg,
+        quals,
+        ..Default::default()
+    })))
 }
 
 fn subquery(select: ast::SelectStmt, alias: Option<ast::Alias>) -> ast::Node {
@@ -38,9 +48,18 @@ fn subquery(select: ast::SelectStmt, alias: Option<ast::Alias>) -> ast::Node {
 
 fn select(targets: &[(String, Box<ast::Node>)], from: ast::Node) -> SqlResult<ast::SelectStmt> {
     let target = |(name, value): &(String, Box<ast::Node>)| {
-        node(NodeEnum::ResTarget(Box::new(ast::ResTarget { name: name.clone(), val: Some(value.clone()), location: -1, ..Default::default() })))
+        node(NodeEnum::ResTarget(Box::new(ast::ResTarget {
+            name: name.clone(),
+            val: Some(value.clone()),
+            location: -1,
+            ..Default::default()
+        })))
     };
-    Ok(ast::SelectStmt { target_list: targets.iter().map(target).collect(), from_clause: vec![from], ..weft_parser::parse_query("SELECT")? })
+    Ok(ast::SelectStmt {
+        target_list: targets.iter().map(target).collect(),
+        from_clause: vec![from],
+        ..weft_parser::parse_query("SELECT")?
+    })
 }
 
 struct Rewrite<'t> {
@@ -51,14 +70,29 @@ struct Rewrite<'t> {
 
 impl<'t> Rewrite<'t> {
     fn claim(&mut self, name: &'t str) -> SqlResult<()> {
-        if name.is_empty() || self.names.insert(name) { Ok(()) } else { Err(sql_error!(DUPLICATE_ALIAS, "duplicate JSON_TABLE column or path name: {name}")) }
+        if name.is_empty() || self.names.insert(name) {
+            Ok(())
+        } else {
+            Err(sql_error!(DUPLICATE_ALIAS, "duplicate JSON_TABLE column or path name: {name}"))
+        }
     }
 
     /// The query for one path, and the names of its columns: its own, then those of nested paths.
-    fn rows(&mut self, binder: &mut Binder, document: ast::JsonValueExpr, path: &'t ast::JsonTablePathSpec, columns: &'t [ast::Node], depth: usize) -> SqlResult<(ast::SelectStmt, Vec<String>)> {
+    fn rows(
+        &mut self,
+        binder: &mut Binder,
+        document: ast::JsonValueExpr,
+        path: &'t ast::JsonTablePathSpec,
+        columns: &'t [ast::Node],
+        depth: usize,
+    ) -> SqlResult<(ast::SelectStmt, Vec<String>)> {
         self.claim(&path.name)?;
         let (item, position) = (hidden("item", depth), hidden("position", depth));
-        let common = ast::JsonFuncExpr { passing: self.table.passing.clone(), location: self.table.location, ..Default::default() };
+        let common = ast::JsonFuncExpr {
+            passing: self.table.passing.clone(),
+            location: self.table.location,
+            ..Default::default()
+        };
         let of_item = || ast::JsonValueExpr { raw_expr: Some(column(&item)), ..Default::default() };
         let (mut targets, mut nested, mut inherited, mut has_ordinality) = (Vec::new(), None, Vec::new(), false);
         for own in columns {
@@ -66,29 +100,57 @@ impl<'t> Rewrite<'t> {
             self.claim(&own.name)?;
             match own.coltype() {
                 Kind::JtcNested => {
-                    let (query, names) = binder.descend(|binder| self.rows(binder, of_item(), required(&own.pathspec)?, &own.columns, depth + 1))?;
+                    let (query, names) = binder.descend(|binder| {
+                        self.rows(binder, of_item(), required(&own.pathspec)?, &own.columns, depth + 1)
+                    })?;
                     inherited.extend(names.into_iter().map(|name| (name.clone(), column(&name))));
-                    nested = nested.into_iter().chain([subquery(query, None)]).reduce(|a, b| join(ast::JoinType::JoinFull, a, b, false));
+                    nested = nested
+                        .into_iter()
+                        .chain([subquery(query, None)])
+                        .reduce(|a, b| join(ast::JoinType::JoinFull, a, b, false));
                 }
                 Kind::JtcForOrdinality if std::mem::replace(&mut has_ordinality, true) => {
                     return Err(syntax_error("only one FOR ORDINALITY column is allowed", own.location));
                 }
                 Kind::JtcForOrdinality => {
-                    let type_name = Some(ast::TypeName { names: ["pg_catalog", "int4"].map(string_node).into(), typemod: -1, location: -1, ..Default::default() });
+                    let type_name = Some(ast::TypeName {
+                        names: ["pg_catalog", "int4"].map(string_node).into(),
+                        typemod: -1,
+                        location: -1,
+                        ..Default::default()
+                    });
                     let number = ast::TypeCast { arg: Some(column(&position)), type_name, location: -1 };
                     targets.push((own.name.clone(), Box::new(node(NodeEnum::TypeCast(Box::new(number))))));
                 }
                 _ => {
-                    let value = ast::JsonFuncExpr { context_item: Some(Box::new(of_item())), ..column_query(binder, own, common.clone())? };
+                    let value = ast::JsonFuncExpr {
+                        context_item: Some(Box::new(of_item())),
+                        ..column_query(binder, own, common.clone())?
+                    };
                     targets.push((own.name.clone(), Box::new(node(NodeEnum::JsonFuncExpr(Box::new(value))))));
                 }
             }
         }
-        let (op, context_item, on_error) = (JsonExprOp::JsonTableOp.into(), Some(Box::new(document)), self.table.on_error.clone());
-        let items = node(NodeEnum::JsonFuncExpr(Box::new(ast::JsonFuncExpr { op, context_item, pathspec: path.string.clone(), on_error, ..common })));
-        let alias = Some(ast::Alias { aliasname: hidden("items", depth), colnames: vec![string_node(&item), string_node(&position)] });
+        let (op, context_item, on_error) =
+            (JsonExprOp::JsonTableOp.into(), Some(Box::new(document)), self.table.on_error.clone());
+        let items = node(NodeEnum::JsonFuncExpr(Box::new(ast::JsonFuncExpr {
+            op,
+            context_item,
+            pathspec: path.string.clone(),
+            on_error,
+            ..common
+        })));
+        let alias = Some(ast::Alias {
+            aliasname: hidden("items", depth),
+            colnames: vec![string_node(&item), string_node(&position)],
+        });
         let functions = vec![node(NodeEnum::List(ast::List { items: vec![items] }))];
-        let mut from = node(NodeEnum::RangeFunction(ast::RangeFunction { ordinality: true, functions, alias, ..Default::default() }));
+        let mut from = node(NodeEnum::RangeFunction(ast::RangeFunction {
+            ordinality: true,
+            functions,
+            alias,
+            ..Default::default()
+        }));
         if let Some(nested) = nested {
             from = join(ast::JoinType::JoinLeft, from, subquery(select(&inherited, nested)?, None), true);
         }
@@ -97,10 +159,15 @@ impl<'t> Rewrite<'t> {
     }
 }
 
-fn column_query(binder: &mut Binder, column: &ast::JsonTableColumn, common: ast::JsonFuncExpr) -> SqlResult<ast::JsonFuncExpr> {
+fn column_query(
+    binder: &mut Binder,
+    column: &ast::JsonTableColumn,
+    common: ast::JsonFuncExpr,
+) -> SqlResult<ast::JsonFuncExpr> {
     let ty = binder.type_named(required(&column.type_name)?)?.0.base();
     let is_structured = matches!(ty, Type::Json | Type::Jsonb) || ty.is_record() || ty.element().is_some();
-    let has_options = column.wrapper() != ast::JsonWrapper::JswUnspec || column.quotes() != ast::JsonQuotes::JsQuotesUnspec;
+    let has_options =
+        column.wrapper() != ast::JsonWrapper::JswUnspec || column.quotes() != ast::JsonQuotes::JsQuotesUnspec;
     let op = match column.coltype() {
         Kind::JtcExists => JsonExprOp::JsonExistsOp,
         Kind::JtcRegular if !is_structured && !has_options => JsonExprOp::JsonValueOp,
@@ -126,11 +193,19 @@ impl Binder<'_> {
     /// The `FROM` item to bind in its place.
     pub(crate) fn json_table(&mut self, table: &ast::JsonTable) -> SqlResult<ast::Node> {
         use ast::JsonBehaviorType::{JsonBehaviorEmpty, JsonBehaviorEmptyArray, JsonBehaviorError};
-        if let Some(own) = table.on_error.as_ref().filter(|own| !matches!(own.btype(), JsonBehaviorError | JsonBehaviorEmpty | JsonBehaviorEmptyArray)) {
+        if let Some(own) = table
+            .on_error
+            .as_ref()
+            .filter(|own| !matches!(own.btype(), JsonBehaviorError | JsonBehaviorEmpty | JsonBehaviorEmptyArray))
+        {
             return Err(syntax_error("invalid ON ERROR behavior", own.location));
         }
-        let (document, mut rewrite) = (ast::JsonValueExpr::clone(required(&table.context_item)?), Rewrite { table, names: HashSet::new() });
+        let (document, mut rewrite) =
+            (ast::JsonValueExpr::clone(required(&table.context_item)?), Rewrite { table, names: HashSet::new() });
         let (query, _) = rewrite.rows(self, document, required(&table.pathspec)?, &table.columns, 0)?;
-        Ok(subquery(query, table.alias.clone().or(Some(ast::Alias { aliasname: "json_table".into(), colnames: Vec::new() }))))
+        Ok(subquery(
+            query,
+            table.alias.clone().or(Some(ast::Alias { aliasname: "json_table".into(), colnames: Vec::new() })),
+        ))
     }
 }

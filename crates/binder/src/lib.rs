@@ -24,6 +24,8 @@ mod function_item;
 mod grouping;
 mod implication;
 mod insert;
+mod json;
+mod json_table;
 mod literal;
 mod logical;
 mod merge;

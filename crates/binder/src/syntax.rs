@@ -101,7 +101,7 @@ pub(crate) fn column_name(mut node: &ast::Node) -> &str {
                 ast::SubLinkType::ExprSublink => (link.subselect.as_deref().map(first_column_name), None),
                 _ => (None, None),
             },
-            _ => (None, None),
+            other => (other.as_ref().and_then(crate::json::construct_name), None),
         };
         match inner {
             Some(inner) => node = inner,

@@ -16,26 +16,37 @@ macro_rules! of_one {
         scalar ["upper_inc"] (a: $kind<&Ranges>) -> bool = a.hull().is_some_and(|hull| hull.end.side() == Some(Side::After));
         scalar ["lower_inf"] (a: $kind<&Ranges>) -> bool = a.hull().is_some_and(|hull| hull.start == Edge::First);
         scalar ["upper_inf"] (a: $kind<&Ranges>) -> bool = a.hull().is_some_and(|hull| hull.end == Edge::Last);
-        scalar ["@>"] (a: $kind<&Ranges>, value: Element) -> bool = a.spans().iter().any(|span| span.contains(value.0));
-        scalar ["<@"] (value: Element, a: $kind<&Ranges>) -> bool = a.spans().iter().any(|span| span.contains(value.0));
-        scalar ["*"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> = $kind(intersection(&a, &b));
-        scalar ["+"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> =
+        scalar ["@>", "range_contains_elem"] (a: $kind<&Ranges>, value: Element) -> bool =
+            a.spans().iter().any(|span| span.contains(value.0));
+        scalar ["<@", "elem_contained_by_range"] (value: Element, a: $kind<&Ranges>) -> bool =
+            a.spans().iter().any(|span| span.contains(value.0));
+        scalar ["*", "range_intersect"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> =
+            $kind(intersection(&a, &b));
+        scalar ["+", "range_union"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> =
             $kind(contiguous(Ranges::new(a.ty(), [a.spans(), b.spans()].concat()), "union")?);
-        scalar ["-"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> =
+        scalar ["-", "range_minus"] (a: $kind<&Ranges>, b: $kind<&Ranges>) -> $kind<Ranges> =
             $kind(contiguous(intersection(&a, &complement(&b)), "difference")?);
     })*};
 }
 
 macro_rules! of_two {
     ($all:ident; $($a:ident $b:ident,)*) => {$(declare! { $all;
-        scalar ["@>"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = intersection(&b, &a).spans() == b.spans();
-        scalar ["<@"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = intersection(&a, &b).spans() == a.spans();
-        scalar ["&&"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = !intersection(&a, &b).spans().is_empty();
-        scalar ["<<"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = by_hulls(&a, &b, |a, b| a.end <= b.start);
-        scalar [">>"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = by_hulls(&a, &b, |a, b| a.start >= b.end);
-        scalar ["&<"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = by_hulls(&a, &b, |a, b| a.end <= b.end);
-        scalar ["&>"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = by_hulls(&a, &b, |a, b| a.start >= b.start);
-        scalar ["-|-"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool = by_hulls(&a, &b, |a, b| a.end == b.start || b.end == a.start);
+        scalar ["@>", "range_contains"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            intersection(&b, &a).spans() == b.spans();
+        scalar ["<@", "range_contained_by"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            intersection(&a, &b).spans() == a.spans();
+        scalar ["&&", "range_overlaps"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            !intersection(&a, &b).spans().is_empty();
+        scalar ["<<", "range_before"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            by_hulls(&a, &b, |a, b| a.end <= b.start);
+        scalar [">>", "range_after"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            by_hulls(&a, &b, |a, b| a.start >= b.end);
+        scalar ["&<", "range_overleft"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            by_hulls(&a, &b, |a, b| a.end <= b.end);
+        scalar ["&>", "range_overright"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            by_hulls(&a, &b, |a, b| a.start >= b.start);
+        scalar ["-|-", "range_adjacent"] (a: $a<&Ranges>, b: $b<&Ranges>) -> bool =
+            by_hulls(&a, &b, |a, b| a.end == b.start || b.end == a.start);
     })*};
 }
 

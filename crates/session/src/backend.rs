@@ -46,11 +46,12 @@ impl Backend for Shared {
 
     async fn lock(&self, lock: HeldLock, waits: bool) -> SqlResult<bool> {
         self.note_loose_ends();
-let locking = self.advisory.get_or_init(|| Advisory::new(&self.gateway, self.presence.clone())).lock(lock, waits);
-let limit = self.state.lock().settings.active().lock_timeout.filter(|_| waits);
-let Some(limit) = limit else { return locking.await };
-let expired = |_| sql_error!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout");
-tokio::time::timeout(limit, locking).await.map_err(expired)?
+        let locking =
+            self.advisory.get_or_init(|| Advisory::new(&self.gateway, self.presence.clone())).lock(lock, waits);
+        let limit = self.state.lock().settings.active().lock_timeout.filter(|_| waits);
+        let Some(limit) = limit else { return locking.await };
+        let expired = |_| sql_error!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout");
+        tokio::time::timeout(limit, locking).await.map_err(expired)?
     }
 
     async fn unlock(&self, lock: Option<HeldLock>) -> SqlResult<bool> {

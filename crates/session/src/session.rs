@@ -103,9 +103,13 @@ impl Session {
         if !catalog.role(role).is_some_and(|role| catalog.can_set_role(user.oid, role.oid)) {
             return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied to set role \"{role}\""));
         }
-if !user.is_superuser && requested.iter().any(|(name, _)| name.eq_ignore_ascii_case("session_replication_role")) {
-return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"session_replication_role\""));
-}
+        if !user.is_superuser && requested.iter().any(|(name, _)| name.eq_ignore_ascii_case("session_replication_role"))
+        {
+            return Err(sql_error!(
+                INSUFFICIENT_PRIVILEGE,
+                "permission denied to set parameter \"session_replication_role\""
+            ));
+        }
         settings.note_superuser(user.is_superuser);
         let (style, active, catalog_stamp) = (settings.style(), settings.active(), catalog.stamp());
         let scope =

@@ -71,9 +71,9 @@ impl Shared {
     /// Changes a setting. Taking on another role needs the right to.
     pub fn set(&self, name: &str, value: Option<&str>, is_local: bool, has_queried: bool) -> SqlResult<()> {
         let (mut state, key) = (self.change(), name.to_ascii_lowercase());
-if key == "session_replication_role" && !state.catalog.is_superuser(state.role()) {
-return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{key}\""));
-}
+        if key == "session_replication_role" && !state.catalog.is_superuser(state.role()) {
+            return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{key}\""));
+        }
         let State { catalog, settings, definer, .. } = &mut *state;
         if (key == ROLE || key == SESSION_USER) && definer.is_some() {
             return Err(sql_error!(

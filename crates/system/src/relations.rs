@@ -50,10 +50,10 @@ fn rows<'a>(relation: &'static SystemView, style: &'a Style) -> Pending<'a> {
     Box::pin(async move {
         let lookup = Lookup::of(style)?;
         let view = lookup.viewpoint(style);
-if matches!(relation.name, "pg_authid" | "pg_shadow") && !view.is_superuser(view.scope.role) {
-let kind = if relation.is_catalog { "table" } else { "view" };
-return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied for {kind} {}", relation.name));
-}
+        if matches!(relation.name, "pg_authid" | "pg_shadow") && !view.is_superuser(view.scope.role) {
+            let kind = if relation.is_catalog { "table" } else { "view" };
+            return Err(sql_error!(INSUFFICIENT_PRIVILEGE, "permission denied for {kind} {}", relation.name));
+        }
         let finish = |table: Table| Arc::new(SystemRows::new(relation.columns.len(), table.values));
         let fill =
             if relation.schema == PG_CATALOG { pg::filler(relation.name) } else { information::filler(relation.name) };

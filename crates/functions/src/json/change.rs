@@ -77,6 +77,9 @@ fn at_path(node: Node, path: &[Value], edit: Edit) -> SqlResult<Jsonb> {
     match edit {
         Edit::Delete if node.is_scalar() => Err(invalid("cannot delete path in scalar")),
         _ if node.is_scalar() => Err(invalid("cannot set path in scalar")),
+        Edit::Delete | Edit::Set { creates: false, .. } if matches!(node.contents(), Contents::Array(elements) if elements.clone().next().is_none()) => {
+            Ok(node.to_owned())
+        }
         _ => descend(node, path, 1, edit),
     }
 }

@@ -81,8 +81,17 @@ pub(super) fn attributes(view: &Viewpoint, out: &mut Table) {
                 let slots = index.declared_key().iter().map(|key| key.slot).chain(index.include.iter().copied());
                 for (column, number) in slots.map(|slot| &table.columns[slot]).zip(1..) {
                     // A call gives its column the function's name.
-let called = column.derivation.as_ref().map(|derived| derived.expression.text.split('(').next().unwrap_or_default());
-let name = called.map_or(&*column.name, |name| if !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_') { name } else { "expr" });
+                    let called = column
+                        .derivation
+                        .as_ref()
+                        .map(|derived| derived.expression.text.split('(').next().unwrap_or_default());
+                    let name = called.map_or(&*column.name, |name| {
+                        if !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                            name
+                        } else {
+                            "expr"
+                        }
+                    });
                     out.push(plain(oid, number, name, column.ty, column.typmod));
                 }
             }

@@ -65,9 +65,9 @@ pub(crate) fn comment(view: &Viewpoint, oid: Oid) -> Option<(Oid, &str)> {
 }
 
 pub(super) fn descriptions(view: &Viewpoint, out: &mut Table) {
-for (oid, class) in [(PLPGSQL_EXTENSION, class::EXTENSION), (PLPGSQL, class::LANGUAGE)] {
-out.push(row![objoid: oid, classoid: class, description: EXTENSIONS[2].2]);
-}
+    for (oid, class) in [(PLPGSQL_EXTENSION, class::EXTENSION), (PLPGSQL, class::LANGUAGE)] {
+        out.push(row![objoid: oid, classoid: class, description: EXTENSIONS[2].2]);
+    }
     for object in view.own_objects() {
         for (class, oid, comment) in entries(object).into_iter().filter(|entry| entry.2.is_some()) {
             out.push(row![objoid: oid, classoid: class, description: comment]);

@@ -20,7 +20,9 @@ async fn sessions_reach_one_another_across_nodes() {
         }
     });
     listener.batch_execute("LISTEN news").await.unwrap();
-    near.batch_execute("BEGIN; NOTIFY news, 'undone'; ROLLBACK; NOTIFY other, 'unheard'; NOTIFY news, 'sent'").await.unwrap();
+    near.batch_execute("BEGIN; NOTIFY news, 'undone'; ROLLBACK; NOTIFY other, 'unheard'; NOTIFY news, 'sent'")
+        .await
+        .unwrap();
     assert_eq!(heard.recv().await.unwrap(), "sent");
 
     let holder = rows(&far, "SELECT pg_backend_pid() FROM pg_advisory_lock(7)").await.remove(0);
