@@ -63,7 +63,6 @@ pub(super) fn declare(all: &mut Declarations) {
             Lookup::of(&cx.style)?.backend.notify(channel.unwrap_or_default(), payload.unwrap_or_default())?;
         set ["pg_listening_channels"] () -> String, Stable cx = Lookup::of(&cx.style)?.backend.channels().into_iter().map(Ok);
         scalar ["pg_postmaster_start_time", "pg_conf_load_time"] () -> TimestampTz, Stable cx = Lookup::of(&cx.style)?.system.started;
-        scalar ["pg_trigger_depth"] () -> i32, Volatile _ = weft_exec::trigger_depth() as i32;
         scalar ["current_query"] () -> String, Volatile cx = own(cx)?.query;
         scalar ["inet_client_addr"] () -> Inet<Value>, Stable cx = address(own(cx)?.client, cx)?;
         scalar ["inet_server_addr"] () -> Inet<Value>, Stable cx = address(own(cx)?.server, cx)?;
