@@ -20,6 +20,10 @@ pub fn cpu_seconds(process: u32) -> Result<f64> {
     Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
 }
 
+pub fn reset_peak_memory(process: u32) -> Result<()> {
+    Ok(fs::write(format!("/proc/{process}/clear_refs"), "5")?)
+}
+
 /// `field` is `VmRSS` for now, or `VmHWM` for the peak.
 pub fn resident_mb(process: u32, field: &str) -> Result<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;

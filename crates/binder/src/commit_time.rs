@@ -72,6 +72,26 @@ impl Binder<'_> {
         if stamped.any(|own| is_returned(own.1)) { Err(refusal("in a column that RETURNING reads")) } else { Ok(()) }
     }
 
+    /// ON CONFLICT may pass the commit's time from `excluded` to the same column, and do nothing else with it.
+    pub(crate) fn check_commit_time_kept<'s>(
+        &self,
+        target: &Target,
+        excluded: &Version,
+        uses: impl Iterator<Item = (Option<usize>, &'s Scalar)>,
+    ) -> SqlResult<()> {
+        let stamped = self.definitions.usage.stamped.iter().filter(|own| own.0 == target.base().oid());
+        for (assigned, value) in uses {
+            let is_misused = |slot: usize| {
+                let is_kept = assigned == Some(slot) && value.as_column() == Some(excluded.slots[slot]);
+                !is_kept && value.columns().any(|id| id == excluded.slots[slot])
+            };
+            if stamped.clone().any(|own| is_misused(own.1)) {
+                return Err(refusal("in a column that ON CONFLICT reads"));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_commit_times_placed(&self) -> SqlResult<()> {
         if self.loose_commit_times == 0 { Ok(()) } else { Err(refusal(NOT_WHOLE)) }
     }

@@ -134,6 +134,12 @@ impl Binder<'_> {
                 Ok(assignments)
             };
             let assignments = self.within(Level::new(namespace, Clause::Update), bind)?.0;
+            let copied = assignments.iter().map(|assignment| (Some(assignment.0), &assignment.1));
+            self.check_commit_time_kept(
+                target,
+                &versions[1],
+                copied.chain(conflict.condition.iter().map(|own| (None, own))),
+            )?;
             mutation.steps.push(self.step(target, Action::Update(assignments), versions, Some("new"))?);
         }
         mutation.conflict = Some(conflict);

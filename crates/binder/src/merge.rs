@@ -84,6 +84,9 @@ impl Binder<'_> {
             steps.extend(action.map(|action| self.step(target, action, &versions, Some("target"))).transpose()?);
             names.extend(command_of(clause).map(|command| command.1));
         }
+        if steps.is_empty() {
+            self.need_to_write(target, Privileges::SELECT, Vec::new());
+        }
         arms.push(Scalar::null(Type::Int4));
         let mut choice = Scalar::new(Op::Case, arms, Type::Int4);
         let joined = self.materialize(logical::join(kind, source, rows, on)?, [("", &mut choice)])?;

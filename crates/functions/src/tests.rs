@@ -11,6 +11,7 @@ use crate::*;
 /// Ordinary and extreme values of a type, NULL first.
 fn samples(ty: Type) -> Vec<Value> {
     let texts = match ty.category() {
+        _ if matches!(ty, Type::Int2Vector | Type::OidVector) => "|1|7 0 2",
         Category::Network => "0.0.0.0/0|10.1.0.0/16|10.1.2.3/8|255.255.255.255|::|ffff::/16|ffff:ffff:ffff:ffff::1/3",
         Category::BitString => "|1|0101|1111|x123456789abcdef01",
         Category::Range => "empty|[1,5)|(,2]|[5,)|(,)|{}|{[1,2),[4,9)}|{(,0)}",

@@ -27,6 +27,7 @@ pub(crate) struct Prepared {
     shapes: Vec<(Slot, Shape)>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "an expression is the common form, and is run without a further hop")]
 pub(crate) enum Form {
     Simple(Expression),
     Planned(Arc<Plan>),

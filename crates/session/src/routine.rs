@@ -25,12 +25,14 @@ use crate::{Client, Format, Session, Tag};
 /// How deep statements that the session runs for routines may nest.
 const DEPTH_MAX: usize = 16;
 
+type SavedSettings = Vec<(String, Option<String>)>;
+
 /// What the routines of the running statement have done to the session.
 #[derive(Default)]
 pub(crate) struct Routines {
     depth: usize,
     /// For each routine with a role or settings of its own, what it found.
-    entered: Vec<(Oid, Vec<(String, Option<String>)>)>,
+    entered: Vec<(Oid, SavedSettings)>,
     /// The statement can no longer be tried again.
     pub has_ended_transaction: bool,
     unnamed_cursors: u64,

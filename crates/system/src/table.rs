@@ -34,7 +34,7 @@ impl Table {
     pub fn new(view: &'static SystemView) -> Table {
         let is_statistics = view.name.starts_with("pg_stat") && view.name != "pg_stat_activity";
         let blank = |(slot, &(_, ty)): (usize, &(&str, Type))| match ty {
-            _ if !view.not_null.contains(&slot) && !(is_statistics && ty == Type::Int8) => Value::Null,
+            _ if !(view.not_null.contains(&slot) || is_statistics && ty == Type::Int8) => Value::Null,
             Type::Bool => false.into(),
             Type::Name | Type::Text => "".into(),
             Type::Bytea => Vec::<u8>::new().into(),
@@ -105,8 +105,9 @@ macro_rules! cells {
     )*};
 }
 
-cells!(i16, u16, i32, u32, i64, u64, usize, u8 => |number| Value::Int8(number as i64));
-cells!(bool, f32, &str, String, Value, TimestampTz => |value| value.into());
+cells!(i16, u16, i32, u32, u64, usize, u8 => |number| Value::Int8(number as i64));
+cells!(bool, i64, f32, &str, String, TimestampTz => |value| value.into());
+cells!(Value => |value| value);
 cells!(&String => |text| text.as_str().into());
 cells!(char => |letter| Value::Char(letter as u8));
 cells!(Type => |ty| ty.oid().into_value());

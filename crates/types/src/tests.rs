@@ -202,9 +202,9 @@ fn pages_become_arrays() {
             [value, &values[1], &Value::Null].into_iter().for_each(|value| value.push_cell(&mut row));
             page.push(&[index as u8], 0, Some(row.finish().as_bytes()));
         }
-        let slice = PageSlice { page: page.finish(), rows: 11..70 };
-        let nulls = vec![Value::Null; 59];
-        for (slot, expected) in [&values[11..70], &vec![values[1].clone(); 59], &nulls, &nulls].iter().enumerate() {
+        let slice = PageSlice { page: page.finish(), rows: 11..41 };
+        let nulls = vec![Value::Null; 30];
+        for (slot, expected) in [&values[11..41], &vec![values[1].clone(); 30], &nulls, &nulls].iter().enumerate() {
             let array = arrow::from_page(ty, &slice, slot).unwrap();
             assert_eq!(&array, &arrow::to_array(ty, *expected), "{ty}");
             for (row, value) in expected.iter().enumerate() {

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use weft_local::{Cluster, rows};
 
 use super::{number, split_at};
-use crate::usage::{cpu_seconds, resident_mb};
+use crate::usage::{cpu_seconds, reset_peak_memory, resident_mb};
 
 const ROWS: u64 = 10_000_000;
 const SPLITS: u64 = 5_000;
@@ -24,6 +24,7 @@ pub async fn large_transaction(weft: &Path) -> Result<()> {
         ("BEGIN; UPDATE t SET n = n + 1; ROLLBACK", 1),
         ("BEGIN; UPDATE t SET n = n + 1; COMMIT", 2),
     ] {
+        reset_peak_memory(process)?;
         let began = Instant::now();
         rows(&client, sql).await?;
         println!("{:.1} s, peak memory {} MB: {sql}", began.elapsed().as_secs_f64(), resident_mb(process, "VmHWM")?);

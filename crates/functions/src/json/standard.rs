@@ -62,6 +62,9 @@ pub(super) fn declare(all: &mut Declarations) {
             Err(error) => if is_soft(&error) { false } else { return Err(error) },
         };
         scalar [Object.name()] (omits_nulls: bool, is_unique: bool, pairs: Rest) -> Document<false>, Stable cx = {
+            if pairs.0.len() % 2 == 1 {
+                return Err(sql_error!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements"));
+            }
             let object = |omits_nulls: bool| members(pairs.0.chunks(2).filter(|pair| !(omits_nulls && pair[1].is_null())), *b"{}", cx);
             if is_unique {
                 check_unique_keys(&object(false)?.0, false)?;
@@ -71,7 +74,7 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar [Array.name()] (omits_nulls: bool, values: Rest) -> Document<false>, Stable cx =
             members(values.0.chunks(1).filter(|value| !(omits_nulls && value[0].is_null())), *b"[]", cx)?;
         generic [Query.name()] (document: Node, path: PathText, options: i32, typmod: i32, rest: Rest) -> Document<true>, Stable (cx, this) = {
-            let ([on_empty, on_error], variables) = rest.0.split_first_chunk().ok_or_else(crate::declare::wrong_arguments)?;
+            let ([on_empty, on_error], variables) = rest.0.split_first_chunk().ok_or_else(|| sql_error!(INVALID_PARAMETER_VALUE, "a JSON query lacks its values for no item and for an error"))?;
             let path = parsed(&path)?;
             let evaluator = Evaluator::new(&path, document, items(variables, cx)?, true, cx);
             let fall_back = |value: &Value| match value {

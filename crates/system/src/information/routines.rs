@@ -67,7 +67,8 @@ pub(super) fn parameters(view: &Viewpoint, out: &mut Table) {
 }
 
 pub(super) fn triggers(view: &Viewpoint, out: &mut Table) {
-    let events: [(&str, fn(&Trigger) -> bool); 3] =
+    type FiresOn = fn(&Trigger) -> bool;
+    let events: [(&str, FiresOn); 3] =
         [("INSERT", |own| own.on_insert), ("DELETE", |own| own.on_delete), ("UPDATE", |own| own.on_update)];
     for object in
         view.own_objects().into_iter().filter(|object| !object.triggers().is_empty() && view.can_see(object.oid()))
