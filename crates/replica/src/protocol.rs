@@ -158,7 +158,7 @@ pub struct Frozen {
 /// A change to a split's bounds. Each `generation` is the one that the split must still have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reshape {
-    /// A boundary that is pinned is never merged away.
+    /// A boundary that is pinned is never merged away. It is `Invalid` if it needs a newer id.
     Divide {
         key: Key,
         right: SplitId,

@@ -41,6 +41,8 @@ pub(crate) struct SplitState {
     pub frozen: Option<Frozen>,
     /// The index of the last merge in this split's log.
     pub merged_at: u64,
+    /// No split that once had some of these keys, and was merged away, had a higher id.
+    pub highest_absorbed: SplitId,
     ledgers: BTreeMap<Incarnation, Ledger>,
     /// Only in the first split.
     pub cluster: Option<Box<ClusterState>>,
@@ -81,6 +83,7 @@ impl SplitState {
             right_neighbour: None,
             frozen: None,
             merged_at: 0,
+            highest_absorbed: 0,
             ledgers: BTreeMap::new(),
             cluster: Some(Box::new(cluster)),
         }
@@ -184,6 +187,7 @@ impl SplitState {
         self.descriptor.generation = self.descriptor.generation.max(right.descriptor.generation) + 1;
         (self.right_neighbour, self.merged_at) = (right.right_neighbour, index);
         self.last_commit = self.last_commit.max(right.last_commit);
+        self.highest_absorbed = self.highest_absorbed.max(right.highest_absorbed).max(right.descriptor.id);
         self.stages.extend(right.stages.clone());
         for (gateway, theirs) in &right.ledgers {
             self.ledgers.entry(*gateway).or_default().outcomes.extend(&theirs.outcomes);

@@ -28,8 +28,13 @@ impl Gateway {
     }
 
     pub(crate) async fn divide(&self, key: &[u8], is_pinned: bool) -> TxnResult<()> {
-        let right = self.allocate(ClusterChange::AllocateSplit).await?;
-        self.call_at(key, &Operation::Reshape(Reshape::Divide { key: Key::from_slice(key), right, is_pinned })).await?;
+        loop {
+            let right = self.allocate(ClusterChange::AllocateSplit).await?;
+            let divide = Operation::Reshape(Reshape::Divide { key: Key::from_slice(key), right, is_pinned });
+            if let Answer::Done = self.call_at(key, &divide).await? {
+                break;
+            }
+        }
         // A read has this node learn of the new split, and returns once that serves.
         let probe = Operation::Refresh { reads: [].into(), to: self.time().await?.latest };
         self.call_at(key, &probe).await.map(drop)

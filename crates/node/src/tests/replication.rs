@@ -5,6 +5,8 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
 
+use weft_replica::protocol::{Answer, Operation, Reshape};
+
 use super::*;
 
 const ACCOUNTS: u32 = 60;
@@ -199,4 +201,25 @@ async fn commits_and_splits_outlive_all_nodes() {
         assert_eq!(all_values(&cluster.gateway(size - 1)).await, before);
         assert_eq!(cluster.gateway(0).splits().await.unwrap().len(), 4);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_copy_of_a_cut_does_not_revive_a_merged_split() {
+    let cluster = Cluster::start(1).await;
+    let gateway = cluster.gateway(0);
+    add_all(&gateway, [(20, 5)]).await.unwrap();
+    gateway.split_at(&key(10)).await.unwrap();
+    gateway.unsplit(&Span::all()).await.unwrap();
+    let [left, right] = [key(0), key(10)].map(|key| gateway.host().directory().route(&key).descriptor.clone());
+    let merged = async || {
+        if let [left, right] = &gateway.host().gather_reports(false).await.splits[..] {
+            gateway.merge(&left.descriptor, &right.descriptor).await.unwrap();
+        }
+        (*gateway.host().directory().route(&[]).span() == Span::all()).then_some(())
+    };
+    eventually(merged).await;
+    let again = Operation::Reshape(Reshape::Divide { key: key(10), right: right.id, is_pinned: false });
+    let answer = eventually(async || gateway.host().serve(left.id, &Span::all(), &again).await.ok()).await;
+    assert!(matches!(answer, Answer::Invalid));
+    assert_eq!(all_values(&gateway).await, [5]);
 }

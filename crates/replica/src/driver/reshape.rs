@@ -93,6 +93,10 @@ impl Driver {
         if !span.contains(key) || span.start[..] == *key {
             return Answer::Done;
         }
+        // A repeated request must not bring back the id of a split that it made, and that has been merged away since.
+        if right_id <= shared.state.highest_absorbed {
+            return Answer::Invalid;
+        }
         let right = Replica::new(shared.state.divide(key, right_id, is_pinned));
         {
             let mut right = right.shared.lock();
