@@ -12,8 +12,6 @@ cd "$source"
 
 if [ "$project" = sqlalchemy ]; then
   psql -Xq "$DATABASE_URL" -c 'CREATE SCHEMA test_schema' -c 'CREATE SCHEMA test_schema_2'
-  # The set-up creates this extension for other tests. None in the compliance suite uses it.
-  sed -i '/("hstore", /d' lib/sqlalchemy/dialects/postgresql/provision.py
   # shellcheck disable=SC2086
   exec "$cache/venv/bin/python" -m pytest -q -p no:logging --tb=line --dburi "postgresql+psycopg://${DATABASE_URL#*://}" \
     --maxfail 100000 test/dialect/test_suite.py ${SUITE_OPTIONS:-}

@@ -72,6 +72,10 @@ impl Binder<'_> {
             let path = Scalar::new(Op::Array(Type::Text), path, array_of(Type::Text)?);
             return self.operator("#>", vec![array, path], -1);
         }
+        if let (Type::Hstore, [only @ ast::AIndices { is_slice: false, .. }]) = (ty, subscripts) {
+            let key = self.child(&only.uidx)?;
+            return self.builtin("fetchval", vec![array, key]);
+        }
         if let (Type::Name | Type::Point, [only @ ast::AIndices { is_slice: false, .. }]) = (ty, subscripts) {
             let position = self.child(&only.uidx)?;
             return self.builtin("fixed subscript", vec![array, position]);

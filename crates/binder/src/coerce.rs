@@ -61,7 +61,7 @@ impl Binder<'_> {
         schema.map(|schema| catalog.find_schema(self.scope(), schema)).transpose()?;
         let Some((found_in, ty)) = catalog.find_type(self.scope(), schema, name) else {
             // An extension's type is built in, and also answers to the name of whichever schema it was created in.
-            return Ok(Type::from_name(name).filter(|ty| ty.scalar() == Type::Citext));
+            return Ok(Type::from_name(name).filter(|ty| ty.extension().is_some()));
         };
         if schema.is_none() {
             self.note_loose(location, Loose::Name { schema: found_in, name: name.to_owned() });

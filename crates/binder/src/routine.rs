@@ -102,8 +102,11 @@ impl Binder<'_> {
         schema: Option<&str>,
         all: &'static [&'static Function],
     ) -> SqlResult<Vec<&'static Function>> {
+        let has_hstore = || self.environment.catalog.extension(self.scope().database, "hstore").is_some();
         match schema {
-            None | Some("pg_catalog") => Ok(all.to_vec()),
+            None | Some("pg_catalog") => {
+                Ok(all.iter().copied().filter(|own| !own.needs_hstore() || has_hstore()).collect())
+            }
             Some(name) => self.environment.catalog.find_schema(self.scope(), name).map(|_| Vec::new()),
         }
     }
@@ -139,8 +142,15 @@ impl Binder<'_> {
     /// Each with the OID of the operator, if it is a user's.
     pub(crate) fn operator_overloads(&self, name: &str) -> SqlResult<(Vec<&'static Function>, Vec<Oid>)> {
         let (schema, name) = name.rsplit_once('.').map_or((None, name), |(schema, name)| (Some(schema), name));
-        let (mut overloads, catalog) =
-            (self.builtins_in(schema, weft_functions::operators(name))?, self.environment.catalog);
+        let (catalog, builtins) = (self.environment.catalog, weft_functions::operators(name));
+        let mut overloads = self.builtins_in(schema, builtins)?;
+        if let Some(schema) = schema.filter(|_| overloads.is_empty())
+            && catalog
+                .extension(self.scope().database, "hstore")
+                .is_some_and(|own| catalog.schema_name(own.schema) == schema)
+        {
+            overloads.extend(builtins.iter().filter(|own| own.needs_hstore()));
+        }
         let mut oids = vec![0; overloads.len()];
         for operator in catalog.find_operators(self.scope(), schema, name) {
             overloads.push(callee_function(catalog, &operator.function)?);

@@ -26,6 +26,7 @@ mod context;
 mod datetime;
 mod enumeration;
 mod function;
+mod hstore;
 mod instance;
 mod json;
 mod math;

@@ -82,6 +82,7 @@ pub fn extension_of(function: &str) -> Option<&'static str> {
         _ if ["uuid_generate_", "uuid_ns_", "uuid_nil"].iter().any(|start| function.starts_with(start)) => {
             Some("uuid-ossp")
         }
+        _ if functions(function).first().is_some_and(|own| own.needs_hstore()) => Some("hstore"),
         _ => None,
     }
 }
@@ -93,6 +94,7 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::bits::declare(&mut all);
     crate::compare::declare(&mut all);
     crate::datetime::declare(&mut all);
+    crate::hstore::declare(&mut all);
     crate::json::declare(&mut all);
     crate::math::declare(&mut all);
     crate::system::declare(&mut all);

@@ -29,6 +29,7 @@ fn samples(ty: Type) -> Vec<Value> {
             "2024-02-29 12:34:56.789+05|4714-11-24 00:00+00 BC|294276-12-31 23:59:59+00|5874897-12-31|24:00|infinity|\
              -infinity|0|1 mon -3 days 04:05|-178956970 years -2147483648 days|2562047788:00"
         }
+        _ if ty == Type::Hstore => "|a=>1|a=>NULL, t=>a",
         _ if ty == Type::JsonPath => {
             "$|strict $.a[last, 0 to 1]|$.** ? (@ > 1).type()|-$[*] / 0|$.keyvalue()|$.datetime()|$.a == $x"
         }

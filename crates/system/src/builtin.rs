@@ -40,8 +40,10 @@ pub(crate) const LANGUAGES: [(Oid, &str); 4] = [(12, "internal"), (13, "c"), (14
 pub(crate) const SEARCH_CONFIGURATIONS: [(Oid, &str); 2] = [(3748, "simple"), (14_503, "english")];
 
 /// Each with its version and what it is for.
-pub(crate) const EXTENSIONS: [(&str, &str, &str); 5] = [
+pub(crate) const EXTENSIONS: [(&str, &str, &str); 7] = [
+    ("btree_gist", "1.8", "support for indexing common datatypes in GiST"),
     ("citext", "1.8", "data type for case-insensitive character strings"),
+    ("hstore", "1.8", "data type for storing sets of (key, value) pairs"),
     ("pgcrypto", "1.4", "cryptographic functions"),
     ("plpgsql", "1.0", "PL/pgSQL procedural language"),
     ("uuid-ossp", "1.1", "generate universally unique identifiers (UUIDs)"),

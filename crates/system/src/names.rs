@@ -20,14 +20,14 @@ impl Viewpoint {
         Type::from_oid(oid).or_else(|| self.type_by_oid(oid))
     }
 
-    /// The schema of a type. That of `citext` is its extension's.
+    /// The extension that brought the type into this database.
+    pub fn extension_of(&self, ty: Type) -> Option<&weft_catalog::Extension> {
+        self.extension(self.scope.database, ty.extension()?).map(|extension| &**extension)
+    }
+
     pub fn type_schema(&self, ty: Type) -> Oid {
-        match ty.scalar() {
-            Type::Citext => {
-                self.extension(self.scope.database, "citext").map_or(PG_CATALOG, |extension| extension.schema)
-            }
-            ty => self.whole_object(ty.oid()).and_then(Object::schema).unwrap_or(PG_CATALOG),
-        }
+        let own = || self.whole_object(ty.scalar().oid()).and_then(Object::schema);
+        self.extension_of(ty).map(|extension| extension.schema).or_else(own).unwrap_or(PG_CATALOG)
     }
 
     pub fn is_type_visible(&self, ty: Type) -> bool {
@@ -45,7 +45,7 @@ impl Viewpoint {
     /// Without a modifier, `bpchar` and `bit` are called by the names that would imply a length of 1.
     pub fn format_type(&self, ty: Type, typmod: Option<Typmod>) -> String {
         let name = typmod.map_or_else(|| ty.to_string(), |typmod| ty.format(typmod));
-        let is_plain = (ty.scalar().definition().is_none() && ty.scalar() != Type::Citext) || self.is_type_visible(ty);
+        let is_plain = (ty.scalar().definition().is_none() && ty.extension().is_none()) || self.is_type_visible(ty);
         if is_plain { name } else { format!("{}.{name}", quote_identifier(self.schema_name(self.type_schema(ty)))) }
     }
 

@@ -184,6 +184,7 @@ types! {
     PgLsn: 3220, 3221, "pg_lsn", "pg_lsn", 8, User;
     /// Text that compares without regard to case.
     Citext: 9000, 9001, "citext", "citext", -1, String;
+    Hstore: 9002, 9003, "hstore", "hstore", -1, User;
     JsonPath: 4072, 4073, "jsonpath", "jsonpath", -1, User;
     RegProc: 24, 1008, "regproc", "regproc", 4, Numeric;
     RegProcedure: 2202, 2207, "regprocedure", "regprocedure", 4, Numeric;
@@ -364,6 +365,11 @@ impl Type {
             Category::Unknown => true,
             _ => matches!(ty, Type::Json | Type::JsonPath | Type::Point | Type::RefCursor),
         })
+    }
+
+    /// The built-in extension that this type, or its element, belongs to.
+    pub fn extension(self) -> Option<&'static str> {
+        matches!(self.scalar(), Type::Citext | Type::Hstore).then(|| self.scalar().name())
     }
 
     /// Whether equal values are identical, so that a key gives back the value and Arrow compares it rightly.

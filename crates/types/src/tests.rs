@@ -95,6 +95,7 @@ fn random_value(ty: Type, rng: &mut SmallRng) -> Value {
             let network = Network { width, prefix: rng.random_range(0..10), address };
             if ty == Type::Cidr { network.masked() } else { network }.to_value(Encoding::of(ty).unwrap())
         }
+        Type::Hstore => parse(ty, &format!(r#""{n}"=>NULL, "a\"b"=>{length}"#)),
         Type::JsonPath => parse(ty, &format!("$.a[{n} to last] ? (@ > 1)")),
         Type::Point => Point { x: n as f64, y: 0.5 }.into(),
         _ if let Some(encoding) = Encoding::of(ty) => encoding.value(&n.to_be_bytes()[..ty.length() as usize]),

@@ -108,9 +108,10 @@ pub(super) fn dependencies(view: &Viewpoint, out: &mut Table) {
     views
         .chain([(class::NAMESPACE, WEFT, 0)])
         .for_each(|member| push(member, (class::EXTENSION, WEFT_EXTENSION, 0), 'e'));
-    if let Some(citext) = view.extension(view.scope.database, "citext") {
-        let types = [Some(Type::Citext), Type::Citext.array()].into_iter().flatten();
-        types.for_each(|ty| push((class::TYPE, ty.oid(), 0), (class::EXTENSION, citext.oid, 0), 'e'));
+    for ty in Type::SCALARS.iter().flat_map(|ty| [Some(*ty), ty.array()]).flatten() {
+        if let Some(extension) = view.extension_of(ty) {
+            push((class::TYPE, ty.oid(), 0), (class::EXTENSION, extension.oid, 0), 'e');
+        }
     }
     for object in view.own_objects() {
         if let Some((ty, array)) = object.type_oids() {

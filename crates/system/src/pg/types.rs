@@ -69,12 +69,12 @@ fn describe(view: &Viewpoint, ty: Type) -> Row {
 }
 
 pub(super) fn types(view: &Viewpoint, out: &mut Table) {
-    let has_citext = view.extension(view.scope.database, "citext").is_some();
+    let exists = |ty: &&Type| ty.extension().is_none() || view.extension_of(**ty).is_some();
     let mut push = |ty: Type, more: Row| {
         out.push(describe(view, ty) + more);
         ty.array().into_iter().for_each(|array| out.push(describe(view, array)));
     };
-    Type::SCALARS.iter().filter(|&&ty| ty != Type::Citext || has_citext).for_each(|&ty| push(ty, Row::default()));
+    Type::SCALARS.iter().filter(exists).for_each(|&ty| push(ty, Row::default()));
     for object in view.own_objects() {
         for ty in defined_by(object) {
             let acl = row![typacl: view.acl(object).filter(|_| object.acl_kind() == Some(weft_catalog::AclKind::Type))];

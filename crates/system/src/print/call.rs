@@ -55,6 +55,14 @@ impl Printer<'_> {
             types,
         )
         .ok()?;
+        if let Some(extension) = self.view.extension_of(Type::Hstore).filter(|_| chosen.needs_hstore())
+            && !self.view.is_type_visible(Type::Hstore)
+        {
+            return Some((
+                chosen,
+                format!("OPERATOR({}.{symbol})", quote_identifier(self.view.schema_name(extension.schema))),
+            ));
+        }
         let is_visible = user_oid(chosen).is_none_or(|oid| own(None).any(|own| own.oid == oid));
         Some((
             chosen,

@@ -1,12 +1,14 @@
 //! The less common types, whose values are all held alike: as a tag, and bytes that sort as the values do.
 
 mod bits;
+mod hstore;
 mod mac;
 mod network;
 mod place;
 
 use std::borrow::Cow;
 
+pub use hstore::Hstore;
 pub use network::Network;
 pub use place::Point;
 
@@ -60,6 +62,8 @@ encodings! {
     Citext,
     /// The text as it prints.
     JsonPath,
+    /// See [`Hstore`].
+    Hstore,
 }
 
 impl Encoding {
@@ -81,6 +85,7 @@ impl Encoding {
             Encoding::Tid => self.value(&place::parse_tid(text)?),
             Encoding::PgLsn => self.value(&place::parse_lsn(text)?),
             Encoding::Point => Point::parse(text)?.into(),
+            Encoding::Hstore => Hstore::parse(text)?.into(),
             Encoding::Citext => self.value(text.as_bytes()),
             Encoding::JsonPath => self.value(text.parse::<crate::json::path::Path>()?.to_string().as_bytes()),
         })
@@ -94,6 +99,7 @@ impl Encoding {
             }
             Encoding::MacAddr | Encoding::MacAddr8 => mac::write_text(bytes, out),
             Encoding::Bit | Encoding::VarBit | Encoding::Citext | Encoding::JsonPath => out.extend_from_slice(bytes),
+            Encoding::Hstore => Hstore::from_bytes(bytes).unwrap_or_default().write_text(out),
             Encoding::Tid => write_formatted(out, format_args!("({},{})", number() >> 16, number() as u16)),
             Encoding::PgLsn => write_formatted(out, format_args!("{:X}/{:X}", number() >> 32, number() as u32)),
             Encoding::Point => Point::from_bytes(bytes).write_text(style, out),
@@ -104,6 +110,7 @@ impl Encoding {
         let value = match self {
             Encoding::Inet | Encoding::Cidr => Network::from_binary(bytes, self).map(|network| network.to_value(self)),
             Encoding::Bit | Encoding::VarBit => bits::from_binary(bytes).map(|bits| self.value(&bits)),
+            Encoding::Hstore => Hstore::from_bytes(bytes).map(Value::from),
             Encoding::Citext => Some(self.parse(utf8(bytes)?)?),
             Encoding::JsonPath => {
                 bytes.strip_prefix(&[PATH_VERSION]).map(|text| self.parse(utf8(text)?)).transpose()?
