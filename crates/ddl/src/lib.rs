@@ -19,6 +19,7 @@ mod ddl;
 mod drop;
 mod extension;
 mod jobs;
+mod label;
 mod locate;
 mod maintenance;
 mod materialized;
@@ -152,6 +153,7 @@ impl Ddl<'_> {
             N::AlterPolicyStmt(alter) => self.alter_policy(alter),
             N::AlterObjectSchemaStmt(alter) => self.set_schema(alter),
             N::RenameStmt(rename) => self.rename(rename),
+            N::SecLabelStmt(label) => self.label(label),
             N::CommentStmt(comment) => self.comment(comment),
             N::DropStmt(drop) => self.drop_named(drop),
             N::TruncateStmt(truncate) => self.truncate(truncate),

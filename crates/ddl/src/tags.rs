@@ -85,6 +85,7 @@ pub fn command_tag(parsed: &Parsed) -> Option<&'static str> {
         N::RenameStmt(rename) if rename.rename_type() == ObjectType::ObjectColumn => alter(rename.relation_type())?,
         N::RenameStmt(rename) => alter(rename.rename_type())?,
         N::DropStmt(drop) => tags(drop.remove_type())?[1],
+        N::SecLabelStmt(_) => "SECURITY LABEL",
         N::CommentStmt(_) => "COMMENT",
         N::TruncateStmt(_) => "TRUNCATE TABLE",
         N::VacuumStmt(vacuum) if vacuum.is_vacuumcmd => "VACUUM",

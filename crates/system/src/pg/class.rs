@@ -133,6 +133,20 @@ pub(super) fn sequences(view: &Viewpoint, out: &mut Table) {
     }
 }
 
+/// A label is the one thing of a sequence that `pg_dump` carries without knowing its meaning.
+pub(super) fn labels(view: &Viewpoint, out: &mut Table) {
+    for object in view.own_objects() {
+        if let Object::Sequence(own) = object
+            && own.is_bit_reversed
+        {
+            out.push_known(row![
+                objoid: own.oid, classoid: builtin::class::CLASS, objsubid: 0, objtype: "sequence", objnamespace: own.schema,
+                objname: view.object_name(weft_types::RegKind::Class, own.oid), provider: "weft", label: weft_parser::BIT_REVERSED,
+            ]);
+        }
+    }
+}
+
 pub(super) fn rules(view: &Viewpoint, out: &mut Table) {
     for object in view.own_objects() {
         let Object::View(own) = object else { continue };

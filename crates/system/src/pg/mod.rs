@@ -62,6 +62,7 @@ pub(crate) fn filler(name: &str) -> Option<Fill> {
         "pg_range" => types::ranges,
         "pg_rewrite" => class::rules,
         "pg_roles" | "pg_user" => |view, out| role::roles(view, out, false),
+        "pg_seclabel" | "pg_seclabels" => class::labels,
         "pg_sequence" => class::sequences,
         "pg_shdescription" => dependency::shared_descriptions,
         "pg_tables"
