@@ -1,16 +1,31 @@
 //! A session's advisory locks. The cluster knows only how strongly it holds each key; the counts are kept here.
+//!
+//! The lock table is in a leader's memory, and dies with it. Two rules keep a lock exclusive all the same:
+//! - Whoever is granted a lock first shows it in its activity, then asks every node for a session that holds it in a
+//!   conflicting mode, and gives it back if there is one. Of two holders, at least one sees the other.
+//! - A holder asks for its locks again at intervals, which restores them under a new leader. If another session has one,
+//!   because this node was cut off and taken for dead, the holder's session is ended.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use weft_catalog::txn_error;
 use weft_system::{AdvisoryKey, HeldLock};
-use weft_txn::{AdvisoryLocks, Gateway, LockWait};
-use weft_types::{SqlResult, SqlState};
+use weft_txn::{AdvisoryLocks, Gateway, LockWait, TxnError};
+use weft_types::{Oid, SqlResult};
 
-use crate::presence::Presence;
+use crate::presence::{Message, Presence};
+
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+/// Longer than a session takes to find that it has to give a lock back.
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Advisory {
+    gateway: Gateway,
+    database: Oid,
+    process_id: i32,
     /// Requests to the cluster take turns, so that a late release cannot undo a later lock.
     cluster: tokio::sync::Mutex<AdvisoryLocks>,
     /// Has each hold, in its activity.
@@ -19,42 +34,84 @@ pub(crate) struct Advisory {
     unsettled: Mutex<Vec<AdvisoryKey>>,
 }
 
-/// Leaves the queue if the wait is cancelled.
-struct Waiting<'a>(&'a Arc<Advisory>, Option<AdvisoryKey>);
+/// Takes back a request that is refused or cancelled.
+struct Attempt<'a> {
+    advisory: &'a Arc<Advisory>,
+    lock: HeldLock,
+    is_shown: bool,
+    is_granted: bool,
+}
 
-impl Drop for Waiting<'_> {
+impl Attempt<'_> {
+    fn take_back(&mut self) {
+        if std::mem::take(&mut self.is_shown) {
+            self.advisory.release(1, |own| *own == self.lock);
+        } else {
+            self.advisory.unsettled.lock().push(self.lock.key);
+        }
+    }
+}
+
+impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        self.0.presence.activity.lock().awaited_lock = None;
-        if let Some(key) = self.1 {
-            self.0.unsettled.lock().push(key);
-            self.0.settle_soon();
+        self.advisory.presence.activity.lock().awaited_lock = None;
+        if !self.is_granted {
+            self.take_back();
+            self.advisory.settle_soon();
         }
     }
 }
 
 impl Advisory {
-    pub fn new(gateway: &Gateway, presence: Arc<Presence>) -> Arc<Advisory> {
-        Arc::new(Advisory { cluster: gateway.advisory_locks().into(), presence, unsettled: Mutex::default() })
+    pub fn new(gateway: &Gateway, presence: Arc<Presence>, database: Oid, process_id: i32) -> Arc<Advisory> {
+        let (cluster, unsettled) = (gateway.advisory_locks(process_id).into(), Mutex::default());
+        let advisory =
+            Arc::new(Advisory { gateway: gateway.clone(), database, process_id, cluster, presence, unsettled });
+        tokio::spawn(keep_renewed(Arc::downgrade(&advisory)));
+        advisory
     }
 
     fn name(&self, key: AdvisoryKey) -> Vec<u8> {
-        [&self.presence.activity.lock().database.to_be_bytes()[..], &key.number.to_be_bytes(), &[key.is_pair.into()]]
-            .concat()
+        [&self.database.to_be_bytes()[..], &key.number.to_be_bytes(), &[key.is_pair.into()]].concat()
     }
 
     pub async fn lock(self: &Arc<Self>, lock: HeldLock, waits: bool) -> SqlResult<bool> {
         let cluster = self.cluster.lock().await;
         self.weaken(&cluster).await?;
-        let mut waiting = Waiting(self, Some(lock.key));
-        self.presence.activity.lock().awaited_lock = Some(lock);
+        let mut attempt = Attempt { advisory: self, lock, is_shown: false, is_granted: false };
         let wait = if waits { LockWait::Block } else { LockWait::NoWait };
-        match cluster.lock(&self.name(lock.key), lock.is_shared, wait).await.map_err(txn_error) {
-            Ok(()) => self.presence.activity.lock().locks.push(lock),
-            Err(error) if !waits && error.state == SqlState::LOCK_NOT_AVAILABLE => return Ok(false),
-            Err(error) => return Err(error),
+        loop {
+            self.presence.activity.lock().awaited_lock = Some(lock);
+            match cluster.lock(&[self.name(lock.key)], lock.is_shared, wait).await {
+                Err(TxnError::LockNotAvailable) => return Ok(false),
+                outcome => outcome.map_err(txn_error)?,
+            }
+            {
+                let mut activity = self.presence.activity.lock();
+                activity.awaited_lock = None;
+                activity.locks.push(lock);
+            }
+            attempt.is_shown = true;
+            let rivals = Message::Rivals { database: self.database, process_id: self.process_id, lock };
+            attempt.is_granted = rivals.broadcast::<()>(&self.gateway).await.is_empty();
+            if attempt.is_granted || !waits {
+                return Ok(attempt.is_granted);
+            }
+            attempt.take_back();
+            self.weaken(&cluster).await?;
+            tokio::time::sleep(RENEWAL_INTERVAL).await;
         }
-        waiting.1 = None;
-        Ok(true)
+    }
+
+    /// Fails if another session has one of the locks.
+    async fn renew(&self) -> Result<(), TxnError> {
+        let cluster = self.cluster.lock().await;
+        let held = self.presence.activity.lock().locks.clone();
+        let names = held.iter().map(|lock| (lock.is_shared, self.name(lock.key))).into_group_map();
+        for (is_shared, names) in names {
+            cluster.regain(&names, is_shared, RENEWAL_PATIENCE).await?;
+        }
+        Ok(())
     }
 
     /// Forgets at most `most` of the holds that `is_released` accepts, and tells whether there were any.
@@ -90,5 +147,16 @@ impl Advisory {
             self.unsettled.lock().remove(0);
         }
         Ok(())
+    }
+}
+
+async fn keep_renewed(advisory: Weak<Advisory>) {
+    loop {
+        tokio::time::sleep(RENEWAL_INTERVAL).await;
+        let Some(advisory) = advisory.upgrade() else { return };
+        // While no leader answers, nobody else is granted the locks either.
+        if let Err(TxnError::LockTimeout | TxnError::Deadlock) = advisory.renew().await {
+            return advisory.presence.interrupt.note_lost_lock();
+        }
     }
 }

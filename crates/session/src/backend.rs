@@ -46,8 +46,8 @@ impl Backend for Shared {
 
     async fn lock(&self, lock: HeldLock, waits: bool) -> SqlResult<bool> {
         self.note_loose_ends();
-        let locking =
-            self.advisory.get_or_init(|| Advisory::new(&self.gateway, self.presence.clone())).lock(lock, waits);
+        let start = || Advisory::new(&self.gateway, self.presence.clone(), self.database_oid, self.process_id);
+        let locking = self.advisory.get_or_init(start).lock(lock, waits);
         let limit = self.state.lock().settings.active().lock_timeout.filter(|_| waits);
         let Some(limit) = limit else { return locking.await };
         let expired = |_| sql_error!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout");

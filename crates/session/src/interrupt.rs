@@ -23,6 +23,7 @@ pub enum Shutdown {
 pub(crate) struct Interrupt {
     is_cancelled: AtomicBool,
     shutdown: AtomicU8,
+    has_lost_lock: AtomicBool,
     waker: AtomicWaker,
 }
 
@@ -45,9 +46,17 @@ impl Interrupt {
         self.waker.wake();
     }
 
+    /// Ends a session that can no longer rely on one of its advisory locks.
+    pub fn note_lost_lock(&self) {
+        self.has_lost_lock.store(true, SeqCst);
+        self.shut_down(Shutdown::Now);
+    }
+
     pub fn check_shutdown(&self, from: Shutdown) -> SqlResult<()> {
         if self.shutdown.load(SeqCst) >= from as u8 {
-            return Err(sql_error!(ADMIN_SHUTDOWN, "terminating connection due to administrator command"));
+            let cause =
+                if self.has_lost_lock.load(SeqCst) { "loss of an advisory lock" } else { "administrator command" };
+            return Err(sql_error!(ADMIN_SHUTDOWN, "terminating connection due to {cause}"));
         }
         Ok(())
     }

@@ -5,6 +5,8 @@ use std::pin::pin;
 use std::task::Poll;
 
 use itertools::Itertools;
+use weft_catalog::txn_error;
+use weft_txn::{AdvisoryLocks, LockWait};
 use weft_types::{NAME_BYTES_MAX, SqlResult, sql_error};
 
 use crate::presence::{Message, Notification};
@@ -41,6 +43,18 @@ impl Shared {
             }
         };
         Err(sql_error!(INVALID_PARAMETER_VALUE, "{problem}"))
+    }
+
+    /// A transaction that notifies holds this lock from before its commit until every node has its notifications, so all
+    /// listeners hear them in the order of the commits.
+    pub async fn turn_to_notify(&self) -> SqlResult<Option<AdvisoryLocks>> {
+        if !self.state.lock().actions.iter().any(|action| matches!(action, Action::Notify(_))) {
+            return Ok(None);
+        }
+        // The names of users' locks are longer.
+        let (turn, name) = (self.gateway.advisory_locks(self.process_id), self.database_oid.to_be_bytes().into());
+        turn.lock(&[name], false, LockWait::Block).await.map_err(txn_error)?;
+        Ok(Some(turn))
     }
 
     /// Carries out the actions of a transaction that has committed.

@@ -10,7 +10,7 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use weft_system::Activity;
+use weft_system::{Activity, HeldLock};
 use weft_txn::Gateway;
 use weft_types::{Oid, TimestampTz};
 
@@ -53,8 +53,20 @@ const ACTIVE: i8 = -1;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
     Activities,
-    Signal { process_id: i32, terminates: bool },
-    Notify { database: Oid, notifications: Vec<Notification> },
+    Signal {
+        process_id: i32,
+        terminates: bool,
+    },
+    /// Asks for the other sessions that hold the key in a conflicting mode.
+    Rivals {
+        database: Oid,
+        process_id: i32,
+        lock: HeldLock,
+    },
+    Notify {
+        database: Oid,
+        notifications: Vec<Notification>,
+    },
 }
 
 impl Presence {
@@ -123,6 +135,14 @@ impl Message {
                     if terminates { presence.interrupt.shut_down(Shutdown::Now) } else { presence.interrupt.cancel() }
                 };
                 encode(&Vec::from_iter(sessions.filter(|session| session.0 == process_id).map(signal)))
+            }
+            Ok(Message::Rivals { database, process_id, lock }) => {
+                let conflicts = |held: &HeldLock| held.key == lock.key && !(held.is_shared && lock.is_shared);
+                let rivals = sessions.filter(|session| session.0 != process_id).filter(|(_, presence)| {
+                    let activity = presence.activity.lock();
+                    activity.database == database && activity.locks.iter().any(conflicts)
+                });
+                encode(&Vec::from_iter(rivals.map(drop)))
             }
             Ok(Message::Notify { database, notifications }) => {
                 sessions

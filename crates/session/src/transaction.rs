@@ -74,6 +74,7 @@ impl Session {
     pub(crate) fn inner_transaction(&mut self) -> &weft_txn::Transaction {
         self.transaction.inner.get_or_insert_with(|| {
             let inner = self.registration.engine.gateway.begin(self.active.isolation);
+            inner.set_session(self.shared.process_id);
             if self.active.is_read_only {
                 inner.set_read_only();
                 self.transaction.is_past = staleness::apply(self.active.staleness, &inner);
@@ -132,6 +133,9 @@ impl Session {
             self.rollback();
             return Err(error);
         }
+        let has_loose_ends = self.shared.has_loose_ends.load(Acquire);
+        let turn = if has_loose_ends { Box::pin(self.shared.turn_to_notify()).await } else { Ok(None) };
+        let _turn = turn.inspect_err(|_| self.rollback())?;
         let result = match &self.transaction.inner {
             Some(inner) => inner.commit().await,
             None => Ok(None),
@@ -139,7 +143,6 @@ impl Session {
         if let Ok(Some(timestamp)) = result {
             self.shared.state.lock().settings.commit_timestamp = Some(TimestampTz::from_unix_nanos(timestamp));
         }
-        let has_loose_ends = self.shared.has_loose_ends.load(Acquire);
         let actions = if has_loose_ends { std::mem::take(&mut self.shared.state.lock().actions) } else { Vec::new() };
         self.end_transaction(result.is_ok());
         if has_loose_ends {

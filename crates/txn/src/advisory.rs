@@ -1,4 +1,7 @@
-//! Locks on names that mean nothing to the database. Like row locks, they are lost if their split's leader dies.
+//! Locks on names that mean nothing to the database. Like row locks, they are lost if their split's leader dies, until
+//! their owner regains them.
+
+use std::time::Duration;
 
 use weft_kv::Key;
 use weft_replica::protocol::Operation;
@@ -9,8 +12,11 @@ use crate::{Gateway, Isolation, LockMode, LockWait, Transaction, TxnResult, syst
 pub struct AdvisoryLocks(Transaction);
 
 impl Gateway {
-    pub fn advisory_locks(&self) -> AdvisoryLocks {
-        AdvisoryLocks(Transaction::new(self.clone(), Isolation::ReadCommitted, false))
+    /// See [`Transaction::set_session`].
+    pub fn advisory_locks(&self, session: i32) -> AdvisoryLocks {
+        let transaction = Transaction::new(self.clone(), Isolation::ReadCommitted, false);
+        transaction.set_session(session);
+        AdvisoryLocks(transaction)
     }
 }
 
@@ -24,8 +30,20 @@ fn mode(is_shared: bool) -> LockMode {
 
 impl AdvisoryLocks {
     /// After a wait that was cancelled, call [`AdvisoryLocks::unlock`] to leave the queue.
-    pub async fn lock(&self, name: &[u8], is_shared: bool, wait: LockWait) -> TxnResult<()> {
-        self.0.statement().await?.acquire(system::ADVISORY, &[&key(name)], mode(is_shared), wait).await.map(drop)
+    pub async fn lock(&self, names: &[Vec<u8>], is_shared: bool, wait: LockWait) -> TxnResult<()> {
+        let mut keys: Vec<Key> = names.iter().map(|name| key(name)).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let statement = self.0.statement().await?;
+        statement.acquire(system::ADVISORY, &Vec::from_iter(&keys), mode(is_shared), wait).await.map(drop)
+    }
+
+    /// Asks again for locks that are held, in case their leader has changed. It must not be cancelled.
+    pub async fn regain(&self, names: &[Vec<u8>], is_shared: bool, patience: Duration) -> TxnResult<()> {
+        self.0.set_lock_timeout(Some(patience));
+        let outcome = self.lock(names, is_shared, LockWait::Block).await;
+        self.0.set_lock_timeout(None);
+        outcome
     }
 
     /// `keep` says whether what remains of the lock, if anything, is shared.

@@ -20,20 +20,26 @@ impl<'a> Wait<'a> {
 
     /// Gives the blockers that have ended, or whose node has. Fails if this transaction is the youngest of a cycle.
     pub async fn examine(&mut self, blockers: Vec<TxnId>) -> TxnResult<Vec<TxnId>> {
-        self.gateway.0.registry.lock().set_waits_for(self.txn, blockers.clone());
-        let (mut pending, mut seen) = (blockers.clone(), BTreeSet::new());
+        let identities = {
+            let mut registry = self.gateway.0.registry.lock();
+            registry.set_waits_for(self.txn, blockers.clone());
+            registry.companions(self.txn)
+        };
         let (mut gone, mut is_in_cycle) = (Vec::new(), false);
-        while let Some(other) = pending.pop() {
-            is_in_cycle |= other == self.txn;
-            // Each cycle is found by its youngest member alone, so it has one victim.
-            let is_older = other < self.txn;
-            if !(is_older || blockers.contains(&other)) || !seen.insert(other) {
-                continue;
-            }
-            match self.gateway.probe(other).await {
-                Some(more) if is_older => pending.extend(more),
-                None if blockers.contains(&other) => gone.push(other),
-                _ => {}
+        for own in identities {
+            let (mut pending, mut seen) = (blockers.clone(), BTreeSet::new());
+            while let Some(other) = pending.pop() {
+                is_in_cycle |= other == own;
+                // Each cycle is found by its youngest member alone, so it has one victim.
+                let (is_older, may_be_gone) = (other < own, own == self.txn && blockers.contains(&other));
+                if !(is_older || may_be_gone) || !seen.insert(other) {
+                    continue;
+                }
+                match self.gateway.probe(other).await {
+                    Some(more) if is_older => pending.extend(more),
+                    None if may_be_gone => gone.push(other),
+                    _ => {}
+                }
             }
         }
         // The edges were read at different times, so a cycle counts only when it is seen twice running.

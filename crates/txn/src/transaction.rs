@@ -76,6 +76,7 @@ pub(crate) struct State {
     /// Oldest first. Kept from the first savepoint on.
     pub claims: Option<Vec<Claim>>,
     pub lock_timeout: Option<Duration>,
+    session: Option<i32>,
     pub objects: SmallVec<[(u32, Access); 4]>,
     pub recalled: Vec<(u32, Recall)>,
     pub changes_catalog: bool,
@@ -109,6 +110,13 @@ impl Transaction {
     pub(crate) fn new(gateway: Gateway, isolation: Isolation, uses_catalog: bool) -> Transaction {
         let state = Mutex::new(State { isolation, uses_catalog, ..State::default() });
         Transaction(Arc::new(Core { gateway, state }))
+    }
+
+    /// The transactions of one session on this node count as one in the search for deadlocks: while any of them waits,
+    /// none can give up a lock.
+    #[inline]
+    pub fn set_session(&self, session: i32) {
+        self.state().session = Some(session);
     }
 
     /// Before the first statement only.
@@ -261,7 +269,7 @@ impl State {
     pub fn id(&mut self, gateway: &Gateway) -> TxnId {
         *self.footprint.id.get_or_insert_with(|| {
             let id = gateway.new_txn_id(self.snapshot);
-            gateway.0.registry.lock().register(id);
+            gateway.0.registry.lock().register(id, self.session);
             id
         })
     }

@@ -24,6 +24,7 @@ fn is_hit(uses: &[(u32, Access)], object: u32, recall: Recall) -> bool {
 struct Running {
     objects: SmallVec<[(u32, Access); 4]>,
     waits_for: Vec<TxnId>,
+    session: Option<i32>,
 }
 
 #[derive(Default)]
@@ -54,8 +55,8 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
-    pub fn register(&mut self, txn: TxnId) {
-        self.running.insert(txn.number, Running::default());
+    pub fn register(&mut self, txn: TxnId, session: Option<i32>) {
+        self.running.insert(txn.number, Running { session, ..Running::default() });
     }
 
     pub fn unregister(&mut self, txn: TxnId) {
@@ -63,9 +64,17 @@ impl Registry {
         self.watchers.clear();
     }
 
-    /// `None` if it has ended.
+    /// The transaction, and the others of its session.
+    pub fn companions(&self, txn: TxnId) -> Vec<TxnId> {
+        let Some(session) = self.running.get(&txn.number).and_then(|own| own.session) else { return vec![txn] };
+        let same = self.running.iter().filter(|(_, other)| other.session == Some(session));
+        same.map(|(&number, _)| TxnId { number, ..txn }).collect()
+    }
+
+    /// Whom it or its companions wait for. `None` if it has ended.
     pub fn waits_for(&self, txn: TxnId) -> Option<Vec<TxnId>> {
-        self.running.get(&txn.number).map(|running| running.waits_for.clone())
+        let waits = |own: &TxnId| self.running.get(&own.number).map(|running| running.waits_for.clone());
+        Some(self.companions(txn).iter().map(waits).collect::<Option<Vec<_>>>()?.concat())
     }
 
     pub fn set_waits_for(&mut self, txn: TxnId, others: Vec<TxnId>) {
