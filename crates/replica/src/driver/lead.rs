@@ -39,7 +39,12 @@ impl Group {
         let (Some(leading), Some(replica)) = (&self.leading, &self.replica) else { return };
         let read_mark = self.handover.take().filter(|(term, _)| term + 1 == leading.term).map(|(_, mark)| mark);
         let (term, pledges, since) = (leading.term, leading.pledges.clone(), host.env.now());
-        replica.shared.lock().tenure = Some(Tenure { term, since, pledges, lease_end: 0, read_mark, is_paused: false });
+        let mut tenure = Tenure { term, since, pledges, lease_end: 0, read_mark, is_paused: false };
+        // The sooner the mark is fixed, the less the first commit waits.
+        if let Some(time) = host.try_time() {
+            tenure.read_mark(time);
+        }
+        replica.shared.lock().tenure = Some(tenure);
         *replica.meter.lock() = Meter::new(since);
         self.ask_pledges(host, outbox);
     }

@@ -19,7 +19,7 @@ use crate::liveness::Pledges;
 use crate::load::Meter;
 use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection, Reshape};
 use crate::state::SplitState;
-use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND, at_least};
+use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND};
 use crate::{Host, Interval, Nanos, within};
 pub(crate) use locks::LockTable;
 
@@ -63,15 +63,15 @@ pub(crate) struct Tenure {
 }
 
 impl Tenure {
-    pub fn read_mark(&mut self, now: Nanos, time: Interval) -> &mut Timestamp {
-        let since = self.since;
-        self.read_mark.get_or_insert_with(|| time.latest - at_least(now.saturating_sub(since)) + READ_AHEAD)
+    /// Earlier leaders are bounded by the present time. It cannot be counted back to when this tenure began, because
+    /// cluster time stands still between two time masters.
+    pub fn read_mark(&mut self, time: Interval) -> &mut Timestamp {
+        self.read_mark.get_or_insert(time.latest + READ_AHEAD)
     }
 
     /// For a successor, once the tenure is paused. `None` if it cannot be known without the time.
     pub fn final_read_mark(&mut self, host: &Host) -> Option<Timestamp> {
-        let now = host.env.now();
-        host.try_time().map(|time| *self.read_mark(now, time)).or(self.read_mark)
+        host.try_time().map(|time| *self.read_mark(time)).or(self.read_mark)
     }
 }
 
@@ -162,8 +162,7 @@ impl Serving<'_> {
     }
 
     fn read_mark(&mut self, time: Interval) -> &mut Timestamp {
-        let now = self.now;
-        self.tenure().read_mark(now, time)
+        self.tenure().read_mark(time)
     }
 }
 
@@ -278,5 +277,19 @@ impl<'a> Visit<'a> {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenure_that_waited_for_a_new_time_master_commits_above_all_that_the_old_one_told() {
+        let pledges = Pledges::new();
+        let mut tenure = Tenure { term: 2, since: 0, pledges, lease_end: 0, read_mark: None, is_paused: false };
+        let last_told = 9 * SECOND;
+        let resumed = Interval { earliest: last_told + 1, latest: last_told + 1 };
+        assert!(*tenure.read_mark(resumed) > last_told + READ_AHEAD);
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Closed {
 impl Shared {
     /// On the driver's thread only, so that no entry is half applied. `None` without the lease.
     pub fn close(&mut self, host: &Host, now: Nanos, time: Interval) -> Option<Timestamp> {
-        let mark = self.leased(host, now)?.read_mark(now, time);
+        let mark = self.leased(host, now)?.read_mark(time);
         *mark = time.earliest.max(*mark);
         self.closed.timestamp = self.proposed.iter().map(|intent| intent.timestamp - 1).fold(time.earliest, u64::min);
         Some(self.closed.timestamp)
