@@ -12,6 +12,19 @@ impl StorageId {
     pub const FIRST_FREE: StorageId = StorageId(16);
 }
 
+/// The order of bytes. Keys are short, and for them this beats a call to `memcmp`.
+#[inline]
+pub fn compare_keys(mut left: &[u8], mut right: &[u8]) -> std::cmp::Ordering {
+    while let Some(((own, left_rest), (other, right_rest))) = left.split_first_chunk().zip(right.split_first_chunk()) {
+        let (own, other) = (u64::from_be_bytes(*own), u64::from_be_bytes(*other));
+        if own != other {
+            return own.cmp(&other);
+        }
+        (left, right) = (left_rest, right_rest);
+    }
+    left.iter().cmp(right)
+}
+
 /// The least key above `key`.
 pub fn key_after(key: &[u8]) -> Key {
     let mut after = Key::from_slice(key);

@@ -159,8 +159,7 @@ impl Page {
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let middle = (low + high) / 2;
-            // Suffixes are a few bytes long, where a loop beats a call to memcmp.
-            if suffixes.value(middle).iter().lt(suffix) { low = middle + 1 } else { high = middle }
+            if crate::compare_keys(suffixes.value(middle), suffix).is_lt() { low = middle + 1 } else { high = middle }
         }
         low
     }

@@ -3,56 +3,74 @@
 //! Rows are kept one by one in a tree, which takes about as much room again as they do. So a long stretch that arrives
 //! in order, as in a bulk load, stays packed in its batch.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 
 use itertools::{EitherOrBoth, Itertools};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::{Columns, Key, Row, Span, StorageId, Write, WriteBatch};
+use crate::run::{Level, Number, Packed, Run};
+use crate::{Columns, Key, Row, Span, StorageId, Write, WriteBatch, compare_keys};
 
 /// Fewer rows than this are not worth keeping packed.
 const RUN_ROWS_MIN: usize = 2_048;
-
-/// A timestamp or a sequence number. Those of one key must not fall.
-type Number = u64;
+/// A point read looks in every level, so only a long run may start one.
+const LEVEL_ROWS_MIN: usize = 2 * RUN_ROWS_MIN;
+const LEVELS_MAX: usize = 32;
 
 /// Oldest first; `None` is a deletion.
 type Versions = SmallVec<[(Number, Option<Row>); 1]>;
 
 #[derive(Default)]
 pub struct VersionMap {
-    /// Newer than the packed version of the same key.
-    tree: BTreeMap<Key, Versions>,
-    /// In key order, and apart.
-    runs: Vec<Run>,
+    /// Newer than the packed versions of the same key.
+    tree: BTreeMap<TreeKey, Versions>,
+    /// Oldest first.
+    levels: Vec<Level>,
 }
 
-struct Run {
-    number: Number,
-    batch: WriteBatch,
-    writes: Range<usize>,
+#[derive(PartialEq, Eq)]
+struct TreeKey(Key);
+
+impl Ord for TreeKey {
+    #[inline]
+    fn cmp(&self, other: &TreeKey) -> Ordering {
+        compare_keys(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for TreeKey {
+    fn partial_cmp(&self, other: &TreeKey) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// All the versions of one key. Rows are encoded, and `None` is a deletion.
-#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub key: &'a [u8],
-    packed: Option<(Number, Option<&'a [u8]>)>,
+    /// Newest first.
+    packed: SmallVec<[(Number, Option<&'a [u8]>); 1]>,
     newer: &'a [(Number, Option<Row>)],
 }
 
 impl<'a> Entry<'a> {
     /// Newest first.
     #[inline]
-    pub fn versions(self) -> impl Iterator<Item = (Number, Option<&'a [u8]>)> {
-        self.newer.iter().rev().map(|(number, row)| (*number, row.as_ref().map(Row::as_bytes))).chain(self.packed)
+    pub fn versions(&self) -> impl Iterator<Item = (Number, Option<&'a [u8]>)> {
+        self.with_newer(self.newer)
     }
 
     /// The newest version not above `number`.
     #[inline]
-    pub fn at(self, number: Number) -> Option<(Number, Option<&'a [u8]>)> {
-        Entry { newer: up_to(self.newer, number), ..self }.versions().next().filter(|(found, _)| *found <= number)
+    pub fn at(&self, number: Number) -> Option<(Number, Option<&'a [u8]>)> {
+        self.with_newer(up_to(self.newer, number)).find(|(found, _)| *found <= number)
+    }
+
+    #[inline]
+    fn with_newer(&self, newer: &'a [(Number, Option<Row>)]) -> impl Iterator<Item = (Number, Option<&'a [u8]>)> {
+        let newer = newer.iter().rev().map(|(number, row)| (*number, row.as_ref().map(Row::as_bytes)));
+        newer.chain(self.packed.iter().copied())
     }
 }
 
@@ -64,44 +82,44 @@ fn up_to(versions: &[(Number, Option<Row>)], number: Number) -> &[(Number, Optio
     }
 }
 
-impl Run {
-    fn last_key(&self) -> &[u8] {
-        self.batch.get(self.writes.end - 1).key
-    }
-
-    fn position(&self, key: &[u8]) -> usize {
-        let storage = self.batch.get(self.writes.start).storage;
-        self.batch.position(storage, key).clamp(self.writes.start, self.writes.end)
-    }
-}
-
 impl VersionMap {
-    /// Replaces a version of the same number.
+    pub fn is_empty(&self) -> bool {
+        self.tree.is_empty() && self.levels.is_empty()
+    }
+
+    /// Replaces a version of the same number, unless that is packed.
     #[inline]
     pub fn insert(&mut self, key: Key, number: Number, row: Option<Row>) {
-        let versions = self.tree.entry(key).or_default();
+        let versions = self.tree.entry(TreeKey(key)).or_default();
         match versions.last_mut() {
             Some(last) if last.0 == number => last.1 = row,
             _ => versions.push((number, row)),
         }
     }
 
-    /// Keeps a stretch of one storage's writes packed, if it is long and no key here lies within it.
+    /// Keeps a stretch of one storage's writes packed, if it is long and none of its keys is in the tree.
     pub fn try_insert_run(&mut self, number: Number, batch: &WriteBatch, writes: Range<usize>) -> bool {
-        if writes.len() < RUN_ROWS_MIN {
+        let count = writes.len();
+        if count < RUN_ROWS_MIN {
             return false;
         }
-        let (first, last) = (batch.get(writes.start).key, batch.get(writes.end - 1).key);
-        let place = self.runs.partition_point(|run| run.last_key() < first);
-        let is_apart = self.runs.get(place).is_none_or(|next| last < next.batch.get(next.writes.start).key)
-            && self.tree.range::<[u8], _>((Bound::Included(first), Bound::Included(last))).next().is_none();
-        if is_apart {
-            self.runs.insert(place, Run { number, batch: batch.clone(), writes });
+        let run = Run { number, batch: batch.clone(), writes };
+        let place = self.levels.last().and_then(|level| level.place_for(&run));
+        let may_add_level = self.levels.is_empty() || count >= LEVEL_ROWS_MIN && self.levels.len() < LEVELS_MAX;
+        let among = self.tree.range(TreeKey(run.first_key().into())..=TreeKey(run.last_key().into()));
+        if place.is_none() && !may_add_level
+            || among.enumerate().any(|(seen, (key, _))| seen == count || run.get(&key.0).is_some())
+        {
+            return false;
         }
-        is_apart
+        match self.levels.last_mut().zip(place) {
+            Some((level, place)) => level.0.insert(place, run),
+            None => self.levels.push(Level(vec![run])),
+        }
+        true
     }
 
-    /// Packs the tree if it has just reached a run's worth of rows, all of one number and above every run.
+    /// Packs the tree if it has just reached a run's worth of rows, all of one number and apart from the newest runs.
     #[inline]
     pub fn pack_if_appended(&mut self) {
         if self.tree.len() == RUN_ROWS_MIN {
@@ -110,43 +128,49 @@ impl VersionMap {
     }
 
     fn pack(&mut self) {
-        let Some((first, versions)) = self.tree.first_key_value() else { return };
-        let (number, is_above) = (versions[0].0, self.runs.last().is_none_or(|run| run.last_key() < &first[..]));
-        if is_above && self.tree.values().all(|versions| matches!(versions[..], [(own, _)] if own == number)) {
-            let writes = self.tree.iter().map(|(key, versions)| Write {
-                storage: StorageId(0),
-                key,
-                changed: Columns::ALL,
-                row: versions[0].1.as_ref().map(Row::as_bytes),
-            });
-            self.runs.push(Run { number, batch: writes.collect(), writes: 0..self.tree.len() });
-            self.tree.clear();
+        let Ok(Some(number)) = self.tree.values().map(|all| (all.len() == 1).then(|| all[0].0)).all_equal_value()
+        else {
+            return;
+        };
+        let tree = std::mem::take(&mut self.tree);
+        let writes = tree.iter().map(|(key, versions)| Write {
+            storage: StorageId(0),
+            key: &key.0,
+            changed: Columns::ALL,
+            row: versions[0].1.as_ref().map(Row::as_bytes),
+        });
+        if !self.try_insert_run(number, &writes.collect(), 0..tree.len()) {
+            self.tree = tree;
         }
     }
 
     /// The newest version not above `number`.
     #[inline]
     pub fn get(&self, key: &[u8], number: Number) -> Option<(Number, Option<Row>)> {
-        if let Some(version) = self.tree.get(key).and_then(|versions| up_to(versions, number).last()) {
+        let versions = if self.tree.is_empty() { None } else { self.tree.get(&TreeKey(Key::from_slice(key))) };
+        if let Some(version) = versions.and_then(|versions| up_to(versions, number).last()) {
             return Some(version.clone());
         }
-        self.runs.last().filter(|last| key <= last.last_key())?;
-        let run = &self.runs[self.runs.partition_point(|run| run.last_key() < key)];
-        let write = run.batch.get(run.position(key));
-        (write.key == key && run.number <= number).then(|| (run.number, run.batch.row(&write)))
+        let runs = self.levels.iter().rev().filter_map(|level| level.run_for(key));
+        runs.filter(|run| run.number <= number).find_map(|run| Some((run.number, run.get(key)?)))
     }
 
     pub fn ascending(&self, span: &Span) -> impl Iterator<Item = Entry<'_>> + use<'_> {
-        self.packed_in(span).merge_join_by(self.tree_in(span), |old, new| old.key.cmp(new.key)).map(join)
+        let levels: Vec<_> = self.levels.iter().map(|level| Box::new(level.within(span))).collect();
+        merge(levels, self.tree_in(span), compare_keys)
     }
 
     pub fn descending(&self, span: &Span) -> impl Iterator<Item = Entry<'_>> + use<'_> {
-        self.packed_in(span).rev().merge_join_by(self.tree_in(span).rev(), |old, new| new.key.cmp(old.key)).map(join)
+        let levels: Vec<_> = self.levels.iter().map(|level| Box::new(level.within(span).rev())).collect();
+        merge(levels, self.tree_in(span).rev(), |left, right| compare_keys(right, left))
     }
 
     /// Drops the versions from `number` on.
     pub fn truncate(&mut self, number: Number) {
-        self.runs.retain(|run| run.number < number);
+        self.levels.retain_mut(|level| {
+            level.0.retain(|run| run.number < number);
+            !level.0.is_empty()
+        });
         self.tree.retain(|_, versions| {
             versions.retain(|(own, _)| *own < number);
             !versions.is_empty()
@@ -154,31 +178,36 @@ impl VersionMap {
     }
 
     fn tree_in(&self, span: &Span) -> impl DoubleEndedIterator<Item = Entry<'_>> + use<'_> {
-        let bounds = (Bound::Included(&span.start[..]), Bound::Excluded(&(&span.end).max(&span.start)[..]));
-        self.tree.range::<[u8], _>(bounds).map(|(key, newer)| Entry { key, packed: None, newer })
-    }
-
-    fn packed_in(&self, span: &Span) -> impl DoubleEndedIterator<Item = Entry<'_>> + use<'_> {
-        let [first, last] =
-            [&span.start, &span.end].map(|key| self.runs.partition_point(|run| run.last_key() < &key[..]));
-        let bound = |index: usize, key| self.runs.get(index).map_or(0, |run| run.position(key));
-        let (start, end) = (bound(first, &span.start), bound(last, &span.end));
-        (first..self.runs.len().min(last + 1)).flat_map(move |index| {
-            let Run { number, batch, writes } = &self.runs[index];
-            let inside =
-                if index == first { start } else { writes.start }..if index == last { end } else { writes.end };
-            inside.map(|index| batch.get(index)).map(|write| Entry {
-                key: write.key,
-                packed: Some((*number, write.row)),
-                newer: &[],
-            })
-        })
+        let [start, end] = [&span.start, (&span.end).max(&span.start)].map(|key| TreeKey(Key::from_slice(key)));
+        self.tree.range(start..end).map(|(key, newer)| Entry { key: &key.0, packed: SmallVec::new(), newer })
     }
 }
 
-#[inline]
-fn join<'a>(entries: EitherOrBoth<Entry<'a>>) -> Entry<'a> {
-    entries.reduce(|old, new| Entry { packed: old.packed, ..new })
+/// Each of the inputs is in the given order of keys.
+fn merge<'a, Rows, Tree, Order>(
+    levels: Vec<Rows>,
+    tree: Tree,
+    order: Order,
+) -> impl Iterator<Item = Entry<'a>> + use<'a, Rows, Tree, Order>
+where
+    Rows: Iterator<Item = Packed<'a>>,
+    Tree: Iterator<Item = Entry<'a>>,
+    Order: Fn(&[u8], &[u8]) -> Ordering + Copy,
+{
+    let ranked = levels.into_iter().enumerate().map(|(rank, rows)| std::iter::repeat(rank).zip(rows));
+    let packed = ranked.kmerge_by(move |(left_rank, left), (right_rank, right)| {
+        order(left.0, right.0).then(right_rank.cmp(left_rank)).is_lt()
+    });
+    let entries = packed.peekable().batching(move |rest| {
+        let (_, (key, newest)) = rest.next()?;
+        let mut packed = smallvec![newest];
+        while let Some((_, (_, older))) = rest.next_if(|(_, next)| order(next.0, key).is_eq()) {
+            packed.push(older);
+        }
+        Some(Entry { key, packed, newer: &[] })
+    });
+    let join = |both: EitherOrBoth<Entry<'a>>| both.reduce(|old, new| Entry { packed: old.packed, ..new });
+    entries.merge_join_by(tree, move |old, new| order(old.key, new.key)).map(join)
 }
 
 #[cfg(test)]
@@ -196,7 +225,7 @@ mod tests {
                 (SmallRng::seed_from_u64(seed), VersionMap::default(), VersionMap::default());
             for number in 1..12 {
                 let (first, count) =
-                    (rng.random_range(0..40_000), if number == 1 || rng.random() { 4_096 } else { 30 });
+                    (rng.random_range(0..20_000), if number == 1 || rng.random() { 4_096 } else { 30 });
                 let row = Row::from_cells([Some(&[number as u8][..])]);
                 let rows: Vec<_> =
                     (0..count).map(|step| (key(first + 2 * step), (step % 9 > 0).then(|| row.clone()))).collect();
@@ -230,7 +259,7 @@ mod tests {
                     assert_eq!(map.get(&key(id), at), plain.get(&key(id), at), "seed {seed}");
                 }
             }
-            assert!(map.runs.len() >= 2);
+            assert!(map.levels.iter().map(|level| level.0.len()).sum::<usize>() >= 2);
         }
     }
 }

@@ -26,6 +26,7 @@ pub struct Write<'a> {
 }
 
 impl WriteBatch {
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.last_chunk().map_or(0, |count| u32::from_le_bytes(*count) as usize)
     }
@@ -91,12 +92,16 @@ impl WriteBatch {
     }
 
     /// The index of the first write that is not below the storage and key.
-    pub(crate) fn position(&self, storage: StorageId, key: &[u8]) -> usize {
+    pub fn position(&self, storage: StorageId, key: &[u8]) -> usize {
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let middle = (low + high) / 2;
             let write = self.get(middle);
-            if (write.storage, write.key) < (storage, key) { low = middle + 1 } else { high = middle }
+            if write.storage.cmp(&storage).then_with(|| crate::compare_keys(write.key, key)).is_lt() {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         low
     }

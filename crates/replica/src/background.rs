@@ -1,8 +1,8 @@
 //! The tasks that every node runs for as long as it is up.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use weft_kv::{NodeId, Span};
 
@@ -12,6 +12,8 @@ use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SAMPLE_LIFETIME};
 use crate::{ClusterChange, Descriptor, FIRST_SPLIT, Host, Nanos, within};
 
 const UPKEEP_INTERVAL: Nanos = 500 * MILLISECOND;
+/// While the directory stays the same, all the splits are gone through only once in this many turns.
+const REVIEW_TURNS: u32 = 8;
 
 impl Host {
     pub fn start_tasks(self: &Arc<Host>) {
@@ -95,13 +97,18 @@ impl Host {
     }
 
     async fn keep_up(self: Arc<Host>) {
-        loop {
+        let mut reviewed = Weak::new();
+        for turn in (0..REVIEW_TURNS).cycle() {
             self.env.sleep(UPKEEP_INTERVAL).await;
             self.advance_pins();
             self.drop_abandoned_snapshots();
-            self.drop_removed_replicas();
-            if self.is_time_master() {
-                self.publish().await;
+            let directory = Arc::downgrade(&self.directory());
+            if turn == 0 || !directory.ptr_eq(&reviewed) {
+                reviewed = directory;
+                self.drop_removed_replicas();
+                if self.is_time_master() {
+                    self.publish().await;
+                }
             }
         }
     }

@@ -72,6 +72,13 @@ impl Intent {
             || earlier.is_prepare() && self.changes_reads(&earlier.reads)
     }
 
+    /// The log keeps the order of their writes, and a read that is not older has taken the earlier one into account.
+    pub(crate) fn must_wait_for_logged(&self, earlier: &Intent) -> bool {
+        let misses =
+            |read: &Read| read.at < earlier.timestamp && earlier.changes(read.storage, &read.span, read.columns);
+        self.id == earlier.id || earlier.writes_among_staged(self) || self.reads.iter().any(misses)
+    }
+
     fn writes_among_staged(&self, other: &Intent) -> bool {
         let is_met = |shadow: &Shadow| {
             self.writes.touches(shadow.of, &shadow.span) || self.changes(shadow.of, &shadow.span, Columns::ALL)

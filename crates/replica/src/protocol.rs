@@ -90,6 +90,8 @@ pub struct Read {
     pub at: Timestamp,
     /// With this, all that has to hold is that no other such row appears.
     pub sought: Option<Arc<Sought>>,
+    /// It is of one row, as a commit at `at` wrote it that was not durable yet.
+    pub is_inherited: bool,
 }
 
 /// The rows that have one of the cells in a slot.
@@ -106,6 +108,11 @@ impl Sought {
 }
 
 impl Read {
+    #[inline]
+    pub fn new(storage: StorageId, span: Span, columns: Columns, at: Timestamp) -> Read {
+        Read { storage, span, columns, at, sought: None, is_inherited: false }
+    }
+
     pub fn clip_all(reads: &[Read], span: &Span) -> Arc<[Read]> {
         let inside = reads.iter().filter(|read| read.span.overlaps(span));
         inside.map(|read| Read { span: read.span.intersect(span), sought: read.sought.clone(), ..*read }).collect()
@@ -121,11 +128,22 @@ pub struct LockRequest {
     pub storage: StorageId,
     pub keys: Keys,
     pub mode: LockMode,
+    pub purpose: LockPurpose,
     pub snapshot: Timestamp,
     /// How long to queue. With 0, it also gives up a place that it had.
     pub patience: Nanos,
     /// Transactions found to have ended without releasing their locks.
     pub evict: Vec<TxnId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LockPurpose {
+    /// The rows must be committed.
+    Read,
+    /// Of one row, of which only these columns will be shown before it is known to be committed.
+    Overwrite { shown: Columns },
+    /// Takes no lock, and only asks whether the keys are vacant.
+    Probe,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -266,7 +284,11 @@ pub enum Answer {
         rows: Rows,
         at: Timestamp,
         is_newer: bool,
+        /// The commit at `at` that wrote the row may yet fail.
+        is_inherited: bool,
     },
+    /// The keys have no lock, and as of this timestamp no row.
+    Vacant(Timestamp),
     /// Still waiting, for these transactions. Asking again keeps the place in the queue.
     Blocked(Vec<TxnId>),
     Standing(Standing),

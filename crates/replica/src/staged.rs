@@ -104,7 +104,7 @@ pub struct ShadowRow {
 
 impl ShadowRow {
     /// `locked_at` is 0 for a row that was not locked for these writes.
-    pub fn encode(&mut self, locked_at: Timestamp, writes: Entry<'_>) -> &[u8] {
+    pub fn encode(&mut self, locked_at: Timestamp, writes: &Entry<'_>) -> &[u8] {
         self.inner.clear();
         push_number(&mut self.inner, locked_at);
         for (sequence, row) in writes.versions() {

@@ -7,7 +7,7 @@ use weft_copy::{Direction, Encoder, OnError, Options, Reader};
 use weft_exec::{Expression, ExpressionKind, Plan, Reservation, Rows};
 use weft_functions::Context;
 use weft_parser::{ast, name_parts};
-use weft_table::{Write, WriteKind, Writer};
+use weft_table::{BatchSize, Write, WriteKind, Writer};
 use weft_txn::Statement;
 use weft_types::{NO_TYPMOD, Notice, SqlError, SqlResult, SqlState, Type, Value, quote_identifier, sql_error, utf8};
 
@@ -15,9 +15,6 @@ use crate::query::Query;
 use crate::results::{BATCH_ROWS, Outcome};
 use crate::transaction::restart;
 use crate::{Client, Format, Session, Tag};
-
-/// A batch is written once it has [`BATCH_ROWS`] rows or has come from this much input.
-const BATCH_BYTES: usize = 4 << 20;
 
 fn format_of(options: &Options) -> Format {
     if options.is_binary() { Format::Binary } else { Format::Text }
@@ -304,22 +301,21 @@ impl Load {
         context: &Context,
         client: &mut dyn Client,
     ) -> SqlResult<u64> {
-        let (mut count, mut batch_bytes, mut has_ended) = (0, 0, false);
+        let (mut count, mut size, mut has_ended) = (0, BatchSize::default(), false);
         while !has_ended {
             match client.receive_copy().await? {
-                Some(data) => {
-                    self.reader.push(&data);
-                    batch_bytes += data.len();
-                }
+                Some(data) => self.reader.push(&data),
                 None => {
                     self.reader.end();
                     has_ended = true;
                 }
             }
             while self.reader.next_row()? {
+                let index = self.lines.len();
                 self.add_row(statement, context).await?;
-                if self.lines.len() == BATCH_ROWS || batch_bytes > BATCH_BYTES {
-                    (count, batch_bytes) = (count + self.write_batch(sink, context).await?, 0);
+                size.add(&self.rows[index]);
+                if size.take_if_full() {
+                    count += self.write_batch(sink, context).await?;
                 }
             }
         }

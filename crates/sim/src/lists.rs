@@ -1,6 +1,6 @@
 //! The simulated table, which has a row for each list, and its index, which has an entry for each list's last item.
 
-use weft_kv::{Columns, Key, Row, Span, StorageId};
+use weft_kv::{Columns, Key, Row, Span, StorageId, Write};
 use weft_txn::{Access, LockMode, LockWait, Recall, Statement, TxnResult};
 
 use crate::history::Action;
@@ -60,15 +60,34 @@ async fn read_lists(statement: &Statement, first: u64, count: u64) -> TxnResult<
     Ok((0..).zip(lists).skip(first as usize).collect())
 }
 
+async fn load(statement: &Statement, storage: StorageId, key: &Key, row: &Row) -> TxnResult<bool> {
+    let write = Write { storage, key, changed: Columns::ALL, row: Some(row.as_bytes()) };
+    statement.try_insert_all(storage, &[write].into_iter().collect()).await
+}
+
 async fn append(statement: &Statement, list: u64, item: u64, keeps_index: bool) -> TxnResult<()> {
     statement.use_objects(&[(TABLE_OID, Access::Write)]).await?;
-    let before = items(statement.lock(TABLE, &[key(list)], LockMode::Update, LockWait::Block).await?.remove(0));
-    let bytes: Vec<_> = before.iter().chain([&item]).flat_map(|item| (*item as u32).to_le_bytes()).collect();
-    statement.put(TABLE, key(list), Row::from_cells([Some(&bytes[..])]))?;
+    let row = |before: &[u64]| {
+        let bytes: Vec<_> = before.iter().chain([&item]).flat_map(|item| (*item as u32).to_le_bytes()).collect();
+        Row::from_cells([Some(&bytes[..])])
+    };
+    // The item picks among the ways of writing.
+    let (loads, own) = (item % 7 == 0, key(list));
+    let mut before = Vec::new();
+    if !(loads && load(statement, TABLE, &own, &row(&[])).await?) {
+        let mut locked = match item % 3 {
+            0 => statement.lock(TABLE, std::slice::from_ref(&own), LockMode::Update, LockWait::Block).await?,
+            _ => statement.lock_to_overwrite(TABLE, &own, LockMode::Update, Columns::EXISTENCE).await?,
+        };
+        before = items(locked.remove(0));
+        statement.put(TABLE, own, row(&before))?;
+    }
     if keeps_index {
         before.last().map_or(Ok(()), |last| statement.delete(INDEX, entry_key(list, *last)))?;
         statement.spill().await?;
-        statement.put(INDEX, entry_key(list, item), Row::default())?;
+        if !(loads && load(statement, INDEX, &entry_key(list, item), &Row::default()).await?) {
+            statement.put(INDEX, entry_key(list, item), Row::default())?;
+        }
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl Buffer {
     pub fn page(&self, spec: &ScanSpec, span: &Span, limit: usize) -> Option<Page> {
         let storages = self.storages.read();
         let (rows, mut builder) = (storages.get(&spec.storage)?, PageBuilder::new(spec.columns));
-        let visible = |entry| Entry::at(entry, spec.at).map(|(timestamp, row)| (entry.key, timestamp, row));
+        let visible = |entry| Entry::at(&entry, spec.at).map(|(timestamp, row)| (entry.key, timestamp, row));
         let push = |(key, timestamp, row)| builder.push(key, timestamp, row);
         if spec.reverse {
             rows.descending(span).filter_map(visible).take(limit).collect::<Vec<_>>().into_iter().rev().for_each(push);

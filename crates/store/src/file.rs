@@ -112,7 +112,7 @@ impl FileWriter<'_> {
     pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
         let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page), slot: Default::default() };
         let stored = Arc::new(stored);
-        self.put(PAGES, &stored.id.to_be_bytes(), page.as_bytes())?;
+        self.put(PAGES, &stored.id.to_be_bytes(), &lz4_flex::block::compress(page.as_bytes()))?;
         self.set_home(&stored, home)?;
         if let Some((_, Place::Blocks | Place::Delta { .. })) = home {
             self.file.cache.insert(&stored, page);
@@ -165,7 +165,7 @@ impl FileWriter<'_> {
         let table = self.transaction.open_table(table)?;
         let entries = table.iter()?.map(|entry| {
             let (key, value) = entry?;
-            Ok((key.value().to_vec(), verified(key.value(), value.value())?))
+            Ok((key.value().to_vec(), Bytes::copy_from_slice(verified(key.value(), value.value())?)))
         });
         entries.collect()
     }
@@ -210,7 +210,9 @@ impl FileWriter<'_> {
 fn read_page(pages: &impl ReadableTable<&'static [u8], &'static [u8]>, stored: &StoredPage) -> StoreResult<Page> {
     let key = stored.id.to_be_bytes();
     let value = pages.get(&key[..])?.ok_or_else(|| StoreError::Damaged(format!("page {} is missing", stored.id)))?;
-    verified(&key, value.value()).map(Page::from_encoded)
+    let bytes = lz4_flex::block::decompress(verified(&key, value.value())?, stored.summary.bytes as usize);
+    let bytes = bytes.map_err(|error| StoreError::Damaged(format!("page {} does not unpack: {error}", stored.id)))?;
+    Ok(Page::from_encoded(bytes.into()))
 }
 
 fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
@@ -220,9 +222,9 @@ fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-fn verified(key: &[u8], stored: &[u8]) -> StoreResult<Bytes> {
+fn verified<'a>(key: &[u8], stored: &'a [u8]) -> StoreResult<&'a [u8]> {
     match stored.split_last_chunk() {
-        Some((value, sum)) if *sum == checksum(key, value) => Ok(Bytes::copy_from_slice(value)),
+        Some((value, sum)) if *sum == checksum(key, value) => Ok(value),
         _ => Err(StoreError::Damaged(format!("entry {key:02x?} of the row file fails its checksum"))),
     }
 }

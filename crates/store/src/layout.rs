@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weft_kv::{Key, Page, Span, StorageId, Timestamp};
+use weft_kv::{Key, Page, Span, StorageId, Timestamp, compare_keys};
 
 use crate::cache::CacheSlot;
 
@@ -60,8 +60,8 @@ pub(crate) struct Run {
 impl Run {
     #[inline]
     pub fn page_for(&self, key: &[u8]) -> Option<&Arc<StoredPage>> {
-        let index = self.pages.partition_point(|page| &page.summary.last[..] < key);
-        self.pages.get(index).filter(|page| &page.summary.first[..] <= key)
+        let index = self.pages.partition_point(|page| compare_keys(&page.summary.last, key).is_lt());
+        self.pages.get(index).filter(|page| compare_keys(&page.summary.first, key).is_le())
     }
 
     pub fn overlapping(&self, span: &Span) -> &[Arc<StoredPage>] {

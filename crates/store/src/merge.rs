@@ -1,7 +1,7 @@
 //! Walks several pages together in key order. Scans and background merges both build on it.
 
 use smallvec::SmallVec;
-use weft_kv::{Columns, Key, Page, PageBuilder, PageSlice, Span, Timestamp};
+use weft_kv::{Columns, Key, Page, PageBuilder, PageSlice, Span, Timestamp, compare_keys};
 
 use crate::StoreResult;
 
@@ -32,12 +32,12 @@ pub(crate) fn merge(
         .map(|slice| (slice.page.key(slice.rows.start), slice.rows.start, slice))
         .collect();
     let (mut key, mut versions) = (Key::new(), SmallVec::<[Found<'_>; 4]>::new());
-    while let Some(least) = cursors.iter().map(|(key, ..)| key).min() {
+    while let Some(least) = cursors.iter().map(|(key, ..)| key).min_by(|left, right| compare_keys(left, right)) {
         key.clear();
         key.extend_from_slice(least);
         versions.clear();
         cursors.retain(|(next_key, row, slice)| {
-            while *next_key == key {
+            while compare_keys(next_key, &key).is_eq() {
                 versions.push(Found { page: &slice.page, row: *row, timestamp: slice.page.timestamp(*row) });
                 *row += 1;
                 if *row == slice.rows.end {

@@ -8,7 +8,7 @@ use weft_txn::{LockMode, LockWait, Statement};
 use weft_types::{SqlResult, Value};
 
 use crate::keys::entry_key;
-use crate::{Decoder, inverted, key_prefix, violation};
+use crate::{Decoder, bulk, inverted, key_prefix, violation};
 
 /// A row before and after, whole and by slot. The row before is locked.
 #[derive(Clone, Copy)]
@@ -23,6 +23,11 @@ pub(crate) fn holds(index: &Index, row: &[Value]) -> bool {
 }
 
 fn encode(table: &Table, index: &Index, row: &[Value], builder: &mut RowBuilder) -> Row {
+    encode_into(table, index, row, builder);
+    builder.finish()
+}
+
+pub(crate) fn encode_into(table: &Table, index: &Index, row: &[Value], builder: &mut RowBuilder) {
     if index.is_primary {
         for (column, value) in table.columns.iter().zip(row) {
             if column.state == ColumnState::Derived { builder.push(None) } else { value.push_cell(builder) }
@@ -30,7 +35,6 @@ fn encode(table: &Table, index: &Index, row: &[Value], builder: &mut RowBuilder)
     } else {
         index.stored_slots().for_each(|slot| row[slot].push_cell(builder));
     }
-    builder.finish()
 }
 
 /// Applies the edits to `index`. Gives the position of an edit whose unique key is taken, if one is.
@@ -45,6 +49,10 @@ pub(crate) async fn apply(
         return inverted::apply(statement, table, index, edits).map(|()| None);
     } else if !index.is_valid && index.is_unique {
         return Box::pin(apply_while_building(statement, table, index, edits)).await;
+    }
+    let is_bulk = edits.len() >= bulk::BULK_ROWS_MIN && edits.iter().all(|edit| edit.old.is_none());
+    if is_bulk && Box::pin(bulk::try_insert(statement, table, index, edits)).await? {
+        return Ok(None);
     }
     let storage = index.storage;
     let is_row_id = index.is_primary && !index.is_constraint();

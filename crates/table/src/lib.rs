@@ -9,6 +9,7 @@
 //!
 //! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
+mod bulk;
 mod cascade;
 mod cluster;
 mod decoder;
@@ -29,6 +30,7 @@ mod system;
 mod violation;
 mod writer;
 
+pub use bulk::BatchSize;
 pub use cascade::{TableTriggers, Watch};
 pub use cluster::{change_cluster_setting, cluster_rows, describe_directories};
 pub use decoder::Decoder;

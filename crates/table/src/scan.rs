@@ -23,6 +23,18 @@ impl TableScan {
         TableScan { scan: IndexScan::new(statement, index, span, decoder.columns(), false), decoder }
     }
 
+    /// As many rows as are best inserted at once.
+    pub async fn next_bulk(&mut self) -> SqlResult<Option<Vec<Vec<Value>>>> {
+        let (mut all, mut size) = (Vec::new(), crate::BatchSize::default());
+        while !size.take_if_full()
+            && let Some(rows) = self.next().await?
+        {
+            rows.iter().for_each(|row| size.add(row));
+            all.extend(rows);
+        }
+        Ok(Some(all).filter(|all| !all.is_empty()))
+    }
+
     pub async fn next(&mut self) -> SqlResult<Option<Vec<Vec<Value>>>> {
         let Some(slices) = self.scan.next(BATCH_ROWS).await.map_err(txn_error)? else { return Ok(None) };
         let mut rows = Vec::with_capacity(slices.iter().map(|slice| slice.rows.len()).sum());

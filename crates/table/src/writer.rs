@@ -136,6 +136,11 @@ impl Writer {
         self.rules[0].fits(row, context)
     }
 
+    /// Whether it is an update that concerns nothing but its own row.
+    pub fn is_in_place(&self) -> bool {
+        self.in_place.is_some()
+    }
+
     /// The tables that the write may touch, for [`Statement::use_objects`].
     pub fn objects(&self) -> &[(u32, Access)] {
         &self.objects

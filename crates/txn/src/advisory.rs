@@ -35,7 +35,7 @@ impl AdvisoryLocks {
         keys.sort_unstable();
         keys.dedup();
         let statement = self.0.statement().await?;
-        statement.acquire(system::ADVISORY, &Vec::from_iter(&keys), mode(is_shared), wait).await.map(drop)
+        statement.lock_names(system::ADVISORY, &keys, mode(is_shared), wait).await
     }
 
     /// Asks again for locks that are held, in case their leader has changed. It must not be cancelled.

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use weft_kv::{
-    Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch, WriteBatchBuilder, key_after,
+    Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch, WriteBatchBuilder,
+    compare_keys, key_after,
 };
 use weft_replica::protocol::{LockMode, Read};
 use weft_replica::staged::{Shadow, ShadowRow};
 
+use crate::key_filter::KeyFilter;
 use crate::staging::Staging;
 use crate::{TxnError, TxnResult};
 
@@ -27,9 +29,15 @@ pub(crate) struct Held {
     /// The committed row, which was the latest at `at`.
     pub row: Option<Row>,
     pub at: Timestamp,
+    /// The commit that wrote it is not yet known to have succeeded.
+    pub is_inherited: bool,
 }
 
 impl Held {
+    pub fn read(&self, storage: StorageId, key: &[u8]) -> Read {
+        Read { is_inherited: self.is_inherited, ..Read::new(storage, Span::point(key), self.mode.columns(), self.at) }
+    }
+
     pub fn is_contradicted_by(&self, later: &Held) -> bool {
         let [before, after] = [self, later].map(|held| held.row.as_ref().map(Row::as_bytes));
         Columns::changed(before, after).intersects(self.mode.columns())
@@ -46,6 +54,9 @@ pub(crate) struct StorageBuffer {
     bytes: usize,
     /// Holds its earlier writes.
     pub shadow: Option<Shadow>,
+    staged_keys: KeyFilter,
+    /// Writes that hold no lock, with when their keys were found vacant. The next flush takes them.
+    unlocked: Option<(WriteBatch, Timestamp)>,
 }
 
 #[derive(Default)]
@@ -55,9 +66,11 @@ pub(crate) struct Buffer {
     /// Of the writes in memory, replaced and undone ones too.
     bytes: usize,
     pub staging: Option<Box<Staging>>,
+    /// The rows that are locked and inherited. Nothing is read of their storages before they are confirmed.
+    pub inherited: Vec<(StorageId, Key)>,
 }
 
-pub(crate) fn check_key(key: &[u8]) -> TxnResult<()> {
+pub fn check_key(key: &[u8]) -> TxnResult<()> {
     check_size("key", key.len(), KEY_BYTES_MAX)
 }
 
@@ -75,10 +88,23 @@ impl StorageBuffer {
         self.writes.get(key, before - 1).map(|(_, row)| row)
     }
 
+    #[inline]
+    pub fn may_have_written(&self, key: &[u8]) -> bool {
+        self.may_have_staged(key) || !self.writes.is_empty() && self.written(key, Sequence::MAX).is_some()
+    }
+
+    #[inline]
+    pub fn may_have_staged(&self, key: &[u8]) -> bool {
+        let is_inside = |Shadow { span, .. }: &Shadow| {
+            compare_keys(key, &span.end).is_lt() && compare_keys(&span.start, key).is_le()
+        };
+        self.shadow.as_ref().is_some_and(is_inside) && self.staged_keys.may_contain(key)
+    }
+
     /// The first `limit` keys in scan order that were written before the sequence number, ascending.
     pub fn written_in(&self, span: &Span, before: Sequence, reverse: bool, limit: usize) -> WriteBatch {
         let visible = |entry| {
-            let (_, row) = Entry::at(entry, before - 1)?;
+            let (_, row) = Entry::at(&entry, before - 1)?;
             Some(Write { storage: StorageId(0), key: entry.key, changed: Columns::ALL, row })
         };
         match reverse {
@@ -116,11 +142,16 @@ impl StorageBuffer {
             locked_since: Timestamp::MAX,
         };
         let (mut locks, mut kept) = (std::mem::take(&mut self.locks).into_iter().peekable(), Vec::new());
+        let (unlocked, vacant_at) = self.unlocked.take().unwrap_or_default();
+        let mut unlocked = unlocked.iter().peekable();
         for entry in writes.ascending(&Span::all()) {
-            kept.extend(locks.peeking_take_while(|(key, _)| &key[..] < entry.key));
-            let locked_at = locks.next_if(|(key, _)| &key[..] == entry.key).map(|(_, held)| held.at);
+            kept.extend(locks.peeking_take_while(|(key, _)| compare_keys(key, entry.key).is_lt()));
+            let locked_at = locks.next_if(|(key, _)| compare_keys(key, entry.key).is_eq()).map(|(_, held)| held.at);
+            let is_unlocked = unlocked.next_if(|write| compare_keys(write.key, entry.key).is_eq()).is_some();
+            let locked_at = locked_at.or(is_unlocked.then_some(vacant_at));
+            self.staged_keys.insert(entry.key);
             part.locked_since = part.locked_since.min(locked_at.unwrap_or(Timestamp::MAX));
-            let row = Some(encoder.encode(locked_at.unwrap_or(0), entry));
+            let row = Some(encoder.encode(locked_at.unwrap_or(0), &entry));
             batch.push(Write { storage, key: entry.key, changed: Columns::ALL, row });
         }
         self.locks = kept.into_iter().chain(locks).collect();
@@ -141,18 +172,45 @@ impl Buffer {
 
     pub fn write(&mut self, storage: StorageId, key: Key, row: Option<Row>, sequence: Sequence) -> TxnResult<()> {
         let row_bytes = row.as_ref().map_or(0, |row| row.as_bytes().len());
-        let bytes = key.len() + row_bytes + WriteBatch::WRITE_OVERHEAD_BYTES;
         check_key(&key)?;
         check_size("row", row_bytes, ROW_BYTES_MAX)?;
+        let buffer = self.make_room(storage, key.len() + row_bytes + WriteBatch::WRITE_OVERHEAD_BYTES, sequence)?;
+        buffer.writes.insert(key, sequence, row);
+        buffer.writes.pack_if_appended();
+        Ok(())
+    }
+
+    pub fn write_all(
+        &mut self,
+        storage: StorageId,
+        rows: &WriteBatch,
+        sequence: Sequence,
+        vacant_at: Option<Timestamp>,
+    ) -> TxnResult<()> {
+        if rows.as_bytes().len() > ROW_BYTES_MAX {
+            rows.iter().try_for_each(|write| check_size("row", write.row.map_or(0, <[u8]>::len), ROW_BYTES_MAX))?;
+        }
+        let buffer = self.make_room(storage, rows.as_bytes().len(), sequence)?;
+        if !buffer.writes.try_insert_run(sequence, rows, 0..rows.len()) {
+            rows.iter().for_each(|write| buffer.writes.insert(Key::from_slice(write.key), sequence, rows.row(&write)));
+        }
+        buffer.unlocked = vacant_at.map(|at| (rows.clone(), at));
+        Ok(())
+    }
+
+    #[inline]
+    fn make_room(&mut self, storage: StorageId, bytes: usize, sequence: Sequence) -> TxnResult<&mut StorageBuffer> {
         check_size("write batch", self.bytes + bytes, UNSTAGED_BYTES_MAX)?;
         self.first_write.get_or_insert(sequence);
         let buffer = self.storages.entry(storage).or_default();
         self.bytes += bytes;
-        buffer.bytes += bytes;
-        buffer.writes.insert(key, sequence, row);
-        buffer.writes.pack_if_appended();
-        buffer.last_write = sequence;
-        Ok(())
+        (buffer.bytes, buffer.last_write) = (buffer.bytes + bytes, sequence);
+        Ok(buffer)
+    }
+
+    #[inline]
+    pub fn inherits(&self, storage: StorageId) -> bool {
+        self.inherited.iter().any(|(own, _)| *own == storage)
     }
 
     /// Undoes the writes from a sequence number on. Locks stay.
@@ -173,7 +231,7 @@ impl Buffer {
         for (&of, buffer) in
             candidates.sorted_by_key(|(_, buffer)| (buffer.shadow.is_none(), usize::MAX - buffer.bytes))
         {
-            if buffer.shadow.is_some() || self.bytes > kept_bytes {
+            if buffer.shadow.is_some() || buffer.unlocked.is_some() || self.bytes > kept_bytes {
                 self.bytes -= std::mem::take(&mut buffer.bytes);
                 taken.push((buffer.shadow.as_ref().map_or_else(&new_id, |shadow| shadow.storage), of, buffer));
             }
@@ -200,15 +258,8 @@ impl Buffer {
 
     /// What the locks rely on, in case a failover has lost them.
     pub fn locked_reads(&self) -> impl Iterator<Item = Read> {
-        self.storages.iter().flat_map(|(&storage, buffer)| {
-            let read = move |(key, held): (&Key, &Held)| Read {
-                storage,
-                span: Span::point(key),
-                columns: held.mode.columns(),
-                at: held.at,
-                sought: None,
-            };
-            buffer.locks.iter().map(read)
-        })
+        self.storages
+            .iter()
+            .flat_map(|(&storage, buffer)| buffer.locks.iter().map(move |(key, held)| held.read(storage, key)))
     }
 }

@@ -75,19 +75,28 @@ impl Transaction {
             self.rollback();
             return Ok(None);
         }
-        let (result, counters) = (Box::pin(self.commit_work()).await, &self.gateway().host().counters);
+        let (result, counters) = (self.commit_boxed().await, &self.gateway().host().counters);
         count(&counters.commits, usize::from(matches!(result, Ok(Some(_)))));
         count(&counters.conflicts, usize::from(result == Err(TxnError::Conflict)));
         result
     }
 
+    fn commit_boxed(&self) -> BoxFuture<'_, TxnResult<Option<Timestamp>>> {
+        Box::pin(self.commit_work())
+    }
+
+    async fn write_last(&self) -> TxnResult<()> {
+        self.finish_staging().await?;
+        self.write_catalog_version().await
+    }
+
     async fn commit_work(&self) -> TxnResult<Option<Timestamp>> {
         let gateway = self.gateway();
-        let versioned = Box::pin(async {
-            self.finish_staging().await?;
-            self.write_catalog_version().await
-        })
-        .await;
+        let is_plain = {
+            let state = self.state();
+            state.buffer.staging.is_none() && !state.changes_catalog
+        };
+        let versioned = if is_plain { Ok(()) } else { Box::pin(self.write_last()).await };
         let mut state = self.end();
         let txn = state.id(gateway);
         let mut ending =

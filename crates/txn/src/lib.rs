@@ -19,6 +19,8 @@ mod commit;
 mod deadlock;
 mod error;
 mod gateway;
+mod key_filter;
+mod load;
 mod locking;
 mod monitor;
 mod reshape;
@@ -34,6 +36,7 @@ mod transaction;
 
 pub use admin::{NodeStatus, SplitStatus};
 pub use advisory::AdvisoryLocks;
+pub use buffer::check_key;
 pub use error::{TxnError, TxnResult};
 pub use gateway::{Gateway, Messenger};
 pub use locking::LockWait;

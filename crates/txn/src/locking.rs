@@ -4,18 +4,19 @@ use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::future::try_join_all;
 use smallvec::SmallVec;
-use weft_kv::{Key, Row, StorageId, Timestamp};
-use weft_replica::protocol::{Answer, LockMode, LockRequest, Operation};
+use weft_kv::{Columns, Key, Row, StorageId, Timestamp, compare_keys};
+use weft_replica::protocol::{Answer, LockMode, LockPurpose, LockRequest, Operation};
 use weft_replica::timing::POLL;
 use weft_replica::{Nanos, Route};
 
-use crate::buffer::{Held, Sequence, check_key};
+use crate::buffer::{Buffer, Held, Sequence, check_key};
 use crate::deadlock::Wait;
 use crate::router::{Trail, unexpected};
 use crate::statement::KEYS_PER_REQUEST;
-use crate::{Gateway, Statement, TxnError, TxnResult};
+use crate::{Gateway, Statement, Transaction, TxnError, TxnResult};
 
 const SPLITS_AT_ONCE: usize = 256;
 
@@ -42,6 +43,13 @@ impl LockTimer {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Demand {
+    mode: LockMode,
+    wait: LockWait,
+    purpose: LockPurpose,
+}
+
 type Wanted<'a> = SmallVec<[&'a Key; 1]>;
 type Acquired = SmallVec<[Held; 1]>;
 
@@ -51,17 +59,42 @@ impl Statement {
     ///
     /// If a row is newer than the snapshot, the snapshot moves forward, which may end in `Restart` or `Conflict`. The
     /// locks are kept even then, so a statement that locks all its rows in one call restarts at most once for them.
-    pub async fn lock(
-        &self,
+    pub fn lock<'a>(
+        &'a self,
         storage: StorageId,
-        keys: &[Key],
+        keys: &'a [Key],
         mode: LockMode,
         wait: LockWait,
-    ) -> TxnResult<Vec<Option<Row>>> {
-        match self.unheld(storage, keys, mode, false)? {
-            Some(wanted) => self.lock_unheld(storage, keys, wanted, mode, wait).await,
-            None => Box::pin(self.lock_with_staging(storage, keys, mode, wait)).await,
-        }
+    ) -> BoxFuture<'a, TxnResult<Vec<Option<Row>>>> {
+        self.lock_for(storage, keys, Demand { mode, wait, purpose: LockPurpose::Read })
+    }
+
+    /// Like [`Statement::lock`], but the row may come from a commit that is not durable yet, and that this transaction
+    /// then depends on. Only its existence and the `shown` columns may reach the client, even in an error, before
+    /// [`Transaction::confirm_inherited`]. Later reads see to that themselves.
+    pub fn lock_to_overwrite<'a>(
+        &'a self,
+        storage: StorageId,
+        key: &'a Key,
+        mode: LockMode,
+        shown: Columns,
+    ) -> BoxFuture<'a, TxnResult<Vec<Option<Row>>>> {
+        let purpose = LockPurpose::Overwrite { shown: shown.union(Columns::EXISTENCE) };
+        self.lock_for(storage, std::slice::from_ref(key), Demand { mode, wait: LockWait::Block, purpose })
+    }
+
+    fn lock_for<'a>(
+        &'a self,
+        storage: StorageId,
+        keys: &'a [Key],
+        demand: Demand,
+    ) -> BoxFuture<'a, TxnResult<Vec<Option<Row>>>> {
+        Box::pin(async move {
+            match self.unheld(storage, keys, demand.mode, false)? {
+                Some(wanted) => self.lock_unheld(storage, keys, wanted, demand).await,
+                None => Box::pin(self.lock_with_staging(storage, keys, demand)).await,
+            }
+        })
     }
 
     /// For a statement that has to restart and has more rows than memory could hold locks for. They stay locked, so that
@@ -75,21 +108,15 @@ impl Statement {
     }
 
     /// A row that is staged is locked already.
-    async fn lock_with_staging(
-        &self,
-        storage: StorageId,
-        keys: &[Key],
-        mode: LockMode,
-        wait: LockWait,
-    ) -> TxnResult<Vec<Option<Row>>> {
+    async fn lock_with_staging(&self, storage: StorageId, keys: &[Key], demand: Demand) -> TxnResult<Vec<Option<Row>>> {
         self.spill().await?;
         let own = self.own_rows(storage, keys, Sequence::MAX).await?;
         let others: Cow<'_, [Key]> = match own.iter().any(Option::is_some) {
             true => keys.iter().zip(&own).filter(|(_, own)| own.is_none()).map(|(key, _)| key.clone()).collect(),
             false => keys.into(),
         };
-        let wanted = self.unheld(storage, &others, mode, true)?.unwrap_or_default();
-        let mut locked = self.lock_unheld(storage, &others, wanted, mode, wait).await?.into_iter();
+        let wanted = self.unheld(storage, &others, demand.mode, true)?.unwrap_or_default();
+        let mut locked = self.lock_unheld(storage, &others, wanted, demand).await?.into_iter();
         Ok(own.into_iter().map(|own| own.or_else(|| locked.next()).flatten()).collect())
     }
 
@@ -99,11 +126,10 @@ impl Statement {
         storage: StorageId,
         keys: &[Key],
         wanted: Wanted<'_>,
-        mode: LockMode,
-        wait: LockWait,
+        demand: Demand,
     ) -> TxnResult<Vec<Option<Row>>> {
         if !wanted.is_empty() {
-            let (acquired, newer_at) = self.acquire(storage, &wanted, mode, wait).await?;
+            let (acquired, newer_at) = self.acquire(storage, &wanted, demand).await?;
             let moved = match newer_at {
                 Some(at) => Box::pin(self.transaction().move_snapshot(at)).await,
                 None => Ok(()),
@@ -111,6 +137,7 @@ impl Statement {
             // Locked rows are read from here on, so they must not be newer than the snapshot.
             if matches!(moved, Ok(()) | Err(TxnError::Restart)) {
                 let mut state = self.transaction().state();
+                state.buffer.inherited.extend(acquired[0].is_inherited.then(|| (storage, wanted[0].clone())));
                 let buffer = state.buffer.storages.entry(storage).or_default();
                 for (key, held) in wanted.into_iter().zip(acquired) {
                     match buffer.locks.entry(key.clone()) {
@@ -133,19 +160,19 @@ impl Statement {
         Ok(keys.iter().map(current).collect())
     }
 
-    /// Sorted, so that statements on the same rows cannot deadlock. `None` if staging has yet to be seen to.
+    /// Sorted, so that statements on the same rows cannot deadlock. `None` if staged or inherited rows have yet to be seen to.
     fn unheld<'a>(
         &self,
         storage: StorageId,
         keys: &'a [Key],
         mode: LockMode,
-        is_staging_seen_to: bool,
+        is_seen_to: bool,
     ) -> TxnResult<Option<Wanted<'a>>> {
         keys.iter().try_for_each(|key| check_key(key))?;
         let mut state = self.transaction().state();
         let is_large =
             state.buffer.staging.is_some() || state.buffer.bytes() >= self.gateway().host().options.stage_bytes;
-        if is_large && !is_staging_seen_to {
+        if (is_large || state.buffer.inherits(storage)) && !is_seen_to {
             return Ok(None);
         }
         let mut wanted: Wanted<'a> = match state.buffer.storages.get(&storage) {
@@ -155,7 +182,7 @@ impl Statement {
             }
             None => keys.iter().collect(),
         };
-        wanted.sort_unstable();
+        wanted.sort_unstable_by(|left, right| compare_keys(left, right));
         wanted.dedup();
         state.note_claims(storage, &wanted);
         Ok(Some(wanted))
@@ -168,7 +195,7 @@ impl Statement {
         route: &Route,
         storage: StorageId,
         keys: &[&Key],
-        mode: LockMode,
+        Demand { mode, purpose, .. }: Demand,
     ) -> (LockRequest, Option<Duration>) {
         let count = keys.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
         let keys = keys[..count].iter().map(|key| Key::from_slice(key)).collect();
@@ -177,7 +204,10 @@ impl Statement {
             state.footprint.locked.push(route.span().clone());
         }
         let (txn, snapshot) = (state.id(self.gateway()), state.snapshot);
-        (LockRequest { txn, storage, keys, mode, snapshot, patience: 0, evict: Vec::new() }, state.lock_timeout)
+        (
+            LockRequest { txn, storage, keys, mode, purpose, snapshot, patience: 0, evict: Vec::new() },
+            state.lock_timeout,
+        )
     }
 
     /// Asks all the splits in one round trip, if that saves any, and keeps the locks up to the first that is not free.
@@ -186,7 +216,7 @@ impl Statement {
         &self,
         storage: StorageId,
         keys: &[&Key],
-        mode: LockMode,
+        demand: Demand,
         acquired: &mut Acquired,
     ) -> TxnResult<Option<Timestamp>> {
         let gateway = self.gateway();
@@ -201,12 +231,12 @@ impl Statement {
         }
         let mut calls = Vec::new();
         for (route, keys) in &routes {
-            let operation = Operation::Lock(self.lock_request(route, storage, keys, mode).0);
+            let operation = Operation::Lock(self.lock_request(route, storage, keys, demand).0);
             calls.push(async move { gateway.call(route, &operation, &mut Trail::default()).await });
         }
         let (mut answers, mut newer_at) = (try_join_all(calls).await?.into_iter(), None);
-        while let Some(Some(Answer::Locked { rows, at, is_newer })) = answers.next() {
-            acquired.extend(rows.into_iter().map(|row| Held { mode, row, at }));
+        while let Some(Some(Answer::Locked { rows, at, is_newer, is_inherited })) = answers.next() {
+            acquired.extend(rows.into_iter().map(|row| Held { mode: demand.mode, row, at, is_inherited }));
             newer_at = newer_at.max(is_newer.then_some(at));
         }
         let given_back: Vec<_> = {
@@ -221,30 +251,41 @@ impl Statement {
         Ok(newer_at)
     }
 
+    /// Locks keys that stand for something else, and so have no rows to validate. They ascend.
+    pub(crate) fn lock_names<'a>(
+        &'a self,
+        storage: StorageId,
+        keys: &'a [Key],
+        mode: LockMode,
+        wait: LockWait,
+    ) -> BoxFuture<'a, TxnResult<()>> {
+        let demand = Demand { mode, wait, purpose: LockPurpose::Read };
+        Box::pin(async move { self.acquire(storage, &Vec::from_iter(keys), demand).await.map(drop) })
+    }
+
     /// Also gives the timestamp that the snapshot has to move to, if any.
-    pub(crate) async fn acquire(
+    async fn acquire(
         &self,
         storage: StorageId,
         mut keys: &[&Key],
-        mode: LockMode,
-        wait: LockWait,
+        demand: Demand,
     ) -> TxnResult<(Acquired, Option<Timestamp>)> {
-        let gateway = self.gateway();
+        let (gateway, wait) = (self.gateway(), demand.wait);
         let (mut acquired, mut newer_at, mut trail) = (Acquired::with_capacity(keys.len()), None, Trail::default());
         let (mut waiting, mut evict, mut timer) = (None, Vec::new(), LockTimer::UNSTARTED);
         if keys.len() > 1 {
-            newer_at = Box::pin(self.acquire_at_once(storage, keys, mode, &mut acquired)).await?;
+            newer_at = Box::pin(self.acquire_at_once(storage, keys, demand, &mut acquired)).await?;
             keys = &keys[acquired.len()..];
         }
         while let Some(first) = keys.first() {
             let route = gateway.route(first);
-            let (mut request, limit) = self.lock_request(&route, storage, keys, mode);
+            let (mut request, limit) = self.lock_request(&route, storage, keys, demand);
             let patience = if wait == LockWait::Block { timer.patience(gateway, limit) } else { 0 };
             (request.patience, request.evict) = (patience, std::mem::take(&mut evict));
             let (txn, count) = (request.txn, request.keys.len());
             match gateway.call(&route, &Operation::Lock(request), &mut trail).await? {
-                Some(Answer::Locked { rows, at, is_newer }) => {
-                    acquired.extend(rows.into_iter().map(|row| Held { mode, row, at }));
+                Some(Answer::Locked { rows, at, is_newer, is_inherited }) => {
+                    acquired.extend(rows.into_iter().map(|row| Held { mode: demand.mode, row, at, is_inherited }));
                     newer_at = newer_at.max(is_newer.then_some(at));
                     (keys, waiting, timer) = (&keys[count..], None, LockTimer::UNSTARTED);
                 }
@@ -264,5 +305,26 @@ impl Statement {
             }
         }
         Ok((acquired, newer_at))
+    }
+}
+
+impl Transaction {
+    /// Waits for the commits that it has inherited rows from, and fails with `Conflict` if one of them has failed.
+    pub fn confirm_inherited(&self) -> BoxFuture<'_, TxnResult<()>> {
+        Box::pin(async move {
+            let reads: Vec<_> = {
+                let Buffer { inherited, storages, .. } = &self.state().buffer;
+                let read = |(storage, key): &(StorageId, Key)| {
+                    Some(storages.get(storage)?.locks.get(key)?.read(*storage, key))
+                };
+                inherited.iter().filter_map(read).collect()
+            };
+            let newest = reads.iter().map(|read| read.at).max().unwrap_or_default();
+            if !self.gateway().reads_hold(&reads, newest).await? {
+                return Err(TxnError::Conflict);
+            }
+            self.state().buffer.inherited.clear();
+            Ok(())
+        })
     }
 }

@@ -28,6 +28,11 @@ pub(crate) struct Monitor {
     directory_of: Mutex<Option<DirectoryOf>>,
 }
 
+/// Gathering the reports costs time for each split, which is kept to a small share of a core.
+fn round_for(splits: usize) -> Nanos {
+    (splits as Nanos * MILLISECOND).clamp(ROUND, 5 * ROUND)
+}
+
 impl Gateway {
     /// Until this is called, every row counts as a directory of its own.
     pub fn set_directory_of(&self, directory_of: DirectoryOf) {
@@ -71,7 +76,7 @@ impl Gateway {
                 let is_complete = reports.splits.len() == host.directory().overlapping(&Span::all()).len();
                 let is_unfinished = is_moving && !is_complete;
                 is_moving = self.run_round(&reports).await || is_unfinished;
-                (next_round, circumstances) = (host.env.now() + ROUND, present);
+                (next_round, circumstances) = (host.env.now() + round_for(reports.splits.len()), present);
                 host.publish().await;
                 self.retire_emptied(is_complete && !is_moving).await;
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use weft_kv::{NodeId, Span};
 use weft_replica::protocol::{Answer, Operation, Rejection, Request, Response};
 use weft_replica::timing::{CLOSE_INTERVAL, MILLISECOND};
@@ -36,23 +37,25 @@ impl Gateway {
     }
 
     /// `None` if the split turns out to have other bounds: the caller divides its work again.
-    #[inline]
-    pub(crate) async fn call(
-        &self,
-        route: &Route,
-        operation: &Operation,
-        trail: &mut Trail,
-    ) -> TxnResult<Option<Answer>> {
-        let host = self.host();
-        let mut refused = None;
-        // A commit takes the long way, which bounds its wait for the log.
-        if route.leader() == Some(host.id()) && !is_replicated(operation) {
-            match host.serve(route.descriptor.id, route.span(), operation).await {
-                Ok(answer) => return Ok(Some(answer)),
-                Err(rejection) => refused = Some(rejection),
+    ///
+    /// Behind a box it is compiled once, and the futures of all its callers stay small enough to be moved cheaply.
+    pub(crate) fn call<'a>(
+        &'a self,
+        route: &'a Route,
+        operation: &'a Operation,
+        trail: &'a mut Trail,
+    ) -> BoxFuture<'a, TxnResult<Option<Answer>>> {
+        Box::pin(async move {
+            let (host, mut refused) = (self.host(), None);
+            // A commit takes the long way, which bounds its wait for the log.
+            if route.leader() == Some(host.id()) && !is_replicated(operation) {
+                match host.serve(route.descriptor.id, route.span(), operation).await {
+                    Ok(answer) => return Ok(Some(answer)),
+                    Err(rejection) => refused = Some(rejection),
+                }
             }
-        }
-        Box::pin(self.call_until_served(route, operation, trail, refused)).await
+            Box::pin(self.call_until_served(route, operation, trail, refused)).await
+        })
     }
 
     /// Asks each split that overlaps `span` in turn, with the operation for that split's own span.

@@ -89,7 +89,7 @@ impl State {
             let locks = &mut self.buffer.storages.entry(storage).or_default().locks;
             let Entry::Occupied(mut held) = locks.entry(key.clone()) else { continue };
             let Held { mode, at, .. } = *held.get();
-            let read = Read { storage, span: Span::point(key), columns: mode.columns(), at, sought: None };
+            let read = Read::new(storage, Span::point(key), mode.columns(), at);
             self.reads.push(TrackedRead { read, statement: from });
             match before {
                 Some(mode) => held.get_mut().mode = mode,

@@ -33,6 +33,9 @@ impl Scan {
     /// inside one always ascend. Only the part that was fetched is validated.
     pub async fn next(&mut self, max_rows: usize) -> TxnResult<Option<Vec<PageSlice>>> {
         let Scan { ref statement, storage, columns, reverse, .. } = *self;
+        if statement.transaction().state().buffer.inherits(storage) {
+            statement.transaction().confirm_inherited().await?;
+        }
         while !self.rest.is_empty() {
             let mut spec =
                 ScanSpec { storage, span: self.rest.clone(), at: 0, columns, reverse, max_rows: max_rows.max(1) };
@@ -56,7 +59,7 @@ impl Scan {
             }
             self.rest = spec.remainder(&self.rest, &chunk.covered);
             if !is_private {
-                let read = Read { storage, span: chunk.covered, columns, at: spec.at, sought: None };
+                let read = Read::new(storage, chunk.covered, columns, spec.at);
                 statement.track_at(&mut statement.transaction().state(), read);
             }
             if !chunk.slices.is_empty() {

@@ -95,12 +95,9 @@ impl ShadowReader {
         }
     }
 
-    /// The keys may come in any order.
+    /// The keys ascend.
     pub async fn get(&self, gateway: &Gateway, keys: &[Key]) -> TxnResult<WriteBatch> {
-        let mut keys: Vec<_> = keys.iter().filter(|key| self.shadow.span.contains(key)).cloned().collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let (mut rest, mut found) = (&keys[..], Vec::new());
+        let (mut rest, mut found) = (keys, Vec::new());
         while let Some(first) = rest.first() {
             let route = gateway.route(first);
             let count = rest.partition_point(|key| route.span().contains(key)).min(KEYS_PER_REQUEST);
@@ -147,12 +144,23 @@ impl Statement {
 impl Transaction {
     /// Once the flush before has ended, begins one of all that has a shadow, and of as much more as leaves `kept_bytes`.
     async fn flush(&self, kept_bytes: usize) -> TxnResult<()> {
-        self.flushed().await?;
+        self.make_way_for_flush().await?;
+        self.begin_flush(kept_bytes);
+        Ok(())
+    }
+
+    /// A staged row no longer says whose commit it was made from.
+    pub(crate) async fn make_way_for_flush(&self) -> TxnResult<()> {
+        self.confirm_inherited().await?;
+        self.flushed().await
+    }
+
+    pub(crate) fn begin_flush(&self, kept_bytes: usize) {
         let (gateway, state) = (self.gateway().clone(), &mut *self.state());
         let (shadows, writes) =
             state.buffer.take_for_flush(kept_bytes, || Shadow::id_from(gateway.host().env.random()));
         if writes.is_empty() {
-            return Ok(());
+            return;
         }
         state.forget_staged_claims();
         state.footprint.staged =
@@ -164,7 +172,6 @@ impl Transaction {
         gateway.spawn(flushing.clone().map(drop));
         let (last_sequence, flushing) = (state.sequence, (flushing, shadows));
         state.buffer.staging = Some(Box::new(Staging { flushes: number, last_sequence, undone, flushing }));
-        Ok(())
     }
 
     async fn flushed(&self) -> TxnResult<()> {

@@ -104,7 +104,7 @@ impl Statement {
     pub async fn get(&self, storage: StorageId, key: &[u8], columns: Columns) -> TxnResult<Option<Row>> {
         let at = {
             let mut state = self.txn.state();
-            if state.buffer.staging.is_some() || !state.stamps.is_empty() {
+            if state.buffer.staging.is_some() || !state.stamps.is_empty() || state.buffer.inherits(storage) {
                 None
             } else if let Some(row) = self.written(&state, storage, key).or_else(|| self.known(&state, storage, key)) {
                 return Ok(row);
@@ -132,17 +132,22 @@ impl Statement {
         keys: &[Key],
         before: Sequence,
     ) -> TxnResult<Vec<Option<Option<Row>>>> {
-        let (mut own, reader): (Vec<_>, _) = {
+        if self.txn.state().buffer.inherits(storage) {
+            self.txn.confirm_inherited().await?;
+        }
+        let (mut own, mut suspects, reader): (Vec<_>, Vec<_>, _) = {
             let state = self.txn.state();
             let Some(buffer) = state.buffer.storages.get(&storage) else { return Ok(vec![None; keys.len()]) };
-            let ends = buffer.shadow.as_ref().and_then(|_| keys.iter().min().zip(keys.iter().max()));
-            let reader = ends.and_then(|(first, last)| {
+            let suspects: Vec<_> = keys.iter().filter(|key| buffer.may_have_staged(key)).cloned().collect();
+            let reader = suspects.iter().min().zip(suspects.iter().max()).and_then(|(first, last)| {
                 state.shadow_reader(storage, &Span::point(first).hull(&Span::point(last)), before)
             });
-            (keys.iter().map(|key| buffer.written(key, before)).collect(), reader)
+            (keys.iter().map(|key| buffer.written(key, before)).collect(), suspects, reader)
         };
         if let Some(reader) = reader {
-            let staged = Box::pin(reader.get(self.gateway(), keys)).await?;
+            suspects.sort_unstable();
+            suspects.dedup();
+            let staged = Box::pin(reader.get(self.gateway(), &suspects)).await?;
             for (own, key) in own.iter_mut().zip(keys).filter(|(own, _)| own.is_none()) {
                 *own = staged.find(storage, key).map(|write| staged.row(&write));
             }
@@ -272,7 +277,7 @@ impl Statement {
     fn track(&self, state: &mut State, storage: StorageId, span: impl FnOnce() -> Span, columns: Columns) -> Timestamp {
         let at = self.read_timestamp(state);
         if !state.is_read_only {
-            self.track_at(state, Read { storage, span: span(), columns, at, sought: None });
+            self.track_at(state, Read::new(storage, span(), columns, at));
         }
         at
     }

@@ -82,10 +82,11 @@ impl Connection {
         Ok(ends_exchange || self.is_skipping || kind == kind::FLUSH)
     }
 
+    /// The large futures are boxed, or every message would pay for moving them.
     async fn dispatch(&mut self, kind: u8, fields: Fields<'_>) -> SqlResult<()> {
         let Connection { socket, session, .. } = self;
         match kind {
-            kind::QUERY => session.query(fields.query()?, socket).await?,
+            kind::QUERY => Box::pin(session.query(fields.query()?, socket)).await?,
             kind::PARSE => {
                 let (name, text, types) = fields.parse()?;
                 session.parse(name, text, &types).await?;
@@ -108,7 +109,7 @@ impl Connection {
             },
             kind::EXECUTE => {
                 let (portal, max_rows) = fields.execute()?;
-                session.execute(portal, max_rows, socket.peek() == Some(kind::SYNC), socket).await?;
+                Box::pin(session.execute(portal, max_rows, socket.peek() == Some(kind::SYNC), socket)).await?;
             }
             kind::CLOSE => {
                 match fields.target()? {

@@ -151,7 +151,7 @@ impl Ddl<'_> {
         let derivations = Derivations::new(new, &Request::new(self.catalog(), &owner.scope, self.engine))?;
         let (functions, link) = (owner.context.clone(), Link::new(owner, None, true));
         let mut scan = TableScan::whole(&statement, old);
-        while let Some(mut rows) = scan.next().await? {
+        while let Some(mut rows) = scan.next_bulk().await? {
             self.reshape(old, new, &work.fills, &mut rows).await?;
             link.serving(async { rows.iter_mut().try_for_each(|row| derivations.fill(row, &functions)) }).await?;
             for row in &rows {

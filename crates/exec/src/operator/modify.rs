@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use weft_binder::{Action, ColumnId, Modify, Scalar};
 use weft_catalog::{Table, is_restart, txn_error};
 
-use weft_kv::{Key, Row};
+use weft_kv::{Columns, Key, Row};
 use weft_planner::{Node, Physical};
-use weft_table::{Change, Decoder, WriteKind, Writer, key_prefix};
+use weft_table::{BatchSize, Change, Decoder, WriteKind, Writer, key_prefix};
 use weft_txn::LockWait;
 use weft_types::{SqlResult, Value};
 
@@ -63,6 +63,8 @@ struct Revision {
 
     assignments: Vec<Expr>,
     outputs: Vec<Output>,
+    /// The slots that it gives back, if nothing else of the old row can reach the client but through an error.
+    shown: Option<Columns>,
 }
 
 enum Output {
@@ -143,12 +145,17 @@ impl Compiler<'_> {
             },
             Err(_) => position(&old, id).map(Output::Old).or_else(|_| position(&input.outputs, id).map(Output::Input)),
         };
-        let outputs = outputs.iter().map(output).collect::<SqlResult<_>>()?;
+        let outputs: Vec<_> = outputs.iter().map(output).collect::<SqlResult<_>>()?;
+        let shown = outputs.iter().map(|output| if let Output::Old(at) = output { Some(slots[*at]) } else { None });
+        let shown = shown.collect::<Option<Vec<_>>>().map(Columns::of);
+        let is_quiet = !values.clone().any(|value| value.is_volatile() || value.has_subquery());
         let layout = Layout { left: &old, right: &input.outputs };
         let is_one_row = matches!(&input.node, Node::Scan(scan) if scan.point().is_some());
+        let writer =
+            self.writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) })?;
         Ok(Revision {
-            writer: self
-                .writer(table, if assigned.is_empty() { WriteKind::Delete } else { WriteKind::Update(assigned) })?,
+            shown: shown.filter(|_| is_one_row && is_quiet && writer.is_in_place()),
+            writer,
             decoder: Decoder::new(table, &table.primary, &slots),
 
             assignments: if is_one_row {
@@ -267,9 +274,18 @@ impl ModifyProgram {
         while !search.is_done {
             let (keys, inputs) = search.chunk(&self.table, env, &mut written.reservation).await?;
             if restart.is_none() && !keys.is_empty() {
-                match env.statement.lock(storage, &keys, mode, LockWait::Block).await.map_err(txn_error) {
+                let locking = match revision.shown.filter(|_| keys.len() == 1) {
+                    Some(shown) => env.statement.lock_to_overwrite(storage, &keys[0], mode, shown),
+                    None => env.statement.lock(storage, &keys, mode, LockWait::Block),
+                };
+                match locking.await.map_err(txn_error) {
                     Ok(rows) => {
-                        self.revise_chunk(revision, (keys, rows), &inputs, &mut write, written, env).await?;
+                        let revised =
+                            self.revise_chunk(revision, (keys, rows), &inputs, &mut write, written, env).await;
+                        if revised.is_err() {
+                            env.statement.transaction().confirm_inherited().await.map_err(txn_error)?;
+                        }
+                        revised?;
                         continue;
                     }
                     Err(error) if is_restart(&error) && !search.is_done => restart = Some(error),
@@ -322,17 +338,24 @@ impl ModifyProgram {
     async fn insert(&self, insert: &Insert, written: &mut Written, env: &mut Env<'_>) -> SqlResult<()> {
         let mut write = insert.writer.begin(env.statement, env.context);
         let mut input = Stream::open(&insert.input);
-        while let Some(mut batch) = input.next(env, env.write_batch()).await? {
-            let mut rows: SmallVec<[Vec<Value>; 1]> = match batch.len() {
-                1 => [batch.into_values()].into(),
-                count => (0..count).map(|position| batch.take(position).collect()).collect(),
-            };
+        let (mut rows, mut size, mut has_ended) = (SmallVec::<[Vec<Value>; 1]>::new(), BatchSize::default(), false);
+        while !has_ended {
+            let count = rows.len();
+            match input.next(env, env.write_batch()).await? {
+                Some(batch) if batch.len() == 1 => rows.push(batch.into_values()),
+                Some(mut batch) => rows.extend((0..batch.len()).map(|position| batch.take(position).collect())),
+                None => has_ended = true,
+            }
+            rows[count..].iter().for_each(|row| size.add(row));
+            if rows.is_empty() || !(has_ended || env.write_batch() == 1 || size.take_if_full()) {
+                continue;
+            }
             let width = self.table.columns.len();
             let rests: SmallVec<[Vec<Value>; 1]> = rows.iter_mut().map(|row| row.split_off(width)).collect();
             write.insert(&mut rows).await?;
-            for (row, rest) in rows.iter_mut().zip(rests) {
+            for (mut row, rest) in rows.drain(..).zip(rests) {
                 row.extend(rest);
-                insert.note(row, written, env)?;
+                insert.note(&row, written, env)?;
             }
         }
         env.finish_write(write).await

@@ -82,7 +82,9 @@ impl Driver {
                 }))
             }
             Command::Refuse(id) => {
-                let state = &mut replica.shared.lock().state;
+                let mut shared = replica.shared.lock();
+                shared.refusing.retain(|refused| *refused != id);
+                let state = &mut shared.state;
                 Answer::Standing(state.standing(id).unwrap_or_else(|| {
                     state.record(id, Outcome::Aborted);
                     Standing::Decided(Outcome::Aborted)

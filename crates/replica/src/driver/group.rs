@@ -131,6 +131,10 @@ impl Group {
             None => self.tick_follower(host),
         };
         self.note_role(host);
+        if !is_busy {
+            self.node.raft.maybe_free_inflight_buffers();
+            self.node.mut_store().shrink();
+        }
         is_busy
     }
 

@@ -67,6 +67,12 @@ impl Tail {
         }
     }
 
+    pub fn shrink(&mut self) {
+        if self.entries.is_empty() {
+            self.entries = VecDeque::new();
+        }
+    }
+
     pub fn restart_at(&mut self, position: Position) {
         self.entries.clear();
         (self.base, self.applied, self.bytes) = (position, position, 0);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use weft_kv::Timestamp;
 use weft_store::{StoreResult, View};
@@ -19,7 +20,7 @@ const OLDER_PREPARE_PATIENCE: Nanos = 30 * MILLISECOND;
 impl Visit<'_> {
     pub(super) async fn commit(&self, request: &Intent, deadline: Timestamp, settled: &Settled) -> Served {
         self.admit_write().await;
-        let (term, intent) = loop {
+        let (term, intent, awaited) = loop {
             let watch = {
                 let (mut serving, time) = self.enter_timed()?;
                 if let Some(standing) = serving.shared.state.standing(request.id) {
@@ -28,7 +29,12 @@ impl Visit<'_> {
                 if request.staged.is_some() && serving.shared.state.is_evicted(request.txn) {
                     return Ok(Answer::Invalid);
                 }
-                let blocker = serving.shared.intents().find(|earlier| request.must_wait_for(earlier)).cloned();
+                let shared = &*serving.shared;
+                let is_blocker = |earlier: &&Arc<Intent>| match shared.is_logged(earlier) {
+                    true => request.must_wait_for_logged(earlier),
+                    false => request.must_wait_for(earlier),
+                };
+                let blocker = shared.intents().find(is_blocker).cloned();
                 let Some(blocker) = blocker else {
                     let last_commit = serving.shared.state.last_commit;
                     let mark = serving.read_mark(time);
@@ -39,7 +45,10 @@ impl Visit<'_> {
                     *mark = timestamp;
                     let intent = Arc::new(Intent { timestamp, ..request.clone() });
                     serving.shared.proposed.push(intent.clone());
-                    break (serving.tenure().term, intent);
+                    let inherited = request.reads.iter().filter(|read| read.is_inherited).map(|read| read.at);
+                    let is_logged = |at: &Timestamp| serving.shared.logged.iter().any(|(own, _)| own == at);
+                    let awaited: SmallVec<[_; 4]> = inherited.filter(is_logged).collect();
+                    break (serving.tenure().term, intent, awaited);
                 };
                 serving.shared.watch(blocker)
             };
@@ -47,7 +56,7 @@ impl Visit<'_> {
             self.wait_for(watch, if is_older { OLDER_PREPARE_PATIENCE } else { STALLED }).await?;
         };
         // Validation can be long, so it runs unlocked. Nothing it looks at can change at or below the timestamp.
-        let holds = is_valid(&self.host.store.view(), &intent);
+        let holds = is_valid(&self.host.store.view(), &intent, &awaited);
         self.replica.meter.lock().commit(&intent, self.span);
         match self.propose_if_valid(term, intent, holds, settled)? {
             Some(applied) => self.applied(applied).await,
@@ -66,7 +75,9 @@ impl Visit<'_> {
         let failure = match (self.enter(), holds) {
             (Ok(serving), _) if !serving.shared.leads_in(term) => Err(Rejection::Redirect(Vec::new())),
             (Ok(mut serving), Ok(true)) => {
-                return Ok(Some(self.propose(&mut serving, command(intent, settled.clone()))));
+                let applied = self.propose(&mut serving, command(&intent, settled.clone()));
+                serving.shared.note_logged(&intent);
+                return Ok(Some(applied));
             }
             (Ok(_), holds) => holds.map(|_| None).map_err(Rejection::from),
             (Err(redirect), _) => Err(redirect),
@@ -79,27 +90,31 @@ impl Visit<'_> {
     }
 
     pub(super) async fn inquire(&self, id: CommitId) -> Served {
-        let known = self.enter()?.shared.state.standing(id);
-        match known {
-            Some(standing) => Ok(Answer::Standing(standing)),
-            None => self.replicate(Command::Refuse(id)).await,
-        }
+        let applied = {
+            let mut serving = self.enter()?;
+            if let Some(standing) = serving.shared.state.standing(id) {
+                return Ok(Answer::Standing(standing));
+            }
+            serving.shared.refusing.push(id);
+            self.propose(&mut serving, Command::Refuse(id))
+        };
+        self.applied(applied).await
     }
 }
 
-fn is_valid(view: &View, intent: &Intent) -> StoreResult<bool> {
+fn is_valid(view: &View, intent: &Intent, logged: &[Timestamp]) -> StoreResult<bool> {
     for shadow in intent.shadows() {
         if !shadow.locks_held(view)? {
             return Ok(false);
         }
     }
-    reads_hold(view, &intent.reads, intent.timestamp)
+    reads_hold(view, &intent.reads, intent.timestamp, logged)
 }
 
-fn command(intent: Arc<Intent>, settled: Settled) -> Command {
+fn command(intent: &Arc<Intent>, settled: Settled) -> Command {
     if intent.is_prepare() {
-        return Command::Prepare(intent, settled);
+        return Command::Prepare(intent.clone(), settled);
     }
-    let Intent { id, txn, timestamp, .. } = *intent;
+    let Intent { id, txn, timestamp, .. } = **intent;
     Command::Commit { id, txn, timestamp, writes: intent.writes.clone(), stamps: intent.stamps.clone(), settled }
 }

@@ -102,6 +102,20 @@ impl LockTable {
         }
     }
 
+    pub fn release_if_awaited(&mut self, txn: TxnId) {
+        let is_awaited = |name| self.locks.get(name).is_some_and(|lock| !lock.queue.is_empty());
+        if self.claims.get(&txn).is_some_and(|claims| claims.iter().any(is_awaited)) {
+            self.release(txn);
+        }
+    }
+
+    /// Whether no other transaction holds or awaits any of the locks.
+    pub fn are_free(&self, mut names: impl Iterator<Item = u64>, txn: TxnId) -> bool {
+        let is_free = |lock: &Lock| lock.blockers(txn, LockMode::Update).next().is_none();
+        self.claims.keys().all(|claimant| *claimant == txn)
+            || names.all(|name| self.locks.get(&name).is_none_or(is_free))
+    }
+
     /// Releases all the locks of those holders of one lock that are gone.
     pub fn release_holders(&mut self, name: u64, is_gone: impl Fn(TxnId) -> bool) {
         let holders = self.locks.get(&name).into_iter().flat_map(|lock| &lock.holders).map(|(holder, _)| *holder);

@@ -1,6 +1,7 @@
 //! Serving a split: the state that requests share with the driver, and the checks that every request passes.
 
 mod commit;
+mod inherit;
 mod locks;
 mod read;
 mod stage;
@@ -17,7 +18,7 @@ use crate::command::Command;
 use crate::driver::Event;
 use crate::liveness::Pledges;
 use crate::load::Meter;
-use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection, Reshape};
+use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection, Reshape, TxnId};
 use crate::state::SplitState;
 use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND};
 use crate::{Host, Interval, Nanos, within};
@@ -46,6 +47,10 @@ pub(crate) struct Shared {
     pub is_size_stale: bool,
     /// The commits and prepares that have a timestamp but are not applied yet.
     proposed: Vec<Arc<Intent>>,
+    /// Those of them whose locks may be passed on.
+    logged: Vec<(Timestamp, TxnId)>,
+    /// The commits whose refusal is proposed, and so may be applied before they are.
+    pub refusing: Vec<CommitId>,
     /// Dropping a sender wakes a request that waits for that commit.
     watchers: Vec<(CommitId, oneshot::Sender<()>)>,
 }
@@ -77,9 +82,20 @@ impl Tenure {
 
 impl Replica {
     pub fn new(state: SplitState) -> Arc<Replica> {
-        let (id, (locks, closed, size, proposed, watchers)) = (state.descriptor.id, Default::default());
-        let shared =
-            Shared { state, leader: None, tenure: None, locks, closed, size, is_size_stale: true, proposed, watchers };
+        let id = state.descriptor.id;
+        let shared = Shared {
+            state,
+            leader: None,
+            tenure: None,
+            locks: LockTable::default(),
+            closed: stale::Closed::default(),
+            size: Size::default(),
+            is_size_stale: true,
+            proposed: Vec::new(),
+            logged: Vec::new(),
+            refusing: Vec::new(),
+            watchers: Vec::new(),
+        };
         Arc::new(Replica { id, shared: Mutex::new(shared), meter: Mutex::default() })
     }
 
@@ -93,7 +109,9 @@ impl Replica {
 impl Shared {
     /// The commit is no longer on its way into the log: it was applied, or given up.
     pub fn withdraw(&mut self, id: CommitId) {
-        self.proposed.retain(|intent| intent.id != id);
+        for intent in self.proposed.extract_if(.., |intent| intent.id == id) {
+            self.logged.retain(|(timestamp, _)| *timestamp != intent.timestamp);
+        }
         self.watchers.retain(|(watched, _)| *watched != id);
     }
 
@@ -108,6 +126,8 @@ impl Shared {
         self.tenure = None;
         self.locks = LockTable::default();
         self.proposed.clear();
+        self.logged.clear();
+        self.refusing.clear();
         self.watchers.clear();
     }
 

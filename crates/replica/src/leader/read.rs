@@ -1,13 +1,14 @@
 //! Snapshot reads, and locking reads.
 
-use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp};
+use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp, key_after};
 use weft_store::{ScanChunk, ScanSpec, StoreResult, View};
 
+use super::inherit::has_logged;
 use super::locks::lock_name;
 use super::{STALLED, Served, Shared, Visit, Watch};
 use crate::command::Command;
 use crate::counters::count;
-use crate::protocol::{Answer, Intent, LockRequest, Read, Rejection, Rows, TxnId};
+use crate::protocol::{Answer, Intent, LockPurpose, LockRequest, Read, Rejection, Rows, TxnId};
 use crate::staged::Shadow;
 use crate::timing::{READ_AHEAD, TICK};
 use crate::{Host, Nanos, within};
@@ -53,11 +54,17 @@ impl Visit<'_> {
     }
 
     pub(super) async fn refresh(&self, reads: &[Read], to: Timestamp) -> Served {
-        self.begin_read(to, |intent| intent.changes_reads(reads)).await?;
-        Ok(if reads_hold(&self.host.store.view(), reads, to)? { Answer::Done } else { Answer::Invalid })
+        // A commit that changes nothing is not in the way of a read, but it is what an heir has to wait for.
+        let is_inherited_from =
+            |intent: &Intent| reads.iter().any(|read| read.is_inherited && read.at == intent.timestamp);
+        self.begin_read(to, |intent| intent.changes_reads(reads) || is_inherited_from(intent)).await?;
+        Ok(if reads_hold(&self.host.store.view(), reads, to, &[])? { Answer::Done } else { Answer::Invalid })
     }
 
     pub(super) async fn lock(&self, request: &LockRequest) -> Served {
+        if request.purpose == LockPurpose::Probe {
+            return Box::pin(self.probe(request)).await;
+        }
         let shadows = match self.acquire(request).await? {
             Acquired::All(shadows) => shadows,
             Acquired::Blocked(blockers) => return Ok(Answer::Blocked(blockers)),
@@ -72,6 +79,11 @@ impl Visit<'_> {
             // Staged rows have no queue.
             self.host.env.sleep(request.patience.min(2 * TICK)).await;
             return Ok(Answer::Blocked(vec![holder]));
+        }
+        if let LockPurpose::Overwrite { shown } = request.purpose
+            && let Some(answer) = self.inherit(request, shown)?
+        {
+            return Ok(answer);
         }
         let &LockRequest { storage, ref keys, snapshot, .. } = request;
         let columns = request.mode.columns();
@@ -88,7 +100,37 @@ impl Visit<'_> {
             };
             rows.push(version.and_then(|version| version.row));
         }
-        Ok(Answer::Locked { rows, at, is_newer })
+        Ok(Answer::Locked { rows, at, is_newer, is_inherited: false })
+    }
+
+    async fn probe(&self, request: &LockRequest) -> Served {
+        let &LockRequest { txn, storage, ref keys, snapshot, .. } = request;
+        let (Some(first), Some(last)) = (keys.first(), keys.last()) else { return Ok(Answer::Vacant(snapshot)) };
+        let (span, columns) = (Span::new(first, &key_after(last)), Columns::EXISTENCE);
+        let shadows = {
+            let Shared { locks, state, .. } = &*self.enter()?.shared;
+            locks
+                .are_free(keys.iter().map(|key| lock_name(storage, key)), txn)
+                .then(|| state.shadows_against(txn, storage))
+        };
+        let Some(shadows) = shadows else { return Ok(Answer::Blocked(Vec::new())) };
+        if let Some(holder) = self.staged_blocker(request, shadows)? {
+            return Ok(Answer::Blocked(vec![holder]));
+        }
+        let is_affected =
+            |intent: &Intent| intent.changes(storage, &span, columns) && intent.changes_any(storage, keys, columns);
+        let at = self.begin_read_from(snapshot, true, is_affected).await?;
+        let view = self.host.store.view();
+        // Most loads are into a range that is empty.
+        let front = view.scan(&ScanSpec { storage, span: span.clone(), at, columns, reverse: false, max_rows: 1 })?;
+        if front.rows() > 0 || front.covered != span {
+            for key in keys {
+                if view.row(storage, key, at, columns)?.is_some() {
+                    return Ok(Answer::Blocked(Vec::new()));
+                }
+            }
+        }
+        Ok(Answer::Vacant(at))
     }
 
     /// Takes the locks in order. If one is not to be had in time, gives who is in the way.
@@ -99,14 +141,18 @@ impl Visit<'_> {
         let (mut keys, mut is_patient) = (&request.keys[..], request.patience > 0);
         loop {
             let turn = {
-                let Shared { locks, state, .. } = &mut *self.enter()?.shared;
+                let Shared { locks, state, logged, .. } = &mut *self.enter()?.shared;
                 std::mem::take(&mut evict).iter().for_each(|ended| locks.release(*ended));
                 keys = &keys
                     [keys.iter().take_while(|key| locks.try_acquire(lock_name(storage, key), txn, mode)).count()..];
                 match keys.first().map(|key| lock_name(storage, key)) {
                     None => return Ok(Acquired::All(state.shadows_against(txn, storage))),
                     Some(name) if std::mem::take(&mut looks_for_dead) => {
-                        locks.release_holders(name, |holder| holder != txn && !self.host.is_running(holder.gateway));
+                        let is_heir = matches!(request.purpose, LockPurpose::Overwrite { .. });
+                        locks.release_holders(name, |holder| {
+                            holder != txn
+                                && (is_heir && has_logged(logged, holder) || !self.host.is_running(holder.gateway))
+                        });
                         continue;
                     }
                     Some(name) if is_patient => locks.enqueue(name, txn, mode),
@@ -190,7 +236,14 @@ fn count_rows(host: &Host, storage: StorageId, rows: usize) {
     }
 }
 
-pub(super) fn reads_hold(view: &View, reads: &[Read], at: Timestamp) -> StoreResult<bool> {
+/// The commits at the `logged` timestamps are taken to succeed.
+pub(super) fn reads_hold(view: &View, reads: &[Read], at: Timestamp, logged: &[Timestamp]) -> StoreResult<bool> {
+    for read in reads.iter().filter(|read| read.is_inherited && !logged.contains(&read.at)) {
+        let stored = view.get(read.storage, &read.span.start, read.at, Columns::EXISTENCE)?;
+        if stored.is_none_or(|version| version.timestamp != read.at) {
+            return Ok(false);
+        }
+    }
     for read in reads.iter().filter(|read| read.at < at) {
         let counts = |row: Option<&Row>| read.sought.as_ref().is_none_or(|sought| sought.matches(row));
         if view.differs_where(read.storage, &read.span, read.columns, read.at..at, counts)? {

@@ -107,7 +107,7 @@ impl Statement {
         if txn.state().recalled.iter().any(|held| held.0 == object && held.1 >= recall) {
             return Ok(());
         }
-        self.acquire(system::OBJECTS, &[&system::key(&[object.into()])], LockMode::Update, LockWait::Block).await?;
+        self.lock_names(system::OBJECTS, &[system::key(&[object.into()])], LockMode::Update, LockWait::Block).await?;
         let id = txn.state().id(gateway);
         let (holders, _) = gateway.lease_holders().await?;
         txn.state().footprint.notify(&holders);
@@ -148,7 +148,9 @@ impl Transaction {
             _ => return Ok(()),
         };
         let key = system::key(&[]);
-        statement.acquire(system::CATALOG_VERSION, &[&key], LockMode::Update, LockWait::Block).await?;
+        statement
+            .lock_names(system::CATALOG_VERSION, std::slice::from_ref(&key), LockMode::Update, LockWait::Block)
+            .await?;
         statement.put(system::CATALOG_VERSION, key, Row::default())
     }
 }
@@ -190,6 +192,7 @@ impl Gateway {
                     columns: Columns::EXISTENCE,
                     at,
                     sought: None,
+                    is_inherited: false,
                 };
                 return Ok(Announced { floor, holders });
             }
