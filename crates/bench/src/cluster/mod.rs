@@ -34,6 +34,8 @@ pub enum Experiment {
     Keys,
     /// What 5,000 idle splits cost
     Idle,
+    /// What 5,000 idle connections cost
+    Connections,
     /// Interleaved tables against flat ones, on three nodes
     Interleave,
 }
@@ -48,6 +50,7 @@ pub async fn run(experiment: Experiment, weft: &Path) -> Result<()> {
         Experiment::Grow => balance::grow(weft).await,
         Experiment::Keys => keys::run(weft).await,
         Experiment::Idle => resources::idle_splits(weft).await,
+        Experiment::Connections => resources::idle_connections(weft).await,
         Experiment::Interleave => interleave::run(weft).await,
     }
 }

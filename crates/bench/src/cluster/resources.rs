@@ -1,9 +1,10 @@
-//! What a node needs for a very large transaction, and for very many splits.
+//! What a node needs for a very large transaction, and for very many splits or connections.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::sleep;
 use weft_local::{Cluster, rows};
 
@@ -11,6 +12,7 @@ use super::{number, split_at};
 use crate::usage::{cpu_seconds, reset_peak_memory, resident_mb};
 
 const ROWS: u64 = 10_000_000;
+const CONNECTIONS: u64 = 5_000;
 const SPLITS: u64 = 5_000;
 
 pub async fn large_transaction(weft: &Path) -> Result<()> {
@@ -31,6 +33,23 @@ pub async fn large_transaction(weft: &Path) -> Result<()> {
         let sum = number(&client, "SELECT sum(n) FROM t").await?;
         ensure!(sum == (expected * ROWS) as f64, "the rows add up to {sum}");
     }
+    Ok(())
+}
+
+pub async fn idle_connections(weft: &Path) -> Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    let cluster = Cluster::start(weft, 1).await?;
+    let (process, mut clients) = (cluster.process_id(0).context("the node is down")?, Vec::new());
+    rows(&cluster.connect(0).await?, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)").await?;
+    let before = resident_mb(process, "VmRSS")?;
+    for _ in 0..CONNECTIONS {
+        let client = cluster.connect(0).await?;
+        client.query_one("SELECT id FROM t WHERE id = $1", &[&1]).await?;
+        clients.push(client);
+    }
+    let each = (resident_mb(process, "VmRSS")? - before) * 1_000 / CONNECTIONS;
+    println!("{} connections that have run a query take {each} kB each", clients.len());
     Ok(())
 }
 

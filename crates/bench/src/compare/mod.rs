@@ -1,0 +1,69 @@
+//! The comparison with PostgreSQL. Each suite starts both systems afresh, and checks their answers.
+
+mod bulk;
+mod chart;
+mod clients;
+mod contest;
+mod endurance;
+mod pgbench;
+mod shapes;
+mod sweep;
+mod systems;
+mod tpcc;
+mod web;
+mod ycsb;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::Options;
+use contest::Contest;
+use systems::Systems;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Suite {
+    /// Point reads and TPC-B, through each protocol, and the latency of one client and at equal load
+    Pgbench,
+    /// TPC-C with no think time, interleaved on Weft
+    Tpcc,
+    /// YCSB A to F
+    Ycsb,
+    /// A web application's reads and writes
+    Web,
+    /// COPY and CREATE INDEX
+    Bulk,
+    /// TPC-B on three nodes, against a primary with two standbys
+    Replicated,
+    /// Many other statements, from one client
+    Sweep,
+    /// pgbench on ten times as much data as the systems have memory for
+    Cramped,
+    /// Half an hour of TPC-B and of a queue on Weft alone, with five minutes of retention
+    Endurance,
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let mut ratios = Vec::new();
+    for &suite in &options.suites {
+        let systems = match suite {
+            Suite::Replicated => Systems::replicated(options).await?,
+            Suite::Cramped => Systems::with_memory(options, pgbench::CRAMPED_MB).await?,
+            _ => Systems::single(options).await?,
+        };
+        let mut contest = Contest::new(options, &systems);
+        match suite {
+            Suite::Pgbench => pgbench::one_node(&mut contest).await,
+            Suite::Tpcc => tpcc::run(&mut contest).await,
+            Suite::Ycsb => ycsb::run(&mut contest).await,
+            Suite::Web => web::run(&mut contest).await,
+            Suite::Bulk => bulk::run(&mut contest).await,
+            Suite::Replicated => pgbench::replicated(&mut contest).await,
+            Suite::Sweep => sweep::run(&mut contest).await,
+            Suite::Cramped => pgbench::cramped(&mut contest).await,
+            Suite::Endurance => endurance::run(&contest).await,
+        }?;
+        ratios.append(&mut contest.ratios);
+        systems.print_footprints().await?;
+    }
+    options.chart.as_ref().map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&ratios))?))
+}
