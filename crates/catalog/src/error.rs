@@ -19,6 +19,8 @@ pub fn txn_error(error: TxnError) -> SqlError {
         TxnError::SnapshotInFuture => sql_error!(INVALID_PARAMETER_VALUE, "the read timestamp is in the future"),
         TxnError::PendingTimestamp => SqlError::new(SqlState::FEATURE_NOT_SUPPORTED, error.to_string()),
         TxnError::TooLarge(message) => SqlError::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message),
+        TxnError::DiskFull(_) => SqlError::new(SqlState::DISK_FULL, error.to_string())
+            .hint("Reads, DELETE, TRUNCATE and DROP still work. Writes resume once there is room."),
         TxnError::Storage(message) => SqlError::corrupt(message),
     }
 }

@@ -28,6 +28,7 @@ mod overlay;
 mod partition;
 mod partition_hash;
 mod relation;
+mod relocate;
 mod role;
 mod routine;
 mod rows;
@@ -54,6 +55,7 @@ pub use object::{Database, Extension, Meta, Object, Schema, Sequence, SessionId,
 pub use overlay::Overlay;
 pub use partition::{Bound, PartitionBound, PartitionKey, PartitionStrategy, Partitions, RangeLimit};
 pub use relation::Relation;
+pub use relocate::{Definitions, renumber};
 pub use role::{DefaultPrivileges, Membership, PUBLIC, Role};
 pub use routine::*;
 pub use scope::Scope;

@@ -118,16 +118,24 @@ impl CatalogStore {
     /// A number that was never an OID, a storage id or a family id.
     pub async fn new_id(&self) -> SqlResult<Oid> {
         let mut free = self.0.free_ids.lock().await;
-        if free.is_empty() {
-            let reserve = |next: Option<Oid>| match next.unwrap_or(IDS.start) {
-                start if start + IDS_PER_BLOCK <= IDS.end => {
-                    Ok((Some(start + IDS_PER_BLOCK), start..start + IDS_PER_BLOCK))
-                }
-                _ => Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "the cluster has run out of object identifiers")),
-            };
-            *free = counter::update(&self.0.gateway, rows::IDS, reserve).await?;
+        loop {
+            // A restore brings its own OIDs, which may lie in a block that was reserved before it.
+            match free.find(|id| self.0.newest.load().whole_object(*id).is_none()) {
+                Some(id) => return Ok(id),
+                None => *free = self.reserve_ids(IDS.start, IDS_PER_BLOCK).await?,
+            }
         }
-        free.start += 1;
-        Ok(free.start - 1)
+    }
+
+    /// Consecutive new ids, none below `least`.
+    pub async fn reserve_ids(&self, least: Oid, count: Oid) -> SqlResult<Range<Oid>> {
+        let reserve = |next: Option<Oid>| {
+            let start = next.unwrap_or(IDS.start).max(least);
+            match start.checked_add(count).filter(|end| *end <= IDS.end) {
+                Some(end) => Ok((Some(end), start..end)),
+                None => Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "the cluster has run out of object identifiers")),
+            }
+        };
+        counter::update(&self.0.gateway, rows::IDS, reserve).await
     }
 }

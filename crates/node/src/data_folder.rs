@@ -12,6 +12,8 @@ use weft_replica::NodeInfo;
 
 const FORMAT_VERSION: u32 = 1;
 const IDENTITY: &str = "node.toml";
+pub(crate) const ROWS: &str = "rows.redb";
+pub(crate) const LOG: &str = "log";
 pub(crate) const CLUSTER_KEY: &str = "cluster.key";
 /// A file is written under this name and then renamed, so that a crash never leaves half of one.
 const UNFINISHED: &str = "unfinished";

@@ -4,12 +4,16 @@
 //! clock samples have another, so that a busy node keeps its leases.
 
 mod data_folder;
+mod disk;
 mod env;
 mod node;
+mod offline;
 mod peer;
+mod repair;
 #[cfg(test)]
 mod tests;
 
 pub use data_folder::DataFolder;
 pub use node::{Node, NodeConfig, listen};
+pub use offline::{StoppedNode, recover};
 pub use peer::generate_secret;

@@ -15,14 +15,16 @@ use tokio_util::sync::CancellationToken;
 use weft_replica::protocol::Lane;
 use weft_replica::{Directory, Driver, Host, HostOptions, NodeInfo};
 use weft_store::log::{Log, SegmentFolder};
-use weft_store::{FileBackend, Store, StoreOptions};
+use weft_store::{FileBackend, Store, StoreError, StoreOptions, catch_damage};
 use weft_txn::Gateway;
 
-use crate::data_folder::{CLUSTER_KEY, DataFolder, Identity};
+use crate::data_folder::{CLUSTER_KEY, DataFolder, Identity, LOG, ROWS};
+use crate::disk::{Disk, Patient};
 use crate::env::{RealEnv, Runtimes};
 use crate::peer::{self, Greeting, Links, PeerTls, generate_secret};
+use crate::repair::{is_damage, note_damage};
 
-const SEGMENT_BYTES: u64 = 8 << 20;
+pub(crate) const SEGMENT_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub struct NodeConfig {
@@ -101,19 +103,22 @@ impl Node {
 
         // A node that has run must not start afresh: it would have forgotten its votes.
         let is_new = identity.boot == 0;
-        let rows = File::options().read(true).write(true).create(is_new).open(folder.path_of("rows.redb"));
-        let rows = rows.with_context(|| format!("cannot open {}", folder.path_of("rows.redb").display()))?;
-        ensure!(is_new || folder.path_of("log").is_dir(), "{} is missing", folder.path_of("log").display());
+        if !is_new {
+            require_files(&folder)?;
+        }
+        let stop = CancellationToken::new();
+        let on_failure = stop.clone().drop_guard();
         let unreadable = || format!("cannot open the data folder {}", config.data.display());
-        let store = Store::open(FileBackend::new(rows), config.store).with_context(unreadable)?;
-        let log =
-            Log::open(Box::new(SegmentFolder::new(folder.path_of("log"))?), SEGMENT_BYTES).with_context(unreadable)?;
+        let disk = Disk::open(&config.data, stop.clone()).with_context(unreadable)?;
+        let rows = File::options().read(true).write(true).create(is_new).open(folder.path_of(ROWS));
+        let rows = Patient(FileBackend::new(rows.with_context(unreadable)?), disk.clone());
+        let store = catch_damage(|| Store::open(rows, config.store)).with_context(unreadable)?;
+        let segments = Patient(SegmentFolder::new(folder.path_of(LOG))?, disk.clone());
+        let log = Log::open(Box::new(segments), SEGMENT_BYTES).with_context(unreadable)?;
         identity.boot += 1;
         folder.save_identity(&identity)?;
         (info.id, info.boot) = (identity.node, identity.boot);
 
-        let stop = CancellationToken::new();
-        let on_failure = stop.clone().drop_guard();
         let runtimes =
             Runtimes { main: Handle::current(), urgent: start_urgent_runtime(stop.clone())?, stop: stop.clone() };
         let greeting = Greeting { cluster: Some(identity.cluster.clone()), from: info.id, to: 0 };
@@ -124,16 +129,20 @@ impl Node {
         let host = driver.host().clone();
         let gateway = Gateway::start(host.clone());
         peer::serve(listener, runtimes.clone(), tls, greeting, gateway.clone())?;
-        let (report, failure) = watch::channel(None);
+        let ((report, failure), own_folder) = (watch::channel(None), folder.clone());
         let driver = std::thread::Builder::new().name("raft".into()).spawn(move || {
             env.driver.get_or_init(std::thread::current);
             let driven = catch_unwind(AssertUnwindSafe(|| drive(driver, &env.runtimes.stop)));
             if let Err(error) = driven.unwrap_or_else(|_| Err(anyhow!("the Raft driver panicked"))) {
+                if is_damage(&error) {
+                    let _ = note_damage(&own_folder, &error.to_string());
+                }
                 report.send_replace(Some(error.to_string()));
                 env.runtimes.stop.cancel();
             }
         })?;
         host.start_tasks();
+        runtimes.spawn(Lane::Requests, disk.watch(host.clone(), folder.path_of(ROWS)));
         runtimes.spawn(Lane::Requests, remember_nodes(host, folder.clone(), identity));
         on_failure.disarm();
         Ok(Node { gateway, folder, stop, driver: Some(driver), failure })
@@ -184,8 +193,22 @@ impl Drop for Node {
     }
 }
 
+/// redb and the log would take what is missing or empty for a new node's.
+pub(crate) fn require_files(folder: &DataFolder) -> Result<(), StoreError> {
+    let has_rows = folder.path_of(ROWS).metadata().is_ok_and(|file| file.len() > 0);
+    let has_log = folder.path_of(LOG).read_dir().is_ok_and(|mut segments| segments.next().is_some());
+    match [(ROWS, has_rows), (LOG, has_log)].into_iter().find(|(_, is_there)| !is_there) {
+        Some((name, _)) => Err(StoreError::Damaged(format!("{} is missing or empty", folder.path_of(name).display()))),
+        None => Ok(()),
+    }
+}
+
 /// Reads who this node is, or makes it somebody: by founding a cluster or by joining one.
-async fn identify(folder: &DataFolder, config: &NodeConfig, info: &NodeInfo) -> Result<(Identity, PeerTls, Directory)> {
+pub(crate) async fn identify(
+    folder: &DataFolder,
+    config: &NodeConfig,
+    info: &NodeInfo,
+) -> Result<(Identity, PeerTls, Directory)> {
     let existing = folder.identity()?;
     let is_founding = existing.is_none() && config.join.is_empty();
     let key = match config.cluster_key.clone().map_or_else(|| folder.read(CLUSTER_KEY), |key| Ok(Some(key)))? {

@@ -20,7 +20,7 @@ use crate::protocol::{
 use crate::retention::Pins;
 use crate::snapshot::Snapshots;
 use crate::timing::{HEARTBEAT, LEASE, MILLISECOND, SECOND};
-use crate::{CallError, Counters, Descriptor, Directory, Env, FIRST_SPLIT, Interval, Nanos, NodeInfo};
+use crate::{CallError, Counters, Descriptor, Directory, Env, FIRST_SPLIT, Health, Interval, Nanos, NodeInfo};
 
 #[derive(Clone, Copy, Debug)]
 pub struct HostOptions {
@@ -44,6 +44,7 @@ pub struct Host {
     pub info: NodeInfo,
     pub options: HostOptions,
     pub counters: Counters,
+    pub health: Health,
     pub(crate) store: Store,
     pub(crate) clock: Mutex<Clock>,
     pub(crate) liveness: Mutex<Liveness>,
@@ -72,6 +73,7 @@ impl Host {
             options,
             store,
             counters: Counters::default(),
+            health: Health::default(),
             clock: Mutex::default(),
             replicas: RwLock::default(),
             inbox: Mutex::default(),
@@ -202,6 +204,7 @@ impl Host {
     /// Runs an operation on this node's replica of `split`, which the caller takes to be `span`.
     pub async fn serve(&self, split: SplitId, span: &Span, operation: &Operation) -> Result<Answer, Rejection> {
         let served = match self.replica(split) {
+            Some(replica) if self.lacks_room_for(&replica, operation) => Err(Rejection::DiskFull(self.id())),
             Some(replica) => {
                 let visit = Visit { host: self, replica: &replica, span };
                 match visit.serve(operation).await {
@@ -213,6 +216,7 @@ impl Host {
         };
         served.map_err(|rejection| match rejection {
             Rejection::Redirect(_) => Rejection::Redirect(self.whereabouts(span)),
+            Rejection::Storage(damage) => self.on_damage(&damage, span),
             other => other,
         })
     }

@@ -125,6 +125,10 @@ impl Meter {
         }
     }
 
+    pub fn last(&self) -> Option<&Load> {
+        self.last.as_ref()
+    }
+
     /// `None` until a whole window has passed.
     pub fn load(&mut self, now: Nanos) -> Option<Load> {
         let elapsed = now.saturating_sub(self.since);

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use weft_kv::{Columns, Key, NodeId, Row, Span, SplitId, StorageId, Timestamp, WriteBatch};
 use weft_store::log::LogEntry;
-use weft_store::{ExportedPage, ScanChunk, ScanSpec, StoreError};
+use weft_store::{ExportedPage, ScanChunk, ScanSpec, StoreError, VersionSpec};
 
+use crate::inspection::{Findings, Inspection};
 pub use crate::intent::Intent;
 pub use crate::liveness::Epoch;
 use crate::staged::{Flush, Shadow, Visibility};
@@ -225,6 +226,7 @@ pub enum Operation {
         columns: Columns,
     },
     Scan(ScanSpec),
+    Versions(VersionSpec),
     /// The rows at `at` of the keys that were written after `since`.
     Changes {
         storage: StorageId,
@@ -319,6 +321,7 @@ pub enum Rejection {
     },
     TooOld,
     Storage(String),
+    DiskFull(NodeId),
 }
 
 impl From<StoreError> for Rejection {
@@ -347,6 +350,7 @@ pub enum GatewayRequest {
         deadline: Timestamp,
     },
     Finished(TxnId),
+    /// A node that has an id asks to be replaced, since its files are damaged.
     Join {
         token: u128,
         node: NodeInfo,
@@ -356,6 +360,7 @@ pub enum GatewayRequest {
     /// For the layers above, which give the bytes their meaning.
     Message(Bytes),
     Decisions,
+    Inspect(Inspection),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -368,6 +373,7 @@ pub enum GatewayResponse {
     Joined(NodeId, Directory),
     Message(Bytes),
     Decisions(Vec<Decision>),
+    Inspected(Findings),
     Refused,
 }
 
@@ -459,7 +465,8 @@ impl Request {
     pub fn lane(&self) -> Lane {
         match self {
             Request::Heartbeat { .. } | Request::Time => Lane::Urgent,
-            Request::Snapshot { .. } | Request::Split { operation: Operation::Stage(_), .. } => Lane::Bulk,
+            Request::Snapshot { .. }
+            | Request::Split { operation: Operation::Stage(_) | Operation::Versions(_), .. } => Lane::Bulk,
             Request::Split { operation: Operation::Commit { intent, .. }, .. }
                 if intent.writes.as_bytes().len() > 1 << 20 =>
             {

@@ -85,7 +85,7 @@ impl Host {
         loop {
             let pages;
             (pages, export) = blocking(&*self.env, move || (export.next(PART_BYTES), export)).await?;
-            let pages = pages.inspect_err(|error| tracing::error!(split, %error, "cannot read a snapshot")).ok()?;
+            let pages = pages.inspect_err(|error| self.health.note_damage(&error.to_string())).ok()?;
             let is_last = pages.is_empty();
             send(SnapshotPart::Pages { horizon: export.horizon(), pages }).await?;
             if is_last {

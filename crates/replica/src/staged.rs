@@ -132,6 +132,15 @@ fn visible_in<'a>(cell: &'a [u8], visibility: &Visibility) -> Option<Option<&'a 
         .find_map(|(sequence, row)| visibility.admits(sequence).then_some(row))
 }
 
+pub(crate) fn is_shadow(storage: StorageId) -> bool {
+    storage.0 >= FIRST_SHADOW
+}
+
+/// Whether the newest write in a shadow's row is a deletion.
+pub(crate) fn only_deletes(row: &[u8]) -> bool {
+    Cells::of(row).next().flatten().is_some_and(|cell| Cells::of(cell).nth(2) == Some(None))
+}
+
 fn only_cell(row: &Row) -> &[u8] {
     row.cells().next().flatten().unwrap_or_default()
 }

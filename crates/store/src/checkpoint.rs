@@ -1,6 +1,7 @@
 //! Everything that changes the redb file: saving the write buffer, clearing ranges, merging and collecting.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use weft_kv::{Columns, Page, PageSlice, Span, SplitId, StorageId, Timestamp, key_after};
@@ -72,16 +73,17 @@ impl Store {
     /// Merges the delta runs of the storages that have too many or too large ones.
     pub fn merge(&self) -> StoreResult<()> {
         let mut change = Change::begin(self)?;
-        let mut is_changed = false;
+        let (mut is_changed, mut room) = (false, self.room_bytes.load(Ordering::Relaxed));
         for storage in change.storages() {
             let layout = change.layouts[&storage].clone();
             let bytes = |runs: &[Run]| runs.iter().map(Run::bytes).sum::<u64>();
             let deltas = layout.deltas();
+            let mut takes_room = |runs| room.checked_sub(bytes(runs)).map(|left| room = left).is_some();
             if deltas.is_empty() {
                 continue;
-            } else if bytes(deltas) * (FOLD_RATIO + 1) >= bytes(layout.current()) {
+            } else if bytes(deltas) * (FOLD_RATIO + 1) >= bytes(layout.current()) && takes_room(layout.current()) {
                 change.merge_runs(storage, layout.current(), Place::Blocks)?;
-            } else if deltas.len() > DELTA_RUNS_MAX {
+            } else if deltas.len() > DELTA_RUNS_MAX && takes_room(deltas) {
                 // A run much larger than the newer ones together waits, so that it is rewritten seldom.
                 let start = (0..deltas.len() - 2).find(|&run| deltas[run].bytes() <= 2 * bytes(&deltas[run + 1..]));
                 let newest = &deltas[start.unwrap_or(deltas.len() - 2)..];

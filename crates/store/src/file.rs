@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use redb::{Database, Durability, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use redb::{
+    Database, Durability, ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
+    WriteTransaction,
+};
 use serde::{Deserialize, Serialize};
 use weft_kv::{Page, SplitId, StorageId, Timestamp};
 
 use crate::cache::Cache;
 use crate::layout::{Layout, Layouts, PageSummary, Place, StoredPage};
-use crate::{StorageBackend, StoreError, StoreResult};
+use crate::{StorageBackend, StoreError, StoreResult, catch_damage};
 
 /// Covers this file's tables, and the layout of pages and rows.
 const FORMAT_VERSION: u32 = 1;
@@ -90,7 +93,11 @@ impl FileReader {
 
     /// For one pass over much data, which must not push the working set out of the cache.
     pub fn page_once(&self, stored: &StoredPage) -> StoreResult<Page> {
-        stored.slot.get().map_or_else(|| read_page(&self.pages, stored), Ok)
+        stored.slot.get().map_or_else(|| self.page_from_disk(stored), Ok)
+    }
+
+    pub fn page_from_disk(&self, stored: &StoredPage) -> StoreResult<Page> {
+        read_page(&self.pages, stored)
     }
 }
 
@@ -167,7 +174,12 @@ impl FileWriter<'_> {
             let (key, value) = entry?;
             Ok((key.value().to_vec(), Bytes::copy_from_slice(verified(key.value(), value.value())?)))
         });
-        entries.collect()
+        let entries: BTreeMap<_, _> = entries.collect::<StoreResult<_>>()?;
+        // No checksum of an entry can tell that another is gone.
+        match entries.len() as u64 == table.len()? {
+            true => Ok(entries),
+            false => Err(StoreError::Damaged("entries of the row file are missing".into())),
+        }
     }
 
     fn load(&self) -> StoreResult<Contents> {
@@ -177,7 +189,9 @@ impl FileWriter<'_> {
             Some(FORMAT_VERSION) => {}
             Some(found) => return Err(StoreError::UnknownFormat { what: "row file", found, known: FORMAT_VERSION }),
         }
-        self.transaction.open_table(PAGES)?;
+        if self.transaction.open_table(PAGES)?.len()? != self.transaction.open_table(INDEX)?.len()? {
+            return Err(StoreError::Damaged("the row file's index does not match its pages".into()));
+        }
         let mut contents = Contents::default();
         if let Some(horizon) = meta.get(HORIZON_KEY) {
             contents.horizon = postcard::from_bytes(horizon)?;
@@ -209,10 +223,13 @@ impl FileWriter<'_> {
 
 fn read_page(pages: &impl ReadableTable<&'static [u8], &'static [u8]>, stored: &StoredPage) -> StoreResult<Page> {
     let key = stored.id.to_be_bytes();
-    let value = pages.get(&key[..])?.ok_or_else(|| StoreError::Damaged(format!("page {} is missing", stored.id)))?;
-    let bytes = lz4_flex::block::decompress(verified(&key, value.value())?, stored.summary.bytes as usize);
-    let bytes = bytes.map_err(|error| StoreError::Damaged(format!("page {} does not unpack: {error}", stored.id)))?;
-    Ok(Page::from_encoded(bytes.into()))
+    let damaged = |fault| StoreError::Damaged(format!("page {} of the row file {fault}", stored.id));
+    catch_damage(|| {
+        let value = pages.get(&key[..])?.ok_or_else(|| damaged("is missing"))?;
+        let packed = verified(&key, value.value()).map_err(|_| damaged("fails its checksum"))?;
+        let bytes = lz4_flex::block::decompress(packed, stored.summary.bytes as usize);
+        Ok(Page::from_encoded(bytes.map_err(|_| damaged("does not unpack"))?.into()))
+    })
 }
 
 fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 use bytes::Bytes;
@@ -27,6 +28,7 @@ pub struct Store {
     pub(crate) view: ArcSwap<View>,
     pub(crate) file: File,
     pub(crate) page_bytes: usize,
+    pub(crate) room_bytes: AtomicU64,
 }
 
 impl Store {
@@ -35,7 +37,7 @@ impl Store {
         let (file, contents) = File::open(backend, options.cache_bytes)?;
         let settled = Arc::new(Settled { layouts: contents.layouts, horizon: contents.horizon, reader: file.read()? });
         let view = ArcSwap::from_pointee(View { active: Arc::default(), frozen: None, settled });
-        Ok((Store { view, file, page_bytes: options.page_bytes }, contents.splits))
+        Ok((Store { view, file, page_bytes: options.page_bytes, room_bytes: u64::MAX.into() }, contents.splits))
     }
 
     /// Holds everything applied before this call.
@@ -51,6 +53,11 @@ impl Store {
     /// The memory taken by writes that no checkpoint has begun to save.
     pub fn buffered_bytes(&self) -> usize {
         self.view().active.bytes()
+    }
+
+    /// A merge that would write more than this is put off.
+    pub fn set_room(&self, bytes: u64) {
+        self.room_bytes.store(bytes, Ordering::Relaxed);
     }
 
     /// Sets aside the writes applied so far for the next [`Store::checkpoint`]. The one before must have finished.

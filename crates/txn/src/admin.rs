@@ -6,7 +6,7 @@ use weft_replica::timing::{MILLISECOND, SECOND};
 use weft_replica::{ClusterChange, Directory, Load, Nanos, NodeInfo, Policy, PolicyChange, Reports};
 
 use crate::router::unexpected;
-use crate::{Gateway, TxnResult};
+use crate::{Gateway, TxnError, TxnResult};
 
 const PAUSE: Nanos = 10 * MILLISECOND;
 
@@ -66,7 +66,16 @@ impl Gateway {
     }
 
     pub(crate) async fn admit(&self, token: u128, node: NodeInfo) -> TxnResult<(NodeId, Directory)> {
+        let replaced = Some(node.id).filter(|id| *id != 0);
+        if let Some(old) = replaced
+            && (self.host().is_live(old) || !self.can_spare(old).await)
+        {
+            return Err(TxnError::Unavailable);
+        }
         let id = self.allocate(ClusterChange::Admit { token, node }).await?;
+        if let Some(old) = replaced {
+            self.change_policy(PolicyChange::Leaving(self.policy().leaving.into_iter().chain([old]).collect())).await?;
+        }
         Ok((id, Directory::clone(&self.host().directory())))
     }
 

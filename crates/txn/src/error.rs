@@ -28,4 +28,6 @@ pub enum TxnError {
     TooLarge(String),
     #[error("{0}")]
     Storage(String),
+    #[error("the disk of node {0} is nearly full")]
+    DiskFull(u64),
 }

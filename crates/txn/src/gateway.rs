@@ -30,13 +30,15 @@ pub(crate) struct Shared {
     /// Transaction numbers keep up with cluster time, so that they tell age across nodes. Row ids share the counter.
     last_number: AtomicU64,
     pub monitor: Monitor,
+    pub heat: crate::inspect::HeatHistory,
     messenger: OnceLock<Messenger>,
 }
 
 impl Gateway {
     pub fn start(host: Arc<Host>) -> Gateway {
-        let (registry, commits, renewal, last_number, monitor, messenger) = Default::default();
-        let gateway = Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number, monitor, messenger }));
+        let (registry, commits, renewal, last_number, monitor, heat, messenger) = Default::default();
+        let gateway =
+            Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number, monitor, heat, messenger }));
         gateway.spawn(gateway.clone().monitor());
         gateway.spawn(gateway.clone().sweep_stages());
         gateway.spawn(gateway.clone().watch_schema());
@@ -144,6 +146,7 @@ impl Gateway {
                 Some(messenger) => GatewayResponse::Message(messenger(message).await),
                 None => GatewayResponse::Refused,
             },
+            GatewayRequest::Inspect(inspection) => GatewayResponse::Inspected(Box::pin(self.inspect(inspection)).await),
             GatewayRequest::Decisions => GatewayResponse::Decisions(self.0.monitor.decisions.lock().clone().into()),
         }
     }

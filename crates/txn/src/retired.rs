@@ -5,7 +5,7 @@ use weft_replica::protocol::Operation;
 use weft_replica::timing::SECOND;
 
 use crate::router::Trail;
-use crate::{Gateway, Statement, TxnResult, system};
+use crate::{Gateway, LockMode, LockWait, Statement, TxnResult, system};
 
 /// Stands in a record for the boundaries, which belong to no storage.
 const BOUNDARIES: StorageId = StorageId(0);
@@ -44,6 +44,8 @@ impl Gateway {
             if retired >= horizon {
                 continue;
             }
+            // A restore may be about to take the storage back.
+            statement.lock(system::RETIRED, std::slice::from_ref(&key), LockMode::Update, LockWait::Block).await?;
             match (StorageId(system::number(&key, 0)), system::retired_span(&row)) {
                 (BOUNDARIES, span) => self.unsplit(&span).await?,
                 (storage, span) => {

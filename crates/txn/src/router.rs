@@ -135,6 +135,7 @@ impl Gateway {
                     self.settle_boxed(id, participants).await?;
                     continue;
                 }
+                Err(Rejection::DiskFull(node)) => return Err(TxnError::DiskFull(node)),
                 Err(Rejection::TooOld) => return Err(TxnError::SnapshotTooOld),
                 Err(Rejection::Storage(message)) => return Err(TxnError::Storage(message)),
             }

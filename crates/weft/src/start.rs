@@ -35,7 +35,7 @@ pub async fn run(config: Config) -> Result<()> {
     };
     node_config.set_memory(config.memory.as_u64());
     let node = tokio::select! {
-        node = Node::start(node_config) => node?,
+        node = Node::start_or_replace(node_config) => node?,
         () = &mut stop => return Ok(()),
     };
 

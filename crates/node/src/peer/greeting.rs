@@ -10,11 +10,12 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::{client, server};
 use weft_kv::NodeId;
-use weft_replica::protocol::{GatewayRequest, GatewayResponse, Lane, Request, Response, VERSION};
+use weft_replica::protocol::{GatewayRequest, GatewayResponse, Lane, Request, Response};
 use weft_replica::{Directory, NodeInfo};
 
 use super::frame::{self, Outgoing, Reply};
 use super::tls::{PeerTls, SERVER_NAME};
+use super::version::Versions;
 
 pub(super) const LANES: [Lane; 4] = [Lane::Urgent, Lane::Raft, Lane::Requests, Lane::Bulk];
 pub(super) const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -52,7 +53,7 @@ pub(super) async fn dial(
                 None => error,
             }
         })?;
-        stream.write_u32_le(VERSION).await?;
+        stream.write_all([Versions::OWN.oldest, Versions::OWN.newest].map(u32::to_le_bytes).as_flattened()).await?;
         frame::write(&mut stream, greeting).await?;
         let cluster = frame::read::<Welcome>(&mut stream, &mut Vec::new()).await?.map_err(refused)?;
         Ok((stream, cluster))
@@ -68,17 +69,18 @@ pub(super) async fn answer(
 ) -> io::Result<(server::TlsStream<TcpStream>, NodeId)> {
     socket.set_nodelay(true)?;
     let mut stream = tls.acceptor.accept(socket).await?;
-    let version = stream.read_u32_le().await?;
-    let caller = if version == VERSION {
-        let Greeting { cluster, from, to } = frame::read(&mut stream, &mut Vec::new()).await?;
-        match cluster {
-            None => Ok(0),
-            _ if cluster != own.cluster => Err("it belongs to another cluster".to_owned()),
-            _ if to != own.from => Err(format!("it is node {}, not node {to}", own.from)),
-            _ => Ok(from),
+    let versions = Versions { oldest: stream.read_u32_le().await?, newest: stream.read_u32_le().await? };
+    let caller = match Versions::OWN.agree(versions) {
+        Ok(_) => {
+            let Greeting { cluster, from, to } = frame::read(&mut stream, &mut Vec::new()).await?;
+            match cluster {
+                None => Ok(0),
+                _ if cluster != own.cluster => Err("it belongs to another cluster".to_owned()),
+                _ if to != own.from => Err(format!("it is node {}, not node {to}", own.from)),
+                _ => Ok(from),
+            }
         }
-    } else {
-        Err(format!("it speaks version {VERSION} of the peer protocol, not version {version}"))
+        Err(refusal) => Err(refusal),
     };
     let welcome: Welcome = caller.clone().map(|_| own.cluster.clone().unwrap_or_default());
     frame::write(&mut stream, &welcome).await?;

@@ -6,6 +6,7 @@ mod greeting;
 mod links;
 mod server;
 mod tls;
+mod version;
 
 pub(crate) use greeting::{Greeting, join};
 pub(crate) use links::Links;

@@ -150,7 +150,12 @@ impl Driver {
             driver.restore(FIRST_SPLIT, Some(SplitState::founding(&driver.host.info)));
         }
         for (split, state) in states {
-            driver.restore(split, SplitState::decode(&state)?);
+            let state = SplitState::decode(&state)?;
+            let first = driver.recovered.get(&split).and_then(|log| log.entries.front());
+            if state.as_ref().zip(first).is_some_and(|(state, first)| first.index > state.applied.index + 1) {
+                return Err(StoreError::Damaged(format!("the row file is older than the log of split {split}")));
+            }
+            driver.restore(split, state);
         }
         // All that is known to be committed is applied before any message, so that every split's group exists.
         while !driver.stirred.is_empty() {

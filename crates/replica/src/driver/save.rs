@@ -4,7 +4,7 @@ use raft::eraftpb::{Message, MessageType};
 use tokio::sync::oneshot;
 use weft_kv::{NodeId, Span, SplitId};
 use weft_store::log::GroupLog;
-use weft_store::{Checkpoint, Edit, Staged, StoreResult};
+use weft_store::{Checkpoint, Edit, Staged, StoreResult, catch_damage};
 
 use super::group::Group;
 use super::raft_log::{conf_state, snapshot};
@@ -67,9 +67,16 @@ impl Driver {
         }
         let checkpoint = self.begin_checkpoint();
         self.host.env.spawn_blocking(Box::new(move || {
-            let merged = host.store.checkpoint(checkpoint).and_then(|()| {
+            let merged = catch_damage(|| host.store.checkpoint(checkpoint)).and_then(|()| {
                 host.notify(Event::Checkpointed);
-                host.store.merge()
+                // The rows that are not damaged can still be served without merges.
+                catch_damage(|| host.store.merge()).or_else(|error| match error.is_damage() {
+                    true => {
+                        host.health.note_damage(&error.to_string());
+                        Ok(())
+                    }
+                    false => Err(error),
+                })
             });
             host.notify(merged.map_or_else(Event::Failed, |()| Event::Merged));
         }));

@@ -191,6 +191,7 @@ impl<'a> Visit<'a> {
         match operation {
             Operation::Get { storage, keys, at, columns } => self.get(*storage, keys, *at, *columns).await,
             Operation::Scan(spec) => self.scan(spec).await,
+            Operation::Versions(spec) => self.versions(spec).await,
             Operation::Changes { storage, span, since, at } => self.changes(*storage, span, *since, *at).await,
             Operation::Refresh { reads, to } => self.refresh(reads, *to).await,
             Operation::Lock(request) => self.lock(request).await,

@@ -1,7 +1,7 @@
 //! Snapshot reads, and locking reads.
 
 use weft_kv::{Columns, Key, Row, Span, StorageId, Timestamp, key_after};
-use weft_store::{ScanChunk, ScanSpec, StoreResult, View};
+use weft_store::{ScanChunk, ScanSpec, StoreResult, VersionSpec, View};
 
 use super::inherit::has_logged;
 use super::locks::lock_name;
@@ -51,6 +51,11 @@ impl Visit<'_> {
             Ok((key, row))
         });
         Ok(Answer::Changes(rows.collect::<StoreResult<_>>()?))
+    }
+
+    pub(super) async fn versions(&self, spec: &VersionSpec) -> Served {
+        self.begin_read(spec.at, |intent| intent.changes(spec.storage, &spec.span, Columns::ALL)).await?;
+        Ok(Answer::Chunk(self.host.store.view().versions(spec)?))
     }
 
     pub(super) async fn refresh(&self, reads: &[Read], to: Timestamp) -> Served {

@@ -64,9 +64,19 @@ impl Frame {
 }
 
 /// Where the frame at `offset` says that it ends.
-pub(super) fn end(file: &[u8], offset: usize) -> Option<usize> {
+fn end(file: &[u8], offset: usize) -> Option<usize> {
     let length = u64::from_le_bytes(*file.get(offset..)?.first_chunk()?);
     (offset + HEADER_BYTES).checked_add(usize::try_from(length).ok().filter(|&length| length > 0)?)
+}
+
+/// Whether a whole frame follows the bad one at `offset`. Its length may be what is damaged, so the bytes after it are
+/// searched too, for a frame that is short enough to be checked cheaply.
+pub(super) fn any_after(file: &[u8], segment: u64, offset: usize) -> bool {
+    const SEARCHED_BYTES: usize = 256 << 10;
+    const SHORT_BYTES: usize = 16 << 10;
+    let nearby = offset + 1..file.len().min(offset + SEARCHED_BYTES);
+    let short = nearby.filter(|&start| end(file, start).is_some_and(|end| end - start <= SHORT_BYTES));
+    end(file, offset).into_iter().chain(short).any(|start| open(file, segment, start).is_some())
 }
 
 /// The records of the frame at `offset`, if there is a whole one.

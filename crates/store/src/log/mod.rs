@@ -210,7 +210,7 @@ impl Log {
             }
         }
         // A frame is written only after the one before is durable, so a torn frame is always the last.
-        if frame::end(&file, offset).is_some_and(|next| frame::open(&file, number, next).is_some()) {
+        if frame::any_after(&file, number, offset) {
             return Err(StoreError::Damaged(format!("log segment {number} fails its checksum at byte {offset}")));
         }
         Ok((offset > 0).then_some(Segment { number, bytes: offset as u64, needed }))

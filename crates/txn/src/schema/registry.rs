@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use weft_kv::Timestamp;
-use weft_replica::protocol::{Recall, TxnId};
+use weft_replica::inspection::RunningTransaction;
+use weft_replica::protocol::{Incarnation, Recall, TxnId};
 
 use super::CatalogView;
 
@@ -75,6 +76,18 @@ impl Registry {
     pub fn waits_for(&self, txn: TxnId) -> Option<Vec<TxnId>> {
         let waits = |own: &TxnId| self.running.get(&own.number).map(|running| running.waits_for.clone());
         Some(self.companions(txn).iter().map(waits).collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    /// Those that belong to a session.
+    pub fn running(&self, gateway: Incarnation) -> Vec<RunningTransaction> {
+        let describe = |(&number, own): (&u64, &Running)| {
+            Some(RunningTransaction {
+                id: TxnId { number, gateway },
+                session: own.session?,
+                waits_for: own.waits_for.clone(),
+            })
+        };
+        self.running.iter().filter_map(describe).collect()
     }
 
     pub fn set_waits_for(&mut self, txn: TxnId, others: Vec<TxnId>) {
