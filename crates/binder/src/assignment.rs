@@ -61,6 +61,9 @@ pub(crate) struct RowShape<'s> {
     /// By slot, bound when first needed.
     defaults: Vec<Option<Scalar>>,
     has_asked: bool,
+    /// Whether the columns that get no value are NULL in the rows, and have their defaults in `omitted`.
+    pub leaves_defaults: bool,
+    omitted: Vec<usize>,
 }
 
 impl<'s> RowShape<'s> {
@@ -87,6 +90,8 @@ impl<'s> RowShape<'s> {
             overriding,
             defaults: vec![None; target.base().columns().len()],
             has_asked: false,
+            leaves_defaults: false,
+            omitted: Vec::new(),
         })
     }
 
@@ -95,6 +100,10 @@ impl<'s> RowShape<'s> {
             .iter()
             .map(|column| &self.target.named().columns()[column.0])
             .map(|column| (column.ty, column.typmod))
+    }
+
+    pub(crate) fn default_if_omitted(&self, slot: usize) -> Option<Scalar> {
+        self.defaults[slot].clone().filter(|_| self.omitted.contains(&slot))
     }
 
     /// `None` among `values` stands for DEFAULT.
@@ -124,6 +133,9 @@ impl<'s> RowShape<'s> {
             given.add(binder, (slot, &columns[slot]), item, value, absent)?;
         }
         let mut row = vec![None; columns.len()];
+        if self.leaves_defaults {
+            self.omitted = (0..columns.len()).filter(|slot| given.0.iter().all(|own| own.0 != *slot)).collect();
+        }
         for (slot, value, _) in given.0 {
             let (Some(value), column) = (value, &columns[slot]) else { continue };
             binder.place_commit_time(self.target, slot, &value)?;
@@ -141,9 +153,17 @@ impl<'s> RowShape<'s> {
         }
         let complete = |(slot, value): (usize, Option<Scalar>)| match value.or_else(|| self.defaults[slot].clone()) {
             Some(value) => Ok(value),
+            None if columns[slot].generated.is_some() && self.target.defaulted(slot).default.is_some() => {
+                Err(generated(
+                    &columns[slot],
+                    format!("cannot insert a non-DEFAULT value into column \"{}\"", columns[slot].name),
+                ))
+            }
             None => Ok(self.defaults[slot].insert(binder.column_default(self.target.defaulted(slot))?).clone()),
         };
-        row.into_iter().enumerate().map(complete).collect()
+        let mut row = row.into_iter().enumerate().map(complete).collect::<SqlResult<Vec<_>>>()?;
+        self.omitted.iter().for_each(|&slot| row[slot] = Scalar::null(columns[slot].ty));
+        Ok(row)
     }
 }
 
@@ -153,6 +173,25 @@ impl Binder<'_> {
         self.assign(value, ty, column.typmod, |found| {
             sql_error!(DATATYPE_MISMATCH, "column \"{name}\" is of type {ty} but expression is of type {found}")
         })
+    }
+
+    /// A row by slot, with its generated columns computed from the others.
+    pub(crate) fn with_generated(
+        &mut self,
+        relation: &weft_catalog::Relation,
+        mut values: Vec<Scalar>,
+    ) -> SqlResult<Vec<Scalar>> {
+        for (slot, column) in relation.columns().iter().enumerate() {
+            let Some(generated) = &column.generated else { continue };
+            let row = values.iter().map(|value| self.stand_in(value.clone())).collect::<SqlResult<Vec<_>>>()?;
+            let value = self.stored_expression(
+                &generated.from.expression.text,
+                ExpressionKind::Generated,
+                Some((relation, &row)),
+            )?;
+            values[slot] = self.column_value(column, value)?;
+        }
+        Ok(values)
     }
 
     pub(crate) fn column_default(&mut self, column: &Column) -> SqlResult<Scalar> {

@@ -158,6 +158,10 @@ pub(crate) struct Binder<'a> {
     pub is_locking: bool,
     /// In the RETURNING list of a MERGE, its level and the name of the action.
     pub merge_action: Option<(usize, Scalar)>,
+    /// The rules whose actions are being bound, each fired by an action of the one before.
+    pub firings: Vec<std::rc::Rc<crate::rule::Firing>>,
+    /// Whether a rule is being checked. Its actions then fire no rules, and may write any view.
+    pub is_defining_rule: bool,
     pub volatile_calls: usize,
     /// The calls for the commit's time that no column has taken.
     pub loose_commit_times: usize,
@@ -187,6 +191,8 @@ impl<'a> Binder<'a> {
             has_collations: false,
             is_locking: false,
             merge_action: None,
+            firings: Vec::new(),
+            is_defining_rule: false,
             volatile_calls: 0,
             loose_commit_times: 0,
             pins_literals: false,

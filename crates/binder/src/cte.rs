@@ -11,6 +11,7 @@ use crate::query::{Query, has_tail};
 use crate::syntax::{expect_node, kind, required};
 use crate::{ColumnId, Cte, Operator, Scalar, column_ids};
 
+#[derive(Clone)]
 pub(crate) struct CteName {
     name: String,
     fields: Vec<Field>,
@@ -19,6 +20,7 @@ pub(crate) struct CteName {
     varying_from: Option<usize>,
 }
 
+#[derive(Clone)]
 enum Meaning {
     Defined(usize),
     /// Inside its own recursive term. It has the columns of the reference, once that has been met.

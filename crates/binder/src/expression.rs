@@ -1,7 +1,7 @@
 //! Binds value expressions.
 
 use weft_parser::{NodeEnum, ast};
-use weft_types::{SqlError, SqlResult, Type, sql_error};
+use weft_types::{SqlResult, Type, sql_error};
 
 use crate::binder::Binder;
 
@@ -51,7 +51,7 @@ impl Binder<'_> {
                 binder.follow(value, &path.indirection)
             }
             NodeEnum::SubscriptingRef(assignment) => binder.replaced_part(assignment),
-            NodeEnum::CurrentOfExpr(_) => Err(SqlError::unsupported("WHERE CURRENT OF")),
+
             other => binder.json_construct(other),
         })
     }

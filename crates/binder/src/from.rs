@@ -122,6 +122,7 @@ impl Binder<'_> {
         self.descend(|binder| {
             let (plan, entry) = match kind(node)? {
                 NodeEnum::JoinExpr(join) => return binder.join(join),
+                NodeEnum::RangeTblRef(rows) => return binder.rule_rows(rows.rtindex as usize),
                 NodeEnum::RangeVar(name) => binder.relation(name)?,
                 NodeEnum::RangeFunction(function) => binder.laterally(|binder| binder.function_item(function))?,
                 NodeEnum::RangeSubselect(item) => {

@@ -60,9 +60,12 @@ impl Binder<'_> {
             calls.push((name, self.shaped(value, definitions)?));
         }
         let (plan, fields, results) = self.spread(calls, item.ordinality)?;
-        let is_plain =
-            |&id: &ColumnId| fields.len() == 1 || self.definitions.columns[id].ty.oid() != Type::Record.oid();
-        let whole = results.into_iter().exactly_one().ok().filter(|id| !item.ordinality && is_plain(id));
+        let mut whole = results.into_iter().exactly_one().ok().filter(|_| !item.ordinality);
+        if let Some(ty) = whole.map(|id| self.definitions.columns[id].ty).filter(|ty| ty.is_record()) {
+            // A NULL row comes out as a row of NULLs.
+            let row = Scalar::new(Op::Row(ty.base()), fields.iter().map(|field| self.column(field.id)).collect(), ty);
+            whole = (ty.oid() != Type::Record.oid()).then(|| self.stand_in(row)).transpose()?;
+        }
 
         Ok((plan, Entry { whole, ..Entry::new(Some(column_name(&nodes[0].0)), fields) }.aliased(item.alias.as_ref())?))
     }

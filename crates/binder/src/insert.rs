@@ -16,39 +16,26 @@ use crate::target::{Target, Version};
 use crate::{Action, ColumnId, Command, Conflict, ExpressionKind, Mutation, Op, Operator, Scalar, logical};
 
 impl Binder<'_> {
-    /// With `is_supplied`, the rows come from whoever runs the plan, as they do for COPY.
-    pub(crate) fn insert(&mut self, insert: &ast::InsertStmt, is_supplied: bool) -> SqlResult<Query> {
-        let target = self.target(&insert.relation, &[Command::Insert])?;
-        self.writing(target, |binder, target| binder.insert_into(target, insert, is_supplied))
-    }
-
-    fn insert_into(&mut self, target: &Target, insert: &ast::InsertStmt, is_supplied: bool) -> SqlResult<Query> {
+    /// With `is_supplied`, the rows come from whoever runs the plan, as they do for COPY, and fire no rules.
+    pub(crate) fn insert_into(
+        &mut self,
+        target: &Target,
+        insert: &ast::InsertStmt,
+        is_supplied: bool,
+    ) -> SqlResult<Query> {
         let mut shape = RowShape::new(target, &insert.cols, insert.r#override())?;
         let row = self.stored_columns(target.base(), target.name());
-        let select = insert.select_stmt.as_deref().map(|node| Ok(expect_node!(node, SelectStmt))).transpose()?;
-        let input = match select {
-            None if is_supplied => {
-                let given: Vec<ColumnId> =
-                    shape.types().map(|(ty, typmod)| self.columns().computed("", ty, typmod)).collect();
-                let values = given.iter().map(|&id| Some(self.column(id))).collect();
-                let (values, plan) =
-                    (shape.fill(self, values)?, self.columns().node(Operator::Supplied, Vec::new(), given)?);
-                self.columns().project(plan, row.iter().copied().zip(values).collect())?
-            }
-            None => {
-                let defaults = vec![shape.fill(self, Vec::new())?];
-                self.columns().node(Operator::Values(defaults), Vec::new(), row.clone())?
-            }
-            Some(select) if !select.values_lists.is_empty() && !has_tail(select) && select.with_clause.is_none() => {
-                self.insert_values(&select.values_lists, &mut shape, &row)?
-            }
-            Some(select) => {
-                let Query { plan, outputs, .. } = self.query(select)?;
-                let (values, level) =
-                    (outputs.into_iter().map(|output| Some(output.value)), Level::new(Vec::new(), Clause::Values));
-                let values = self.within(level, |binder| shape.fill(binder, values.collect()))?.0;
-                self.columns().project(plan, row.iter().copied().zip(values).collect())?
-            }
+        let input = if is_supplied {
+            let given: Vec<ColumnId> =
+                shape.types().map(|(ty, typmod)| self.columns().computed("", ty, typmod)).collect();
+            let values = given.iter().map(|&id| Some(self.column(id))).collect();
+            let (values, plan) =
+                (shape.fill(self, values)?, self.columns().node(Operator::Supplied, Vec::new(), given)?);
+            self.columns().project(plan, row.iter().copied().zip(values).collect())?
+        } else {
+            let input = self.insert_source(insert, &mut shape, &row)?;
+            let new = |binder: &Self| [None, Some(row.iter().map(|&id| binder.column(id)).collect())];
+            self.unless_taken(target, Command::Insert, new, input)?
         };
         let is_plain = insert.on_conflict_clause.is_none() && self.is_plain(target, Command::Insert);
         let versions = [(); 2].map(|()| self.version(target, is_plain));
@@ -61,6 +48,59 @@ impl Binder<'_> {
         let entry = Entry { replaced: versions[0].table_oid, ..self.target_entry(target, &versions[1])? };
         let outputs = self.returning(&insert.returning_clause, target, &versions, vec![entry])?;
         Ok(Query::new(self.write(input, mutation, is_plain)?, outputs))
+    }
+
+    /// The rows to insert, as the columns `row`.
+    fn insert_source(
+        &mut self,
+        insert: &ast::InsertStmt,
+        shape: &mut RowShape,
+        row: &[ColumnId],
+    ) -> SqlResult<LogicalPlan> {
+        let Some(select) = insert.select_stmt.as_deref().map(|node| Ok(expect_node!(node, SelectStmt))).transpose()?
+        else {
+            let defaults = vec![shape.fill(self, Vec::new())?];
+            return self.columns().node(Operator::Values(defaults), Vec::new(), row.to_vec());
+        };
+        if select.from_clause.is_empty() || (select.values_lists.is_empty() && select.larg.is_none()) {
+            return self.insert_query(select, shape, row);
+        }
+        // VALUES and a set operation have a FROM item only as the action of a rule, and run for each of its rows.
+        let (rows, namespace) = self.from_clause(&select.from_clause)?;
+        let each = |binder: &mut Self| binder.correlated(|binder| binder.insert_query(select, shape, row));
+        let (plan, correlation) = self.within(Level::new(namespace, Clause::From), each)?.0;
+        self.join_correlated(datafusion_common::JoinType::Inner, rows, plan, correlation, Scalar::all(Vec::new()))
+    }
+
+    fn insert_query(
+        &mut self,
+        select: &ast::SelectStmt,
+        shape: &mut RowShape,
+        row: &[ColumnId],
+    ) -> SqlResult<LogicalPlan> {
+        if !select.values_lists.is_empty() && !has_tail(select) && select.with_clause.is_none() {
+            return self.insert_values(&select.values_lists, shape, row);
+        }
+        let Query { plan, outputs, .. } = self.query(select)?;
+        let (values, level) =
+            (outputs.into_iter().map(|output| Some(output.value)), Level::new(Vec::new(), Clause::Values));
+        let values = self.within(level, |binder| shape.fill(binder, values.collect()))?.0;
+        self.columns().project(plan, row.iter().copied().zip(values).collect())
+    }
+
+    /// What a rule sees as NEW. A default is computed only where the rule names it, since it may advance a sequence.
+    pub(crate) fn proposed_rows(
+        &mut self,
+        target: &Target,
+        insert: &ast::InsertStmt,
+    ) -> SqlResult<(LogicalPlan, Vec<Scalar>)> {
+        let mut shape = RowShape::new(target, &insert.cols, insert.r#override())?;
+        let row = self.stored_columns(target.base(), target.name());
+        shape.leaves_defaults = true;
+        let plan = self.insert_source(insert, &mut shape, &row)?;
+        let value = |(slot, &id): (usize, &ColumnId)| shape.default_if_omitted(slot).unwrap_or_else(|| self.column(id));
+        let values = row.iter().enumerate().map(value).collect();
+        Ok((plan, self.with_generated(target.base(), values)?))
     }
 
     /// Each value is converted straight to its column's type, so rows need no common types and no projection.

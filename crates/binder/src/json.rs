@@ -241,6 +241,9 @@ impl Binder<'_> {
             ""
         };
         let mut select = weft_parser::parse_query(&format!("SELECT JSON_ARRAYAGG(a {format}) FROM (SELECT) AS q (a)"))?;
+        if self.nested_width(required(&array.query)?)? != 1 {
+            return Err(syntax_error("subquery must return only one column", array.location));
+        }
         if let Some(NodeEnum::RangeSubselect(item)) = &mut select.from_clause[0].node {
             item.subquery.clone_from(&array.query);
         }

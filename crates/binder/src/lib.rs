@@ -18,6 +18,7 @@ mod collation;
 mod columns;
 mod commit_time;
 mod cte;
+mod cursor;
 mod expression;
 mod from;
 mod function_item;
@@ -40,6 +41,7 @@ mod query;
 mod record;
 mod relation;
 mod routine;
+mod rule;
 mod scalar;
 mod search;
 mod select;
@@ -61,6 +63,7 @@ pub use crate::array::build_array;
 use crate::binder::{Binder, Clause, Level};
 pub use crate::bridge::raise;
 pub use crate::columns::{ColumnId, ColumnInfo, Columns};
+pub use crate::cursor::{POSITION_COLUMN, cursor_statement};
 pub use crate::implication::{implies, is_same};
 pub use crate::insert::is_arbiter;
 pub use crate::logical::{Relational, column_ids, plan_error};
@@ -138,6 +141,8 @@ pub struct Usage {
     pub refusal: Option<SqlError>,
     /// The tables and slots that are given the commit's time.
     pub stamped: Vec<(Oid, usize)>,
+    /// If rules fire, the WITH queries that are their actions, in order. `None` is the place of the statement itself.
+    pub stages: Vec<Option<usize>>,
     /// A table whose policies apply.
     pub secured: Option<String>,
     /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
@@ -180,6 +185,8 @@ pub fn bind_statement(node: &ast::Node, environment: Environment) -> SqlResult<B
     let mut binder = Binder::new(environment);
     let (command, query) = match syntax::kind(node)? {
         NodeEnum::CallStmt(call) => (Command::Call, binder.procedure_call(call)),
+        NodeEnum::DeclareCursorStmt(declare) => (Command::Select, binder.cursor_query(declare)),
+        NodeEnum::RuleStmt(rule) => (Command::Select, binder.rule_definition(rule)),
         NodeEnum::InsertStmt(_) => (Command::Insert, binder.statement(node)),
         NodeEnum::UpdateStmt(_) => (Command::Update, binder.statement(node)),
         NodeEnum::DeleteStmt(_) => (Command::Delete, binder.statement(node)),
@@ -202,7 +209,10 @@ pub fn bind_load(relation: &ast::RangeVar, columns: &[&str], environment: Enviro
         ..Default::default()
     };
     let mut binder = Binder::new(environment);
-    let query = binder.with(None, |binder| binder.insert(&insert, true))?;
+    let query = binder.with(None, |binder| {
+        let target = binder.target(&insert.relation, &[Command::Insert], false)?;
+        binder.writing(target, |binder, target| binder.insert_into(target, &insert, true))
+    })?;
     conclude(binder, Command::Insert, query)
 }
 

@@ -39,13 +39,17 @@ impl Binder<'_> {
             }
         }
         let commands: Vec<Command> = clauses.iter().filter_map(|clause| Some(command_of(clause)?.0)).collect();
-        let target = self.target(&merge.relation, &commands).map_err(|mut error| {
+        let target = self.target(&merge.relation, &commands, false).map_err(|mut error| {
             // Only MERGE words this as a missing feature.
             if error.message.starts_with("cannot change materialized") {
                 error.state = weft_types::SqlState::FEATURE_NOT_SUPPORTED;
             }
             error
         })?;
+        if let Some(ruled) = target.relations().find(|own| own.rules().iter().any(|rule| rule.enabled != 'D')) {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot execute MERGE on relation \"{}\"", ruled.name())
+                .detail("MERGE is not supported for relations with rules."));
+        }
         self.writing(target, |binder, target| binder.merge_into(target, merge, &clauses))
     }
 
@@ -81,7 +85,11 @@ impl Binder<'_> {
         for clause in clauses {
             let (condition, action) = self.when_clause(clause, target, &namespace, &versions[0].slots, presences)?;
             arms.extend([condition, Scalar::constant(action.is_some().then_some(steps.len() as i32), Type::Int4)]);
-            steps.extend(action.map(|action| self.step(target, action, &versions, Some("target"))).transpose()?);
+            // A row that is inserted is read only by RETURNING.
+            let is_unread = matches!(action, Some(Action::Insert(_))) && merge.returning_clause.is_none();
+            let mut target = target.clone();
+            target.is_read &= !is_unread;
+            steps.extend(action.map(|action| self.step(&target, action, &versions, Some("target"))).transpose()?);
             names.extend(command_of(clause).map(|command| command.1));
         }
         if steps.is_empty() {

@@ -3,57 +3,92 @@
 use datafusion_common::JoinType;
 use datafusion_expr::LogicalPlan;
 use weft_catalog::{Privileges, Relation};
-use weft_parser::ast;
+use weft_parser::{NodeEnum, ast};
 use weft_types::SqlResult;
 
 use crate::binder::{Binder, Clause, Level};
 use crate::names::{Entry, merge_namespaces};
 use crate::query::{Output, Query};
+use crate::rule::{RuleRows, Write};
 use crate::syntax::{expect_node, syntax_error};
 use crate::target::{Candidates, Target, Version};
-use crate::{Action, Command, Modify, Moment, Mutation, Operator, Scalar, Step, column_ids, logical};
+use crate::{Action, ColumnId, Command, Modify, Moment, Mutation, Operator, Scalar, Step, column_ids, logical};
+
+/// The rows that an UPDATE or DELETE takes, and what it does to them.
+struct Revision {
+    plan: LogicalPlan,
+    action: Action,
+    namespace: Vec<Entry>,
+    /// That of the relation which is written.
+    base: Entry,
+    row: Vec<ColumnId>,
+}
 
 impl Binder<'_> {
-    pub(crate) fn update(&mut self, update: &ast::UpdateStmt) -> SqlResult<Query> {
-        let target = self.target(&update.relation, &[Command::Update])?;
-        let parts = (&update.from_clause[..], update.where_clause.as_deref(), &update.returning_clause);
-        self.writing(target, |binder, target| binder.revise(target, Some(&update.target_list), parts))
+    /// The write itself, apart from the actions of rules.
+    pub(crate) fn plain_write(&mut self, target: Target, write: Write) -> SqlResult<Query> {
+        self.writing(target, |binder, target| match write {
+            Write::Insert(insert) => binder.insert_into(target, insert, false),
+            _ => binder.revise(target, write),
+        })
     }
 
-    pub(crate) fn delete(&mut self, delete: &ast::DeleteStmt) -> SqlResult<Query> {
-        let target = self.target(&delete.relation, &[Command::Delete])?;
-        self.need_to_write(&target, Privileges::DELETE, Vec::new());
-        let parts = (&delete.using_clause[..], delete.where_clause.as_deref(), &delete.returning_clause);
-        self.writing(target, |binder, target| binder.revise(target, None, parts))
-    }
-
-    /// Without a SET list, the rows are deleted.
-    fn revise(
-        &mut self,
-        target: &Target,
-        list: Option<&[ast::Node]>,
-        (others, condition, returning): (&[ast::Node], Option<&ast::Node>, &Option<ast::ReturningClause>),
-    ) -> SqlResult<Query> {
-        let (command, letter) = if list.is_some() { (Command::Update, 'w') } else { (Command::Delete, 'd') };
+    fn revision(&mut self, target: &Target, write: Write) -> SqlResult<Revision> {
+        let letter = if let Write::Update(_) = write { 'w' } else { 'd' };
         let Candidates { mut plan, entry, base, row } = self.candidates(target, &[letter])?;
-        let mut namespace = vec![entry];
+        let (mut namespace, (others, condition)) = (vec![entry], write.search());
         if !others.is_empty() {
             let (others, entries) = self.items_apart_from(&mut namespace, others)?;
             merge_namespaces(&mut namespace, entries)?;
             plan = logical::join(JoinType::Inner, plan, others, Scalar::all(Vec::new()))?;
         }
-        let ((plan, action), mut level) = self.within(Level::new(namespace, Clause::Where), |binder| {
-            let mut plan = binder.where_clause(plan, condition)?;
-            let assignments = list.map(|list| binder.assignments(target, &row, list, Some(&mut plan))).transpose()?;
-            Ok((plan, assignments.map_or(Action::Delete, Action::Update)))
+        let ((plan, action), level) = self.within(Level::new(namespace, Clause::Where), |binder| {
+            let mut plan = match condition.and_then(|condition| condition.node.as_ref()) {
+                Some(NodeEnum::CurrentOfExpr(current)) => {
+                    let entry = binder.level().namespace[0].clone();
+                    let terms = binder.current_of(current, &entry)?;
+                    binder.columns().filter(plan, terms)?
+                }
+                _ => binder.where_clause(plan, condition)?,
+            };
+            let Write::Update(update) = write else {
+                binder.need_to_write(target, Privileges::DELETE, Vec::new());
+                return Ok((plan, Action::Delete));
+            };
+            let assignments = binder.assignments(target, &row, &update.target_list, Some(&mut plan))?;
+            Ok((plan, Action::Update(assignments)))
         })?;
+        Ok(Revision { plan, action, namespace: level.namespace, base, row })
+    }
+
+    fn before_and_after(&self, row: &[ColumnId], action: &Action) -> [Option<Vec<Scalar>>; 2] {
+        let old: Vec<Scalar> = row.iter().map(|&id| self.column(id)).collect();
+        let Action::Update(assignments) = action else { return [Some(old), None] };
+        let mut new = old.clone();
+        assignments.iter().for_each(|(slot, value)| new[*slot] = value.clone());
+        [Some(old), Some(new)]
+    }
+
+    /// What a rule sees as OLD and NEW.
+    pub(crate) fn revised_rows(&mut self, target: &Target, write: Write) -> SqlResult<RuleRows> {
+        let Revision { plan, action, row, .. } = self.revision(target, write)?;
+        let [old, new] = self.before_and_after(&row, &action);
+        Ok((plan, [old, new.map(|new| self.with_generated(target.base(), new)).transpose()?]))
+    }
+
+    fn revise(&mut self, target: &Target, write: Write) -> SqlResult<Query> {
+        let (Revision { plan, action, mut namespace, base, row }, command) =
+            (self.revision(target, write)?, write.command());
+        let plan = self.unless_taken(target, command, |binder| binder.before_and_after(&row, &action), plan)?;
         let is_plain = self.is_plain(target, command);
         let versions = [Version { slots: row, ..self.version(target, is_plain) }, self.version(target, is_plain)];
-        level.namespace[0] = self.target_entry(target, &versions[usize::from(list.is_some())])?;
-        let outputs = self.returning(returning, target, &versions, level.namespace)?;
+        namespace[0] = self.target_entry(target, &versions[usize::from(command == Command::Update)])?;
+        let outputs = self.returning(write.clauses().2, target, &versions, namespace)?;
         let step = self.step(target, action, &versions, None)?;
-        let mutation =
-            Mutation { may_repeat: !others.is_empty(), ..self.mutation(target, Some(&base), &versions, vec![step]) };
+        let mutation = Mutation {
+            may_repeat: !write.search().0.is_empty(),
+            ..self.mutation(target, Some(&base), &versions, vec![step])
+        };
         Ok(Query::new(self.write(plan, mutation, is_plain)?, outputs))
     }
 
@@ -141,6 +176,10 @@ impl Binder<'_> {
         mut namespace: Vec<Entry>,
     ) -> SqlResult<Vec<Output>> {
         let Some(clause) = clause else { return Ok(Vec::new()) };
+        if !self.firings.is_empty() {
+            // In the RETURNING list of an action, the rule's own OLD and NEW are out of reach.
+            namespace.retain(|entry| entry.shows_fields || !matches!(entry.name.as_deref(), Some("old" | "new")));
+        }
         self.name_versions(target, versions, &clause.options, &mut namespace)?;
         let outputs = self.within(Level::new(namespace, Clause::Returning), |binder| binder.outputs(&clause.exprs))?.0;
         self.check_commit_time_unread(target, &versions[1], &outputs)?;

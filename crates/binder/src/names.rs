@@ -36,8 +36,8 @@ pub(crate) struct Source {
     pub is_nullable: bool,
     /// If the rows are also its descendants': those tables, and the columns for each row's table and key.
     pub family: Option<(Vec<Arc<Table>>, [ColumnId; 2])>,
-    /// The role that needs the privilege to lock them.
-    pub role: weft_types::Oid,
+    /// The table and each view that it is seen through, with the role that needs the privilege to lock its rows.
+    pub lockers: Vec<(Relation, weft_types::Oid)>,
 }
 
 impl Source {
@@ -251,7 +251,7 @@ impl Binder<'_> {
     fn whole_row(&mut self, (level, position): (usize, usize), location: i32) -> SqlResult<Scalar> {
         let entry = self.levels[level].namespace[position].clone();
         let value = match entry.whole {
-            Some(result) => self.column(result),
+            Some(result) => self.if_present(entry.presence, self.value_of(result)),
             None => {
                 let fields = entry.fields.iter().filter(|field| !field.is_hidden);
                 let values: Vec<Scalar> = fields.clone().map(|field| self.read_field(field)).collect();

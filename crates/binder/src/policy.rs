@@ -31,11 +31,9 @@ impl Binder<'_> {
     ) -> SqlResult<Vec<(Option<&'t str>, Scalar)>> {
         let catalog = self.environment.catalog;
         if self.expanding.contains(&table.oid) {
-            return Err(sql_error!(
-                INVALID_OBJECT_DEFINITION,
-                "infinite recursion detected in policy for relation \"{}\"",
-                table.name
-            ));
+            let message = format!("infinite recursion detected in policy for relation \"{}\"", table.name);
+            self.refuse_to_run(Err(sql_error!(INVALID_OBJECT_DEFINITION, "{message}")));
+            return Ok(vec![(None, Scalar::any(Vec::new()))]);
         }
         self.definitions.usage.secured.get_or_insert_with(|| table.name.clone());
         let applies = |policy: &&Policy| {
@@ -56,7 +54,7 @@ impl Binder<'_> {
                 Some((&Relation::Table(table.clone()), row)),
             );
             self.role = outer_role;
-            self.expanding.retain(|&oid| oid != table.oid);
+            self.expanding.pop_if(|oid| *oid == table.oid);
             let condition = self.boolean(condition?, "POLICY")?;
             if policy.is_permissive { permissive.push(condition) } else { terms.push((Some(&*policy.name), condition)) }
         }

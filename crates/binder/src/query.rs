@@ -7,6 +7,7 @@ use weft_types::{KeyOrder, SqlError, SqlResult, Type, sql_error};
 use crate::binder::{Binder, Clause, Level};
 use crate::coerce::{common_type, common_typmod};
 use crate::names::{Entry, Field, Source};
+use crate::rule::Write;
 use crate::syntax::{builtin_name, expect_node, kind, required, syntax_error};
 use crate::{ColumnId, Limit, Operator, Scalar, SortKey};
 
@@ -62,11 +63,9 @@ impl Binder<'_> {
     pub(crate) fn statement(&mut self, node: &ast::Node) -> SqlResult<Query> {
         match kind(node)? {
             NodeEnum::SelectStmt(select) => self.query(select),
-            NodeEnum::InsertStmt(insert) => {
-                self.with(insert.with_clause.as_ref(), |binder| binder.insert(insert, false))
+            _ if let Some(write) = Write::of(node) => {
+                self.with(write.clauses().0.as_ref(), |binder| binder.write_statement(node, write))
             }
-            NodeEnum::UpdateStmt(update) => self.with(update.with_clause.as_ref(), |binder| binder.update(update)),
-            NodeEnum::DeleteStmt(delete) => self.with(delete.with_clause.as_ref(), |binder| binder.delete(delete)),
             NodeEnum::MergeStmt(merge) => self.with(merge.with_clause.as_ref(), |binder| binder.merge(merge)),
             _ => Err(SqlError::unsupported("planning this kind of statement")),
         }

@@ -56,6 +56,8 @@ impl Binder<'_> {
         slots: Option<Vec<usize>>,
     ) -> usize {
         let (relation, is_needed, is_direct) = (relation.clone(), slots.is_some(), !self.is_stored);
+        let named = slots.iter().flatten().filter(|_| is_direct);
+        self.definitions.usage.columns.extend(named.map(|&slot| (relation.oid(), slot)));
         self.needs.push(Need { relation, role, privilege, slots: slots.unwrap_or_default(), is_needed, is_direct });
         self.needs.len() - 1
     }
@@ -234,8 +236,13 @@ impl Binder<'_> {
             );
             self.refuse_to_run(Err(error.hint("Use the REFRESH MATERIALIZED VIEW command.")));
         }
-        let mut source =
-            Source { table: table.clone(), row: Vec::new(), is_nullable: false, family: None, role: self.role };
+        let mut source = Source {
+            table: table.clone(),
+            row: Vec::new(),
+            is_nullable: false,
+            family: None,
+            lockers: vec![(relation.clone(), self.role)],
+        };
         let plan = if inherits && !table.heirs.is_empty() {
             source.row = self.stored_columns(&relation, alias);
             self.family_rows(&mut source, alias, access)?
@@ -298,10 +305,11 @@ impl Binder<'_> {
     }
 
     pub(crate) fn view(&mut self, view: &Arc<View>, need: usize) -> SqlResult<(LogicalPlan, Entry)> {
-        let (mut plan, inner) = self.inside_view(view, |binder| {
+        let (mut plan, mut inner) = self.inside_view(view, |binder| {
             let query = binder.query(&weft_parser::parse_query(&view.query.text)?)?;
             binder.query_item(query)
         })?;
+        inner.sources.iter_mut().for_each(|source| source.lockers.push((Relation::View(view.clone()), self.role)));
         if is_barrier(view) {
             plan = self.columns().over(Operator::Guard(Scalar::all(Vec::new())), plan, &[])?;
         }

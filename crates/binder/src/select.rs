@@ -2,7 +2,7 @@
 
 use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
-use weft_catalog::{Privileges, Relation};
+use weft_catalog::Privileges;
 use weft_parser::ast;
 use weft_txn::{Access, LockMode, LockWait};
 use weft_types::{KeyOrder, SqlError, SqlResult, sql_error};
@@ -290,7 +290,9 @@ impl Binder<'_> {
                     None => (vec![source.table.clone()], LockKey::Columns(source.key())),
                 };
                 tables.iter().for_each(|table| self.use_object(table.oid, Access::Write));
-                self.need(&Relation::Table(source.table.clone()), source.role, Privileges::UPDATE, Some(Vec::new()));
+                for (relation, role) in &source.lockers {
+                    self.need(relation, *role, Privileges::UPDATE, Some(Vec::new()));
+                }
                 locks.push(RowLock { tables, key, mode, wait, skips_locked });
             }
         }

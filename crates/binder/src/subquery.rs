@@ -39,6 +39,12 @@ impl Binder<'_> {
         Ok(Nested { query, correlation, is_volatile: self.volatile_calls > volatile_calls, location: link.location })
     }
 
+    /// How many columns a subquery has.
+    pub(crate) fn nested_width(&mut self, query: &ast::Node) -> SqlResult<usize> {
+        let link = ast::SubLink { subselect: Some(Box::new(query.clone())), location: -1, ..Default::default() };
+        Ok(self.nested(&link)?.query.outputs.len())
+    }
+
     /// Files a plan that is run on demand, and gives its number and the values for its parameters.
     pub(crate) fn subplan(
         &mut self,

@@ -15,6 +15,7 @@ use crate::relation::{cannot_open, is_barrier, triggers_of};
 use crate::syntax::required;
 use crate::{ColumnId, Command, Moment, RowCheck, Scalar};
 
+#[derive(Clone)]
 pub(crate) struct Target<'s> {
     /// The relation that is named, then each that a view among them is made of. The last is written.
     relations: Vec<Layer>,
@@ -26,6 +27,7 @@ pub(crate) struct Target<'s> {
     pub is_read: bool,
 }
 
+#[derive(Clone)]
 struct Layer {
     relation: Relation,
     /// The role that needs privileges on it.
@@ -53,7 +55,7 @@ pub(crate) struct Candidates {
 }
 
 impl Command {
-    fn words(self) -> [&'static str; 3] {
+    pub(crate) fn words(self) -> [&'static str; 3] {
         match self {
             Command::Insert => ["insert into", "inserting into", "INSERT"],
             Command::Update => ["update", "updating", "UPDATE"],
@@ -100,6 +102,17 @@ pub struct SimpleView {
 impl Target<'_> {
     pub(crate) fn named(&self) -> &Relation {
         &self.relations[0].relation
+    }
+
+    pub(crate) fn relations(&self) -> impl Iterator<Item = &Relation> {
+        self.relations.iter().map(|layer| &layer.relation)
+    }
+
+    /// The same, as if one of its relations were the one that is written.
+    pub(crate) fn down_to(mut self, relation: Oid) -> Self {
+        let kept = self.relations().take_while(|own| own.oid() != relation).count() + 1;
+        self.relations.truncate(kept);
+        self
     }
 
     fn last(&self) -> &Layer {
@@ -183,11 +196,12 @@ impl Binder<'_> {
         })
     }
 
-    /// `commands` are the kinds of write that the statement makes.
+    /// `commands` are the kinds of write that the statement makes. With `has_rules`, it ends at a view with an INSTEAD rule.
     pub(crate) fn target<'s>(
         &mut self,
         name: &'s Option<ast::RangeVar>,
         commands: &[Command],
+        has_rules: bool,
     ) -> SqlResult<Target<'s>> {
         let name = required(name)?;
         let (mut relation, mut role) = (self.resolve_relation(name)?, self.role);
@@ -197,6 +211,17 @@ impl Binder<'_> {
         self.definitions.usage.has_effects = true;
         self.name_relation(relation.oid());
         while let Some(view) = seen_through(&relation, commands).map_err(|error| error.at(name.location))?.cloned() {
+            let instead = || {
+                commands
+                    .iter()
+                    .filter(|_| has_rules)
+                    .flat_map(|&own| crate::rule::rules_for(&relation, own))
+                    .filter(|rule| rule.is_instead)
+            };
+            if self.is_defining_rule || instead().any(|rule| rule.replaces()) {
+                break;
+            }
+            let has_conditional = instead().next().is_some();
             if target.relations.iter().any(|layer| layer.relation.oid() == view.oid) {
                 return Err(sql_error!(
                     INVALID_OBJECT_DEFINITION,
@@ -208,13 +233,17 @@ impl Binder<'_> {
             let simple = self.inside_view(&view, |binder| binder.simple_view(&query))?.and_then(|simple| {
                 let is_enough =
                     simple.sources.iter().any(Option::is_some) || commands.iter().all(|&own| own == Command::Delete);
-                if is_enough { Ok(simple) } else { Err("that have no updatable columns") }
+                match (has_conditional, is_enough) {
+                    (true, _) => Err("with conditional DO INSTEAD rules"),
+                    (_, false) => Err("that have no updatable columns"),
+                    _ => Ok(simple),
+                }
             });
             let simple = simple.map_err(|obstacle| {
                 let [verb, doing, event] = commands.first().unwrap_or(&Command::Update).words();
                 sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot {verb} view \"{}\"", view.name)
                     .detail(format!("Views {obstacle} are not automatically updatable."))
-                    .hint(format!("To enable {doing} the view, provide an INSTEAD OF {event} trigger."))
+                    .hint(format!("To enable {doing} the view, provide an INSTEAD OF {event} trigger or an unconditional ON {event} DO INSTEAD rule."))
             })?;
             target.relations.push(Layer { relation, role, query, sources: simple.sources });
             (relation, role, target.inherits) =

@@ -186,7 +186,7 @@ impl Binder<'_> {
             Type::Numeric => (Type::Numeric, Type::Numeric),
             Type::Float4 | Type::Float8 => (Type::Float8, Type::Float8),
             Type::Date => (Type::Timestamp, Type::Interval),
-            Type::Time => (Type::Interval, Type::Interval),
+            Type::Time | Type::TimeTz => (Type::Interval, Type::Interval),
             ty @ (Type::Timestamp | Type::TimestampTz | Type::Interval) => (ty, Type::Interval),
             ty => return Err(SqlError::unsupported(format_args!("{FEATURE} for column type {ty}"))),
         };
@@ -195,8 +195,15 @@ impl Binder<'_> {
             let message = format!("{FEATURE} is not supported for column type {key} and offset type {offset}");
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}"));
         }
-        let (key, offset) =
-            (self.implicit(key.clone(), key_type, "RANGE")?, self.implicit(offset, offset_type, "RANGE")?);
+        let key = if key.ty.base() == Type::TimeTz {
+            self.builtin("since utc midnight", vec![key.clone()])?
+        } else {
+            key.clone()
+        };
+        let (key, offset) = (self.implicit(key, key_type, "RANGE")?, self.implicit(offset, offset_type, "RANGE")?);
+        // A time of day heeds neither the days nor the months of an offset.
+        let is_time = matches!(order[0].0.ty.base(), Type::Time | Type::TimeTz);
+        let offset = if is_time { self.builtin("time of interval", vec![offset])? } else { offset };
         let mut is_negative = self.operator("<", vec![offset.clone(), Scalar::constant("0", Type::Unknown)], -1)?;
         let sign = if is_preceding == direction.descending { "+" } else { "-" };
         let mut limit = self.operator(sign, vec![key.clone(), offset.clone()], -1)?;

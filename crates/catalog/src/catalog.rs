@@ -10,7 +10,7 @@ use crate::name::{Name, Space};
 use crate::sharded_map::ShardedMap;
 use crate::{
     Cast, Database, DefinedCollation, DefinedType, Domain, Extension, Object, Operator, Relation, Role, Routine,
-    Schema, Sequence, SessionId, Table, TableKind, View, system,
+    Schema, Sequence, SessionId, StatisticsObject, Table, TableKind, View, system,
 };
 
 /// The definitions of the whole cluster at one moment.
@@ -127,6 +127,7 @@ impl Catalog {
     lookup!(database_by_oid -> Database, role_by_oid -> Role, schema_by_oid -> Schema, extension_by_oid -> Extension);
     lookup!(table -> Table, sequence -> Sequence, view -> View, user_type -> DefinedType);
     lookup!(routine -> Routine, operator -> Operator, cast -> Cast, collation -> DefinedCollation);
+    lookup!(statistics_object -> StatisticsObject);
 
     pub(crate) fn named(&self, space: Space, within: Oid, name: &str) -> Option<Oid> {
         self.holder_of(&Name::new(space, within, name))

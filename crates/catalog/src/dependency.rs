@@ -178,6 +178,8 @@ impl Object {
     pub fn parts(&self) -> Vec<Oid> {
         let mut parts: Vec<Oid> = self.all_type_oids();
         parts.extend(self.columns().iter().map(|column| column.default_oid));
+        parts.extend(self.rules().iter().map(|rule| rule.oid));
+        parts.extend(if let Object::View(view) = self { Some(view.rule_oid) } else { None });
         parts.extend(self.triggers().iter().map(|trigger| trigger.oid));
         parts.extend(self.constraints().into_iter().map(|constraint| constraint.oid));
         if let Object::Table(table) = self {
@@ -197,6 +199,10 @@ impl Object {
         }
         edges.of_columns(oid, self.columns());
         edges.of_triggers(oid, self.triggers());
+        for rule in self.rules() {
+            edges.add(rule.oid, oid, Auto);
+            edges.on_sql(rule.oid.into(), [&rule.definition]);
+        }
         let mut types = Vec::new();
         match self {
             Object::Table(table) => edges.of_table(table),
@@ -226,6 +232,13 @@ impl Object {
             Object::Operator(operator) => {
                 types.extend(operator.left.into_iter().chain([operator.right, operator.result]));
                 edges.on_callee(oid, &operator.function);
+            }
+            Object::StatisticsObject(own) => {
+                edges.add(oid, own.table, Auto);
+                own.slots.iter().for_each(|&slot| edges.add(oid, Address::column(own.table, slot), Auto));
+                for &used in own.expressions.iter().flat_map(|sql| &sql.uses) {
+                    edges.add(oid, used, if used.oid == own.table { Auto } else { Normal });
+                }
             }
             Object::Cast(cast) => {
                 types.extend([cast.source, cast.target]);

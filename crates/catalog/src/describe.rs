@@ -30,6 +30,7 @@ impl Catalog {
         let default = object.columns().iter().find(|column| column.default_oid == oid);
         None.or(constraint.map(|constraint| format!("constraint {} on {whole}", constraint.name)))
             .or(trigger.map(|trigger| format!("trigger {} on {whole}", trigger.name)))
+            .or(object.rules().iter().find(|rule| rule.oid == oid).map(|rule| format!("rule {} on {whole}", rule.name)))
             .or(policy.map(|policy| format!("policy {} on {whole}", policy.name)))
             .or(default.map(|column| format!("default value for column {} of {whole}", column.name)))
             .unwrap_or(whole)

@@ -57,7 +57,7 @@ pub enum IndexKind {
     Temporal {
         is_primary_key: bool,
     },
-    /// It has an entry for each element of an array, or each key and scalar of a `jsonb`.
+    /// It has an entry for each element of an array, lexeme of a `tsvector`, or key and scalar of a `jsonb`.
     Inverted,
 }
 

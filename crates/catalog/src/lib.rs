@@ -32,9 +32,11 @@ mod relocate;
 mod role;
 mod routine;
 mod rows;
+mod rule;
 mod scope;
 mod sequences;
 mod sharded_map;
+mod statistics_object;
 mod store;
 mod system;
 mod table;
@@ -58,7 +60,9 @@ pub use relation::Relation;
 pub use relocate::{Definitions, renumber};
 pub use role::{DefaultPrivileges, Membership, PUBLIC, Role};
 pub use routine::*;
+pub use rule::{Rule, RuleEvent};
 pub use scope::Scope;
+pub use statistics_object::StatisticsObject;
 pub use store::{CatalogStore, FIRST_USER_OID};
 pub use system::{
     DATABASE_OWNER, INFORMATION_SCHEMA, PG_CATALOG, Pending, READ_ALL_STATS, SIGNAL_BACKEND, SUPERUSER, SUPERUSER_OID,

@@ -14,6 +14,7 @@ pub(crate) enum Space {
     Cast = b'c',
     Collation = b'l',
     Extension = b'x',
+    Statistics = b's',
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -7,7 +7,7 @@ use weft_types::{Oid, Type};
 use crate::name::{Name, Space};
 use crate::{
     Acl, AclKind, Cast, Column, Constraint, DefinedCollation, DefinedType, Domain, Operator, Persistence, Role,
-    Routine, RoutineKind, RowType, StoredSql, Table, TableKind, Trigger,
+    Routine, RoutineKind, RowType, Rule, StatisticsObject, StoredSql, Table, TableKind, Trigger,
 };
 
 /// What objects of every kind have.
@@ -107,6 +107,7 @@ pub struct View {
     /// All are visible. They may have defaults, privileges and comments.
     pub columns: Vec<Column>,
     pub triggers: Vec<Trigger>,
+    pub rules: Vec<Rule>,
     /// `check_option` (`local` or `cascaded`), `security_barrier` and `security_invoker`.
     pub options: Vec<(String, String)>,
 }
@@ -136,7 +137,7 @@ pub struct Extension {
 
 macro_rules! objects {
     ($($kind:ident),*) => {
-        /// What one catalog row holds. A relation's indexes, constraints, triggers and policies are part of it.
+        /// What one catalog row holds. A relation's indexes, constraints, triggers, rules and policies are part of it.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Object {
             $($kind(Arc<$kind>)),*
@@ -176,7 +177,8 @@ objects!(
     Operator,
     Cast,
     DefinedCollation,
-    Extension
+    Extension,
+    StatisticsObject
 );
 
 /// Evaluates `$body` for an object that has a name in a schema, and `$otherwise` for the rest.
@@ -191,6 +193,7 @@ macro_rules! in_schema {
             Object::Operator($definition) => $body,
             Object::DefinedCollation($definition) => $body,
             Object::Extension($definition) => $body,
+            Object::StatisticsObject($definition) => $body,
             Object::Database(_) | Object::Role(_) | Object::Schema(_) | Object::Cast(_) => $otherwise,
         }
     };
@@ -238,6 +241,7 @@ impl Object {
             Object::Cast(_) => "cast",
             Object::DefinedCollation(_) => "collation",
             Object::Extension(_) => "extension",
+            Object::StatisticsObject(_) => "statistics object",
         }
     }
 
@@ -287,6 +291,22 @@ impl Object {
         }
     }
 
+    pub fn rules(&self) -> &[Rule] {
+        match self {
+            Object::Table(table) => &table.rules,
+            Object::View(view) => &view.rules,
+            _ => &[],
+        }
+    }
+
+    pub fn rules_mut(&mut self) -> Option<&mut Vec<Rule>> {
+        match self {
+            Object::Table(table) => Some(&mut Arc::make_mut(table).rules),
+            Object::View(view) => Some(&mut Arc::make_mut(view).rules),
+            _ => None,
+        }
+    }
+
     /// A table's or a domain's.
     pub fn constraints(&self) -> Vec<&Constraint> {
         match self {
@@ -331,6 +351,7 @@ impl Object {
             }
             Object::Cast(cast) => Name::overload(Space::Cast, cast.database, "", [cast.source, cast.target]),
             Object::DefinedCollation(_) => Name::new(Space::Collation, schema, text),
+            Object::StatisticsObject(_) => Name::new(Space::Statistics, schema, text),
             Object::Extension(extension) => Name::new(Space::Extension, extension.database, text),
         };
         let mut names = vec![(own, oid)];

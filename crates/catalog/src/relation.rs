@@ -49,6 +49,14 @@ impl Relation {
         }
     }
 
+    pub fn rules(&self) -> &[crate::Rule] {
+        match self {
+            Relation::Table(table) => &table.rules,
+            Relation::View(view) => &view.rules,
+            _ => &[],
+        }
+    }
+
     /// What messages call it.
     pub fn kind(&self) -> &'static str {
         match self {

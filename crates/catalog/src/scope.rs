@@ -117,6 +117,10 @@ impl Catalog {
         schemas.find_map(|schema| self.collation(self.named(Space::Collation, schema, name)?))
     }
 
+    pub fn find_statistics_object(&self, scope: &Scope, schema: Option<&str>, name: &str) -> Option<Oid> {
+        self.schemas_for(scope, schema).into_iter().find_map(|schema| self.named(Space::Statistics, schema, name))
+    }
+
     /// A built-in collation or a user's, by the parts of its name.
     pub fn collation_named(&self, scope: &Scope, parts: &[&str]) -> SqlResult<Collation> {
         let (schema, name) = self.split_qualified(scope, parts)?;

@@ -37,6 +37,8 @@ pub struct Table {
     pub of_type: Option<Oid>,
     /// In order of name, which is the order they fire in.
     pub triggers: Vec<Trigger>,
+    /// Likewise.
+    pub rules: Vec<crate::Rule>,
     /// Set by `DISABLE TRIGGER ALL`: writes to this table neither check foreign keys nor cascade.
     pub skips_foreign_keys: bool,
     pub policies: Vec<Policy>,
@@ -245,6 +247,7 @@ impl Table {
             heirs: Vec::new(),
             of_type: None,
             triggers: Vec::new(),
+            rules: Vec::new(),
             skips_foreign_keys: false,
             policies: Vec::new(),
             has_row_security: false,

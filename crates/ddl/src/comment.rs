@@ -12,11 +12,13 @@ use crate::ddl::{Ddl, required};
 fn comment_of(object: &mut Object, Address { oid, slot }: Address) -> Option<&mut Option<String>> {
     let is_constraint = object.constraints().iter().any(|constraint| constraint.oid == oid);
     let is_trigger = object.triggers().iter().any(|trigger| trigger.oid == oid);
+    let is_rule = object.rules().iter().any(|rule| rule.oid == oid);
     Some(match (slot, object) {
         (Some(slot), object) => &mut object.columns_mut().get_mut(slot)?.comment,
         (_, object) if object.oid() == oid => &mut object.meta_mut().comment,
         (_, object) if is_constraint => &mut object.constraints_mut().into_iter().find(|own| own.oid == oid)?.comment,
         (_, object) if is_trigger => &mut object.triggers_mut()?.iter_mut().find(|own| own.oid == oid)?.comment,
+        (_, object) if is_rule => &mut object.rules_mut()?.iter_mut().find(|own| own.oid == oid)?.comment,
         (_, Object::Table(table)) => match table.policies.iter().position(|policy| policy.oid == oid) {
             Some(position) => &mut Arc::make_mut(table).policies[position].comment,
             None => &mut Arc::make_mut(table).index_mut(oid)?.comment,

@@ -226,6 +226,7 @@ impl Ddl<'_> {
             }
             column.not_null &= column.not_null_constraint.take_if(|constraint| constraint.oid == oid).is_none();
         }
+        object.rules_mut().into_iter().for_each(|rules| rules.retain(|rule| rule.oid != oid));
         object.triggers_mut().into_iter().for_each(|triggers| triggers.retain(|trigger| trigger.oid != oid));
         match &mut object {
             Object::Table(table) => {

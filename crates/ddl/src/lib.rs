@@ -29,9 +29,11 @@ mod rename;
 mod rewrite;
 mod role;
 mod routine;
+mod rule;
 mod schema;
 mod sequence;
 mod splits;
+mod statistics_object;
 mod stored_text;
 mod table;
 mod tags;
@@ -123,6 +125,9 @@ impl Ddl<'_> {
             N::AlterSeqStmt(alter) => self.alter_sequence(alter),
             N::ViewStmt(create) => self.create_view(create),
             N::RefreshMatViewStmt(refresh) => self.refresh(refresh),
+            N::RuleStmt(create) => self.create_rule(create),
+            N::CreateStatsStmt(create) => self.create_statistics(create),
+            N::AlterStatsStmt(alter) => self.alter_statistics(alter),
             N::CreateSchemaStmt(create) => self.create_schema(create),
             N::CreatedbStmt(create) => self.create_database(create),
             N::AlterDatabaseStmt(alter) => self.alter_database(alter),

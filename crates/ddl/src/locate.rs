@@ -25,7 +25,7 @@ impl Ddl<'_> {
             (K::ObjectTable | K::ObjectView | K::ObjectMatview | K::ObjectIndex | K::ObjectSequence, _) => {
                 self.relation_of_kind(&relation_name(list)?, kind)?.oid()
             }
-            (K::ObjectColumn | K::ObjectTabconstraint | K::ObjectTrigger | K::ObjectPolicy, _) => {
+            (K::ObjectColumn | K::ObjectTabconstraint | K::ObjectTrigger | K::ObjectPolicy | K::ObjectRule, _) => {
                 let (relation, part) = list.split_at(list.len().saturating_sub(1));
                 if relation.is_empty() {
                     fail!(SYNTAX_ERROR, "column name must be qualified");
@@ -36,6 +36,7 @@ impl Ddl<'_> {
             (K::ObjectDomconstraint, _) => {
                 self.domain_constraint(self.locate_type(K::ObjectDomain, &list[0])?, &name)?
             }
+            (K::ObjectStatisticExt, _) => self.locate_statistics(list)?,
             (K::ObjectSchema, _) => self.schema_named(&name)?,
             (K::ObjectDatabase, _) => self.database_named(&name)?,
             (K::ObjectRole, _) => self.role_named(&name)?,
@@ -64,7 +65,7 @@ impl Ddl<'_> {
         }
     }
 
-    /// A column, constraint, trigger or policy.
+    /// A column, constraint, trigger, rule or policy.
     pub fn locate_part(&self, kind: ObjectType, relation: &Relation, name: &str) -> SqlResult<Address> {
         if kind == ObjectType::ObjectColumn {
             let is_named = |column: &weft_catalog::Column| column.state == ColumnState::Visible && column.name == name;
@@ -80,6 +81,14 @@ impl Ddl<'_> {
             (ObjectType::ObjectTrigger, Some(object)) => {
                 ("trigger", object.triggers().iter().map(|own| (own.oid, &own.name)).collect())
             }
+            (ObjectType::ObjectRule, Some(Object::View(view))) if name == "_RETURN" => {
+                fail!(
+                    DEPENDENT_OBJECTS_STILL_EXIST,
+                    "cannot change rule _RETURN because view {} requires it",
+                    view.name
+                )
+            }
+            (ObjectType::ObjectRule, _) => ("rule", relation.rules().iter().map(|own| (own.oid, &own.name)).collect()),
             (ObjectType::ObjectPolicy, Some(Object::Table(table))) => {
                 ("policy", table.policies.iter().map(|own| (own.oid, &own.name)).collect())
             }
@@ -88,8 +97,9 @@ impl Ddl<'_> {
             }
             _ => return Err(wrong_kind(relation, "table")),
         };
+        let holder = if kind == ObjectType::ObjectRule { "relation" } else { "table" };
         let missing =
-            || sql_error!(UNDEFINED_OBJECT, "{word} \"{name}\" for table \"{}\" does not exist", relation.name());
+            || sql_error!(UNDEFINED_OBJECT, "{word} \"{name}\" for {holder} \"{}\" does not exist", relation.name());
         parts.into_iter().find(|part| part.1 == name).map(|part| part.0.into()).ok_or_else(missing)
     }
 

@@ -12,7 +12,7 @@ use weft_types::{Oid, SqlResult, Value, sql_error};
 
 use crate::ddl::{Ddl, fail, refuse, required};
 use crate::options::{Holder, Parameters};
-use crate::stored_text::query_node;
+
 use crate::table::{check_storage_clauses, into_clause, push_column, with_on_commit};
 use crate::view::{result_columns, view_query};
 
@@ -123,7 +123,12 @@ impl Ddl<'_> {
         }
         if !refresh.skip_data {
             self.scope.role = table.meta.owner;
-            self.fill(table.oid, &weft_exec::plan(&query_node(&query.text)?, &self.request())?, Vec::new()).await?;
+            self.fill(
+                table.oid,
+                &weft_exec::plan(&weft_parser::parse_statement(&query.text)?, &self.request())?,
+                Vec::new(),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -46,6 +46,7 @@ impl Ddl<'_> {
             (K::ObjectTabconstraint, _) => {
                 self.rename_constraint(self.locate_part(kind, &relation, old)?.oid, new, name.inh).await
             }
+            (K::ObjectRule, _) => self.rename_rule(&relation, old, new),
             (K::ObjectTrigger | K::ObjectPolicy, _) => self.rename_part(kind, &relation, old, new).await,
             (_, Relation::Index(_, index)) => self.rename_index(*index, new),
             (_, Relation::Composite(_)) => Err(composite_in_alter_table(&relation)),
@@ -81,7 +82,9 @@ impl Ddl<'_> {
             let (state, what) = match (self.catalog().relation(holder), &old) {
                 (Some(relation), _) => (SqlState::DUPLICATE_TABLE, format!("relation \"{}\"", relation.name())),
                 (_, Object::Routine(_) | Object::Operator(_)) => (SqlState::DUPLICATE_FUNCTION, self.describe(holder)),
-                (_, Object::DefinedCollation(_)) => (SqlState::DUPLICATE_OBJECT, format!("collation \"{name}\"")),
+                (_, Object::DefinedCollation(_) | Object::StatisticsObject(_)) => {
+                    (SqlState::DUPLICATE_OBJECT, format!("{} \"{name}\"", old.kind()))
+                }
                 _ => (SqlState::DUPLICATE_OBJECT, format!("type \"{name}\"")),
             };
             return Err(SqlError::new(state, format!("{what} already exists")));

@@ -7,15 +7,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 use weft_catalog::{Address, StoredSql, Table};
 use weft_exec::{Description, ExpressionKind, Loose};
-use weft_parser::{NodeEnum, ast};
+use weft_parser::ast;
 use weft_types::{NO_TYPMOD, Oid, SqlResult, Style, Type, Typmod, quote_identifier, quote_literal};
 
 use crate::ddl::Ddl;
 use crate::rewrite::without_qualifier;
-
-pub(crate) fn query_node(text: &str) -> SqlResult<ast::Node> {
-    Ok(ast::Node { node: Some(NodeEnum::SelectStmt(Box::new(weft_parser::parse_query(text)?))) })
-}
 
 fn addresses(objects: &[Oid], columns: &[(Oid, usize)]) -> Vec<Address> {
     objects.iter().map(|&oid| oid.into()).chain(columns.iter().map(|&(oid, slot)| Address::column(oid, slot))).collect()
@@ -23,16 +19,19 @@ fn addresses(objects: &[Oid], columns: &[(Oid, usize)]) -> Vec<Address> {
 
 impl Ddl<'_> {
     pub fn stored_query(&self, query: &ast::SelectStmt) -> SqlResult<StoredSql> {
-        let text = weft_parser::deparse_query(query)?;
-        let found = self.describe_query(&text)?;
+        self.stored_statement(&weft_parser::deparse_query(query)?)
+    }
+
+    pub fn stored_statement(&self, text: &str) -> SqlResult<StoredSql> {
+        let found = self.describe_query(text)?;
         Ok(StoredSql {
-            text: self.pin(&text, 0, &found.loose_tokens)?,
+            text: self.pin(text, 0, &found.loose_tokens)?,
             uses: addresses(&found.objects, &found.columns_used),
         })
     }
 
     pub fn describe_query(&self, text: &str) -> SqlResult<Description> {
-        weft_exec::describe(&query_node(text)?, &self.request())
+        weft_exec::describe(&weft_parser::parse_statement(text)?, &self.request())
     }
 
     /// The text does not name `table` before its columns, so that it serves for the table's heirs too.

@@ -24,6 +24,7 @@ kinds! {
     ObjectCollation "COLLATION" ObjectExtension "EXTENSION" ObjectFunction "FUNCTION" ObjectProcedure "PROCEDURE"
     ObjectRoutine "ROUTINE" ObjectAggregate "AGGREGATE" ObjectOperator "OPERATOR" ObjectCast "CAST"
     ObjectTrigger "TRIGGER" ObjectPolicy "POLICY"
+    ObjectRule "RULE" ObjectStatisticExt "STATISTICS"
 }
 
 /// What messages call a kind of object.
@@ -45,6 +46,9 @@ pub fn command_tag(parsed: &Parsed) -> Option<&'static str> {
         N::CreateSeqStmt(_) => "CREATE SEQUENCE",
         N::AlterSeqStmt(_) => "ALTER SEQUENCE",
         N::ViewStmt(_) => "CREATE VIEW",
+        N::RuleStmt(_) => "CREATE RULE",
+        N::CreateStatsStmt(_) => "CREATE STATISTICS",
+        N::AlterStatsStmt(_) => "ALTER STATISTICS",
         N::CreateSchemaStmt(_) => "CREATE SCHEMA",
         N::CreatedbStmt(_) => "CREATE DATABASE",
         N::AlterDatabaseStmt(_) | N::AlterDatabaseSetStmt(_) => "ALTER DATABASE",

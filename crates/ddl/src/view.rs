@@ -103,8 +103,8 @@ impl Ddl<'_> {
         self.check_name_is_free(schema, &name)?;
         self.check_type_name_is_free(schema, &name)?;
         let (oid, row_type, rule_oid) = (self.new_id().await?, self.new_row_type().await?, self.new_id().await?);
-        let (meta, triggers) = (self.new_meta(AclKind::Table, schema), Vec::new());
-        Ok(View { oid, schema, name, meta, persistence, row_type, rule_oid, query, columns, triggers, options })
+        let (meta, triggers, rules) = (self.new_meta(AclKind::Table, schema), Vec::new(), Vec::new());
+        Ok(View { oid, schema, name, meta, persistence, row_type, rule_oid, query, columns, triggers, rules, options })
     }
 
     pub fn check_view_options(&self, view: &View) -> SqlResult<()> {

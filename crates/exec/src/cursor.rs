@@ -100,6 +100,53 @@ async fn start(
     if let Some(explanation) = plan.explanation.as_ref().filter(|explanation| !explanation.options.analyzes) {
         return Ok(Stream::holding(explanation.rows(None)));
     }
+    let started = plan.explanation.as_ref().map(|_| Instant::now());
+    let rows = match plan.stages.is_empty() {
+        true => run(plan, program, true, reservation, env).await?,
+        false => Box::pin(run_stages(plan, program, reservation, env)).await?,
+    };
+    Ok(match plan.explanation.as_ref().zip(started) {
+        Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),
+        None => rows,
+    })
+}
+
+/// Runs the statement and the actions of its rules one by one. Each starts afresh, and sees what those before have done.
+async fn run_stages(
+    plan: &Plan,
+    own: &Arc<dyn Program>,
+    reservation: &mut Reservation,
+    env: &mut Env<'_>,
+) -> SqlResult<Stream> {
+    if env.context.session.setting("session_replication_role").is_ok_and(|role| role == "replica") {
+        return Err(weft_types::SqlError::unsupported(
+            "a write that fires a rule while session_replication_role is replica",
+        ));
+    }
+    let mut rows = Stream::default();
+    for stage in &plan.stages {
+        let (statement, mut memory) = (env.statement.step(), Memory::default());
+        let stage_env = &mut Env { statement: &statement, memory: &mut memory, ..*env };
+        match stage {
+            Some(action) => drop(run(plan, action, false, reservation, stage_env).await?),
+            None => {
+                rows = run(plan, own, true, reservation, stage_env).await?;
+                env.memory.counts = memory.counts;
+            }
+        }
+        env.memory.rows_affected += memory.rows_affected;
+    }
+    Ok(rows)
+}
+
+/// Does all the writes of a program, and with `is_whole` those of the statement's WITH queries.
+async fn run(
+    plan: &Plan,
+    program: &Arc<dyn Program>,
+    is_whole: bool,
+    reservation: &mut Reservation,
+    env: &mut Env<'_>,
+) -> SqlResult<Stream> {
     env.memory.revised = (!plan.writes.is_empty()).then(Default::default);
     env.memory.checks = (!plan.writes.is_empty()).then(Default::default);
     env.memory.writes_singly = plan.usage.may_write;
@@ -113,13 +160,13 @@ async fn start(
     for constant in &plan.at_start {
         constant.evaluate_now(Input::none(), &mut env.frame(&[]))?;
     }
-    let (started, mut rows) = (plan.explanation.as_ref().map(|_| Instant::now()), Stream::open(program));
-    if plan.columns().is_none() || started.is_some() {
+    let mut rows = Stream::open(program);
+    if plan.columns().is_none() || plan.explanation.is_some() || !is_whole {
         drain(std::mem::take(&mut rows), env).await?;
     } else if !plan.is_read_only() || plan.calls_routines() {
         rows = Stream::holding(rows.collect(env, reservation).await?);
     }
-    for write in &plan.writes {
+    for write in plan.writes.iter().filter(|_| is_whole) {
         drain(Stream::open(write), env).await?;
     }
     if let Some(checks) = env.memory.checks.take() {
@@ -128,8 +175,5 @@ async fn start(
     if let Some(agenda) = env.memory.agenda.take() {
         Box::pin(agenda.run((env.statement, env.context))).await?;
     }
-    Ok(match plan.explanation.as_ref().zip(started) {
-        Some((explanation, started)) => Stream::holding(explanation.rows(Some((env.memory, started.elapsed())))),
-        None => rows,
-    })
+    Ok(rows)
 }

@@ -185,9 +185,13 @@ async fn call_host(host: Host, args: &[Value], env: &mut Env<'_>) -> SqlResult<V
         (Host::CurrVal, [name]) => {
             let sequence = sequence(name, Some(Privileges::USAGE | Privileges::SELECT), env)?;
             let value = session.sequence_value(Some(sequence.oid));
-            value.ok_or_else(|| undefined(format!("currval of sequence \"{}\"", sequence.name)))?.into()
+            value.ok_or_else(|| undefined(format!("currval of sequence \"{}\"", sequence.name)))?.1.into()
         }
-        (Host::LastVal, _) => session.sequence_value(None).ok_or_else(|| undefined("lastval".to_owned()))?.into(),
+        (Host::LastVal, _) => {
+            let last = session.sequence_value(None).filter(|last| env.surroundings.catalog.contains(last.0));
+            let (oid, value) = last.ok_or_else(|| undefined("lastval".to_owned()))?;
+            sequence(&Value::Oid(oid), Some(Privileges::USAGE | Privileges::SELECT), env).map(|_| value.into())?
+        }
         (Host::SetVal, [name, Value::Int8(value), rest @ ..]) => {
             let (sequence, is_called) = (sequence(name, Some(Privileges::UPDATE), env)?, rest != [Value::Bool(false)]);
             store.set_value(&sequence, *value, is_called).await?;

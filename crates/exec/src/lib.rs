@@ -10,6 +10,7 @@
 //! - What sorts and hash tables hold is counted against the node's budget. They do not spill: past it they fail.
 
 mod accumulate;
+mod builtin_trigger;
 mod cascade;
 mod compiler;
 mod cursor;
@@ -29,9 +30,12 @@ mod standalone;
 mod tests;
 mod trigger;
 
-pub use weft_binder::{Command, ExpressionKind, Loose, ResultColumn, is_set, routine_function};
+pub use weft_binder::{
+    Command, ExpressionKind, Loose, POSITION_COLUMN, ResultColumn, cursor_statement, is_set, routine_function,
+};
 pub use weft_parser::{Literal, LiteralKind};
 
+pub use crate::builtin_trigger::BUILT_IN_TRIGGERS;
 pub use crate::cursor::Cursor;
 pub use crate::describe::{Description, describe};
 pub use crate::engine::{BatchEngine, BatchPlan, Engine, Reservation};

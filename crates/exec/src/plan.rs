@@ -85,6 +85,8 @@ pub struct Plan {
     pub(crate) at_start: Vec<Expr>,
     /// The WITH queries that write, which run whether or not they are read.
     pub(crate) writes: Vec<Arc<dyn Program>>,
+    /// The actions of rules, in the order they run in. `None` is the statement itself.
+    pub(crate) stages: Vec<Option<Arc<dyn Program>>>,
     pub(crate) explanation: Option<Explanation>,
 }
 
@@ -160,8 +162,17 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
         Explanation::new(options, weft_planner::explain(&planned, options.is_verbose), &mut compiler.counted)
     });
     let writes = planned.ctes.iter().enumerate().filter(|(_, cte)| cte.as_ref().is_some_and(|cte| cte.is_write));
-    let writes = writes.map(|(number, _)| compiler.cte(number)).collect::<SqlResult<Vec<_>>>()?;
-    let is_plain = explanation.is_none() && writes.is_empty() && usage.refusal.is_none() && usage.secured.is_none();
+    let stages = usage.stages.iter().map(|stage| stage.map(|number| compiler.cte(number)).transpose());
+    let stages = stages.collect::<SqlResult<Vec<_>>>()?;
+    let writes = writes
+        .filter(|(number, _)| !usage.stages.contains(&Some(*number)))
+        .map(|(number, _)| compiler.cte(number))
+        .collect::<SqlResult<Vec<_>>>()?;
+    let is_plain = explanation.is_none()
+        && writes.is_empty()
+        && stages.is_empty()
+        && usage.refusal.is_none()
+        && usage.secured.is_none();
     let body = match is_plain.then(|| compiler.point_read(&planned.root)).transpose()?.flatten() {
         Some(point) => Body::Point(Box::new(point)),
         None => Body::Program(compiler.program(&planned.root)?),
@@ -172,7 +183,13 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     let calls_routines = compiler.scalars.calls_routines || compiler.has_stored_calls.get();
     let (at_start, partitionable) = (
         compiler.scalars.at_start,
-        if calls_routines { Err("calls a routine or fires a trigger") } else { partitionable(&planned) },
+        if calls_routines {
+            Err("calls a routine or fires a trigger")
+        } else if !stages.is_empty() {
+            Err("fires a rule")
+        } else {
+            partitionable(&planned)
+        },
     );
     let (lifted, pinned) = (planned.lifted, planned.pinned);
     Ok(Plan {
@@ -188,6 +205,7 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
         body,
         at_start,
         writes,
+        stages,
         explanation,
     })
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use weft_binder::{BoundExpression, ExpressionKind, Loose, Scalar};
+use weft_binder::{BoundExpression, ExpressionKind, Loose, Op, Scalar};
 use weft_catalog::{Relation, Table};
-use weft_functions::{Context, Volatility};
+use weft_functions::{Context, Syntax, Volatility};
 use weft_parser::ast;
 use weft_table::{Compile, RowExpression};
 use weft_txn::Statement;
@@ -84,9 +84,7 @@ impl Expression {
         let BoundExpression { scalar, row, definitions } = bound;
         let mut compiler = ScalarCompiler::new(request.surroundings(), false);
         let expr = with_stack_for(definitions.size, || compiler.compile(&scalar, Layout::row(&row), false));
-        // Reading a date from a literal depends on the session only until the literal is spelled in full.
-        let reads_literal = |node: &Scalar| matches!(&node.args[..], [literal] if literal.ty == Type::Unknown);
-        let volatility = scalar.nodes().filter(|node| !reads_literal(node)).map(|node| node.op.volatility()).max();
+        let volatility = scalar.nodes().map(declared_volatility).max();
         Ok(Expression {
             expr: definitions.usage.refusal.clone().map_or(expr, Err),
             ty: scalar.ty,
@@ -184,4 +182,20 @@ impl Expression {
     pub fn of_arguments_now(&self, arguments: &[Value], context: &Context) -> Option<SqlResult<Value>> {
         (!self.waits).then(|| self.run_now(&[], arguments, context))
     }
+}
+
+/// What a definition has to count with. Some calls need a session, and yet give the same in every one.
+fn declared_volatility(node: &Scalar) -> Volatility {
+    let is_plain = |ty: Type| !ty.base().has_stable_input();
+    let is_fixed = match (&node.op, &node.args[..]) {
+        // Reading a date from a literal depends on the session only until the literal is spelled in full.
+        (_, [literal]) if literal.ty == Type::Unknown => true,
+        (Op::Call(function), [value]) if function.syntax == Syntax::Cast && node.ty.is_domain() => {
+            let cast = weft_functions::cast(value.ty.base(), node.ty.base()).and_then(|cast| cast.function);
+            cast.is_none_or(|own| own.volatility == Volatility::Immutable)
+        }
+        (Op::Call(function), [left, right]) => function.name == "||" && is_plain(left.ty) && is_plain(right.ty),
+        _ => false,
+    };
+    if is_fixed { Volatility::Immutable } else { node.op.volatility() }
 }

@@ -29,7 +29,7 @@ pub(crate) type Versions<'a> = [Option<&'a [Value]>; 2];
 struct Armed {
     trigger: Trigger,
     condition: Option<Expression>,
-    /// `None` for the built-in function that skips an update which changes nothing.
+    /// `None` for a built-in function.
     site: Option<CallSite>,
 }
 
@@ -147,13 +147,10 @@ impl Triggers {
         at: Moment<'_>,
     ) -> SqlResult<Value> {
         let (Armed { trigger, site, .. }, [old, new]) = (&self.all[position], rows);
-        let Some(site) = site else {
-            if operation != Operation::Update || trigger.timing != TriggerTiming::Before || !trigger.is_for_each_row {
-                let message = "suppress_redundant_updates_trigger: must be called before update, for each row";
-                return Err(sql_error!(TRIGGER_PROTOCOL_VIOLATED, "{message}"));
-            }
-            return Ok(if old.is_identical(new) { Value::Null } else { new.clone() });
-        };
+        if let Callee::BuiltIn { name, .. } = &trigger.function {
+            return crate::builtin_trigger::fire(name, trigger, operation, rows);
+        }
+        let site = site.as_ref().ok_or_else(|| SqlError::internal("a trigger's function is not in the catalog"))?;
         let Triggers { relation, schema, row_type, .. } = self;
         let firing =
             Firing { trigger, relation, schema, row_type: *row_type, operation: operation.name(), old, new, tables };

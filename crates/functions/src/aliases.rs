@@ -20,8 +20,8 @@ fn stem(args: &[Type]) -> Option<String> {
         [a @ (Float4 | Float8), b @ (Float4 | Float8)] if a != b => format!("float{}{}", width(a), width(b)),
         [a, b] if a != b => return None,
         [
-            ty
-            @ (Bool | Int2 | Int4 | Int8 | Float4 | Float8 | Oid | Name | Char | Bpchar | Bytea | Bit | VarBit | Tid),
+            ty @ (Bool | Int2 | Int4 | Int8 | Float4 | Float8 | Oid | Name | Char | Bpchar | Bytea | Bit | VarBit | Tid
+            | TsVector | TsQuery),
             ..,
         ] => ty.name().into(),
         [Money, ..] => "cash_".into(),

@@ -32,8 +32,13 @@ pub trait Session: Send + Sync {
         &()
     }
     fn note_sequence_value(&self, sequence: Oid, value: i64);
-    /// The value last noted for a sequence, or with `None` for any.
-    fn sequence_value(&self, sequence: Option<Oid>) -> Option<i64>;
+    /// The sequence and the value last noted for it, or with `None` for any.
+    fn sequence_value(&self, sequence: Option<Oid>) -> Option<(Oid, i64)>;
+
+    /// Where a cursor's row is stored, or NULL if it is on none. `None` if its query cannot tell.
+    fn cursor_position(&self, name: &str) -> SqlResult<Option<weft_types::Value>> {
+        Err(sql_error!(INVALID_CURSOR_NAME, "cursor \"{name}\" does not exist"))
+    }
     fn set_seed(&self, _seed: u64) {}
     /// The next of a repeatable series, once a seed has been set.
     fn next_seed(&self) -> Option<u64> {
@@ -82,7 +87,7 @@ impl Session for Detached {
 
     fn note_sequence_value(&self, _: Oid, _: i64) {}
 
-    fn sequence_value(&self, _: Option<Oid>) -> Option<i64> {
+    fn sequence_value(&self, _: Option<Oid>) -> Option<(Oid, i64)> {
         None
     }
 }

@@ -232,6 +232,13 @@ tags! {
     Bit => Bit, VarBit => VarBit, Integers => Int4.array(), Bigints => Int8.array(), Floats => Float8.array(), Texts => Text.array(), NodeTree => PgNodeTree, RegClass => RegClass, RegType => RegType, Vector => OidVector, AclItems => AclItem.array(), Inet => Inet,
     JsonPath => JsonPath, Citext => Citext, MacAddr => MacAddr, MacAddr8 => MacAddr8,
     Lsn => PgLsn, AnyEnum => AnyEnum, AnyRange => AnyRange, AnyMultirange => AnyMultirange, Row => Record, Cidr => Cidr,
+    Reals => Float4.array(),
+    Chars => Char.array(),
+    TsVector => TsVector,
+    TsQuery => TsQuery,
+    RegConfig => RegConfig,
+    RegDictionary => RegDictionary,
+    Dictionaries => RegDictionary.array(),
 }
 
 /// A last argument whose elements are written in its place.

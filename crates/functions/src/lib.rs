@@ -38,6 +38,7 @@ mod polymorphic;
 mod range;
 mod registry;
 mod resolve;
+mod search;
 mod system;
 mod template;
 #[cfg(test)]
@@ -60,4 +61,5 @@ pub use polymorphic::common_type;
 pub use range::range_constructors;
 pub use registry::{all_functions, declared_casts, extension_of, function, functions, install, operators};
 pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
+pub use search::document_vector;
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};

@@ -105,6 +105,7 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::network::declare(&mut all);
     crate::place::declare(&mut all);
     crate::range::declare(&mut all);
+    crate::search::declare(&mut all);
     crate::uuid::declare(&mut all);
     crate::cast::declare(&mut all);
     crate::collate::declare(&mut all);

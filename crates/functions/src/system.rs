@@ -4,7 +4,7 @@ use std::env::consts::{ARCH, OS};
 
 use weft_types::{Numeric, Rounding, SqlError, SqlResult, SqlState, TimestampTz, Type, Value, sql_error};
 
-use crate::declare::{List, Name};
+use crate::declare::{List, Name, Row};
 use crate::registry::Declarations;
 use crate::{Body, Context, Function, Host, Volatility};
 
@@ -68,6 +68,7 @@ pub(crate) fn declare(all: &mut Declarations) {
                 sql_error_code: field(|error| Some(error.state.to_string())),
             }
         };
+        scalar ["cursor position"] (cursor: &str, table: u32, name: &str) -> Row<Value>, Stable cx = Row(cursor_position(cursor, table, name, cx)?);
         scalar ["weft.pending_commit_timestamp"] () -> TimestampTz, Volatile _ = TimestampTz::PENDING;
     }
 }
@@ -106,3 +107,17 @@ fn input_error(text: &str, type_name: &str, context: &Context) -> SqlResult<Opti
 }
 
 columns!(ErrorInfo { message: Option<String>, detail: Option<String>, hint: Option<String>, sql_error_code: Option<String> });
+
+/// Where the cursor's row of a table is stored.
+fn cursor_position(cursor: &str, table: u32, name: &str, context: &Context) -> SqlResult<Value> {
+    let places = match context.session.cursor_position(cursor)? {
+        Some(Value::Record(row)) => row.values().to_vec(),
+        Some(_) => return Err(sql_error!(INVALID_CURSOR_STATE, "cursor \"{cursor}\" is not positioned on a row")),
+        None => Vec::new(),
+    };
+    let own =
+        places.into_iter().filter(|place| matches!(place, Value::Record(own) if own.values()[0] == Value::Oid(table)));
+    itertools::Itertools::exactly_one(own).map_err(|_| {
+        sql_error!(INVALID_CURSOR_STATE, "cursor \"{cursor}\" is not a simply updatable scan of table \"{name}\"")
+    })
+}

@@ -25,7 +25,7 @@ pub use bit_reversal::BIT_REVERSED;
 pub use clause::{Clause, InterleaveClause, ParentRule};
 pub use grammar::DEPTH_MAX;
 pub use mentions::{Mention, MentionKind, mentions, splice};
-pub use nodes::{deparse_expression, deparse_query, name_parts, replace_tokens, string_node};
+pub use nodes::{deparse_expression, deparse_query, deparse_statement, name_parts, replace_tokens, string_node};
 pub use options::{OptionList, OptionValue};
 pub use pg_query::{NodeEnum, protobuf as ast};
 pub use shape::{Literal, LiteralKind, Shape};
@@ -74,10 +74,16 @@ fn parse_extended(sql: &str, standard_error: SqlError) -> SqlResult<Vec<Parsed>>
     Ok(statements)
 }
 
+/// Parses the text of one statement that has none of Weft's clauses.
+pub fn parse_statement(sql: &str) -> SqlResult<ast::Node> {
+    let only = <[Parsed; 1]>::try_from(parse_standard(sql)?).map(|[parsed]| parsed.node);
+    only.map_err(|_| sql_error!(SYNTAX_ERROR, "\"{sql}\" is not one statement"))
+}
+
 /// Parses the text of one query, such as a view's.
 pub fn parse_query(sql: &str) -> SqlResult<ast::SelectStmt> {
-    match <[Parsed; 1]>::try_from(parse_standard(sql)?).map(|[parsed]| parsed.node.node) {
-        Ok(Some(NodeEnum::SelectStmt(query))) => Ok(*query),
+    match parse_statement(sql)?.node {
+        Some(NodeEnum::SelectStmt(query)) => Ok(*query),
         _ => Err(sql_error!(SYNTAX_ERROR, "\"{sql}\" is not one query")),
     }
 }

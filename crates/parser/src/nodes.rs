@@ -36,7 +36,11 @@ pub fn deparse_expression(expression: &ast::Node) -> SqlResult<String> {
 }
 
 fn deparse(query: ast::SelectStmt) -> SqlResult<String> {
-    NodeEnum::SelectStmt(Box::new(query)).deparse(Default::default()).map_err(|error| match error.to_string() {
+    deparse_statement(NodeEnum::SelectStmt(Box::new(query)))
+}
+
+pub fn deparse_statement(statement: NodeEnum) -> SqlResult<String> {
+    statement.deparse(Default::default()).map_err(|error| match error.to_string() {
         message if message.contains("stack depth") => SqlError::too_deep(),
         message => SqlError::internal(message),
     })

@@ -106,6 +106,8 @@ impl TableLeaf {
         let (operator, indexed, operand) = match function.name {
             _ if matches!(function.body, weft_functions::Body::User { .. }) => return None,
             "<@" => ("@>", right, left),
+            "@@" | "@@@" if left.ty.base() == weft_types::Type::TsVector => ("@@", left, right),
+            "@@" | "@@@" if right.ty.base() == weft_types::Type::TsVector => ("@@", right, left),
             name @ ("@>" | "?" | "?&" | "&&" | "?|") => (name, left, right),
             _ => return None,
         };

@@ -17,10 +17,10 @@ impl Planner {
         let derived = std::mem::take(&mut table.derived).into_iter();
         table.derived = derived.filter_map(|(slot, value)| Some((slot, self.prepare(value).ok()?))).collect();
         for (slot, stored) in &table.derived {
-            let is_usable = |index: &&weft_catalog::Index| index.is_valid && index.kind != IndexKind::Inverted;
-            let indexes = table.table.indexes.iter().filter(is_usable);
-            let mut partial =
-                indexes.clone().filter(|index| index.predicate == Some(*slot)).map(|index| index.oid).peekable();
+            let indexes = table.table.indexes.iter().filter(|index| index.is_valid);
+            let is_partial =
+                |index: &&weft_catalog::Index| index.predicate == Some(*slot) && index.kind != IndexKind::Inverted;
+            let mut partial = indexes.clone().filter(is_partial).map(|index| index.oid).peekable();
             if partial.peek().is_some() && self.pinning(|constants| implies(&terms, stored, constants)) {
                 table.partial.extend(partial);
             }

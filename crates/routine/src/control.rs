@@ -107,8 +107,12 @@ impl Frame<'_> {
     pub(crate) async fn cursor_from(&mut self, state: Slot, cursor: Slot, arguments: &[Sql]) -> SqlResult<()> {
         if self.program.may_end_transaction && self.caller.may_end_transaction() {
             // A cursor of the session would end with the transaction.
-            let rows =
-                self.start_bound(cursor, arguments).await?.0.collect(&mut Default::default(), &self.caller).await?;
+            let rows = self
+                .start_bound(cursor, arguments, false)
+                .await?
+                .0
+                .collect(&mut Default::default(), &self.caller)
+                .await?;
             self.begin_loop(state, Items::Rows(Box::new(rows.into())));
             return Ok(());
         }

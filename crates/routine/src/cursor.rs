@@ -41,19 +41,27 @@ impl Frame<'_> {
     }
 
     pub(crate) async fn open_bound(&mut self, cursor: Slot, arguments: &[Sql]) -> SqlResult<()> {
-        let (results, can_scroll) = self.start_bound(cursor, arguments).await?;
+        let (results, can_scroll) = self.start_bound(cursor, arguments, true).await?;
         self.open(cursor, results, can_scroll).await
     }
 
     /// Also tells whether the cursor can scroll.
-    pub(crate) async fn start_bound(&mut self, cursor: Slot, arguments: &[Sql]) -> SqlResult<(Results, bool)> {
+    pub(crate) async fn start_bound(
+        &mut self,
+        cursor: Slot,
+        arguments: &[Sql],
+        is_positioned: bool,
+    ) -> SqlResult<(Results, bool)> {
         let bound = self.program.variables[cursor].cursor.as_ref();
         let bound = bound.ok_or_else(|| SqlError::internal("a cursor has no query"))?;
         for (&parameter, argument) in bound.parameters.iter().zip(arguments) {
             let value = self.value(argument).await?;
             self.store(&parameter.into(), value)?;
         }
-        Ok((self.start(&bound.query, false, 64).await?, bound.can_scroll))
+        Ok((
+            self.start(if is_positioned { &bound.positioned } else { &bound.query }, false, 64).await?,
+            bound.can_scroll,
+        ))
     }
 
     pub(crate) async fn fetch(

@@ -52,6 +52,8 @@ impl Variable {
 }
 
 pub(crate) struct BoundCursor {
+    /// The query as a cursor of the session runs it.
+    pub positioned: Sql,
     pub parameters: Vec<Slot>,
     pub query: Sql,
     pub can_scroll: bool,

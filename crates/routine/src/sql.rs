@@ -37,6 +37,7 @@ pub(crate) fn is_planned(parsed: &Parsed) -> bool {
     use NodeEnum::{CallStmt, DeleteStmt, ExplainStmt, InsertStmt, MergeStmt, SelectStmt, UpdateStmt};
     match &parsed.node.node {
         Some(SelectStmt(select)) => select.into_clause.is_none(),
+        Some(NodeEnum::DeclareCursorStmt(declare)) => declare.portalname.is_empty(),
         Some(ExplainStmt(explain)) => {
             !matches!(explain.query.as_ref().and_then(|query| query.node.as_ref()), Some(NodeEnum::ExecuteStmt(_)))
         }
@@ -63,6 +64,15 @@ fn lone_value(node: &ast::Node) -> Option<&ast::Node> {
 impl Sql {
     pub fn new(parsed: Parsed, text: &str, place: Place) -> Sql {
         Sql { parsed: Arc::new(parsed), text: text.into(), place, prepared: Mutex::new(None) }
+    }
+
+    /// The same query for a cursor, whose rows also say where they are stored.
+    pub fn for_cursor(&self) -> Sql {
+        let mut parsed = Parsed::clone(&self.parsed);
+        if is_planned(&parsed) && matches!(parsed.node.node, Some(NodeEnum::SelectStmt(_))) {
+            parsed.node = weft_binder::cursor_statement(parsed.node);
+        }
+        Sql::new(parsed, &self.text, self.place)
     }
 
     /// Each piece of SQL is always asked for in the same way: as one value, or as rows.

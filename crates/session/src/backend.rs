@@ -18,8 +18,8 @@ impl Backend for Shared {
         self.state.lock().prepared.values().cloned().collect()
     }
 
-    fn cursors(&self) -> Vec<CursorStatus> {
-        self.state.lock().cursors.iter().filter_map(|status| Some(CursorStatus::clone(&*status.upgrade()?))).collect()
+    fn cursors(&self) -> Vec<std::sync::Arc<CursorStatus>> {
+        self.state.lock().cursors.iter().filter_map(std::sync::Weak::upgrade).collect()
     }
 
     fn channels(&self) -> Vec<String> {

@@ -45,6 +45,10 @@ pub(crate) fn declared_query(declare: &ast::DeclareCursorStmt) -> SqlResult<&ast
     declare.query.as_deref().ok_or_else(|| SqlError::internal("DECLARE has no query"))
 }
 
+pub(crate) fn no_such_cursor(name: &str) -> SqlError {
+    sql_error!(INVALID_CURSOR_NAME, "cursor \"{name}\" does not exist")
+}
+
 fn only_forward() -> SqlError {
     sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
         .hint("Declare it with SCROLL option to enable backward scan.")
@@ -65,12 +69,30 @@ impl Budget {
 }
 
 impl Cursor {
+    /// Without the column that says where its rows are stored.
     pub fn columns(&self) -> &[ResultColumn] {
-        &self.columns
+        &self.columns[..self.columns.len() - usize::from(self.has_positions())]
+    }
+
+    fn has_positions(&self) -> bool {
+        self.columns.last().is_some_and(|column| column.name == weft_exec::POSITION_COLUMN)
+    }
+
+    fn current(&self) -> Option<&[Value]> {
+        let index = usize::try_from(self.position - 1 - self.dropped).ok();
+        index.filter(|&index| index < self.kept.len()).map(|index| self.kept.row(index))
+    }
+
+    /// Tells `WHERE CURRENT OF` which row it is on.
+    fn publish_position(&self) {
+        if self.has_positions() && !self.is_committed {
+            *self.status.position.lock() = Some(self.current().and_then(<[_]>::last).cloned().unwrap_or_default());
+        }
     }
 
     pub fn outlives_transaction(&mut self, is_committed: bool) -> bool {
         (self.is_committed, self.depth) = (self.is_committed || is_committed, 0);
+        *self.status.position.lock() = None;
         self.status.is_held && self.is_committed
     }
 
@@ -99,8 +121,7 @@ impl Cursor {
             }
         }
         self.position = position.clamp(0, self.read_count() + 1);
-        let index = usize::try_from(self.position - 1 - self.dropped).ok();
-        Ok(index.filter(|&index| index < self.kept.len()).map(|index| self.kept.row(index)))
+        Ok(self.current())
     }
 
     /// The first position that a FETCH goes to, its step, and how many rows it takes at most.
@@ -144,6 +165,8 @@ impl Session {
             self.require_block("DECLARE CURSOR")?;
         }
         self.check_unused(name)?;
+        let positioned = weft_exec::cursor_statement(declared_query(declare)?.clone());
+        let query = if let Query::Once(_) = query { &Query::Once(&positioned) } else { query };
         let mut results = self.open_query(query, is_alone, 0).await?;
         let columns = results.columns().unwrap_or_default().to_vec();
         let (mut kept, mut budget) = (Rows::new(columns.len()), Budget(self.engine().memory_bytes()));
@@ -161,6 +184,7 @@ impl Session {
             is_committed: false,
             depth: self.transaction.savepoints.len(),
         };
+        cursor.publish_position();
         self.cursors.insert(name.clone(), cursor);
         Ok(Outcome::Complete(Tag::new("DECLARE CURSOR")))
     }
@@ -169,7 +193,15 @@ impl Session {
     fn list_cursor(&self, name: &str, can_scroll: bool, is_held: bool, is_binary: bool) -> Arc<CursorStatus> {
         let (text, at) = (self.shared.presence.describe().query, self.context.statement_start);
         let (status, listed) = (
-            Arc::new(CursorStatus { name: name.into(), text, at, is_held, is_binary, can_scroll }),
+            Arc::new(CursorStatus {
+                name: name.into(),
+                text,
+                at,
+                is_held,
+                is_binary,
+                can_scroll,
+                position: None.into(),
+            }),
             &mut self.shared.state.lock().cursors,
         );
         listed.retain(|status| status.strong_count() > 0);
@@ -205,6 +237,7 @@ impl Session {
             is_committed: false,
             depth,
         };
+        cursor.publish_position();
         self.cursors.insert(name.into(), cursor);
         Ok(())
     }
@@ -218,19 +251,21 @@ impl Session {
         // An error leaves the query in no state to go on, so the cursor is put back only after success.
         let mut cursor = self.take_cursor(&fetch.portalname)?;
         let (mut position, step, most) = cursor.route(fetch, &self.context).await?;
-        let (mut rows, mut count) = (Rows::new(cursor.columns.len()), 0);
+        let width = cursor.columns().len();
+        let (mut rows, mut count) = (Rows::new(width), 0);
         let mut budget = Budget(self.engine().memory_bytes());
         while count < most
             && let Some(row) = cursor.seek(position, most - count, &self.context).await?
         {
             if !fetch.ismove {
-                budget.keep(row, &mut rows)?;
+                budget.keep(&row[..width], &mut rows)?;
             }
             (position, count) = (position + step, count + 1);
         }
         let formats =
             if cursor.status.is_binary && delivery.describes { &[crate::Format::Binary] } else { delivery.formats };
-        let (columns, delivery) = (cursor.columns.clone(), &Delivery { formats, ..*delivery });
+        cursor.publish_position();
+        let (columns, delivery) = (cursor.columns().to_vec(), &Delivery { formats, ..*delivery });
         self.cursors.insert(fetch.portalname.clone(), cursor);
         if fetch.ismove {
             return Ok(Outcome::Complete(Tag::counted("MOVE", count)));
@@ -239,6 +274,6 @@ impl Session {
     }
 
     pub(crate) fn take_cursor(&mut self, name: &str) -> SqlResult<Cursor> {
-        self.cursors.remove(name).ok_or_else(|| sql_error!(INVALID_CURSOR_NAME, "cursor \"{name}\" does not exist"))
+        self.cursors.remove(name).ok_or_else(|| no_such_cursor(name))
     }
 }

@@ -50,7 +50,7 @@ pub(crate) struct State {
     /// As the latest statement saw it.
     pub catalog: Arc<Catalog>,
     /// By sequence; under `None`, the last of any.
-    pub sequence_values: HashMap<Option<Oid>, i64>,
+    pub sequence_values: HashMap<Option<Oid>, (Oid, i64)>,
     /// The role of the running routine, if one has a role or settings of its own.
     pub definer: Option<Oid>,
 }
@@ -185,10 +185,16 @@ impl weft_functions::Session for Shared {
     }
 
     fn note_sequence_value(&self, sequence: Oid, value: i64) {
-        self.state.lock().sequence_values.extend([(Some(sequence), value), (None, value)]);
+        self.state.lock().sequence_values.extend([Some(sequence), None].map(|key| (key, (sequence, value))));
     }
 
-    fn sequence_value(&self, sequence: Option<Oid>) -> Option<i64> {
+    fn cursor_position(&self, name: &str) -> SqlResult<Option<weft_types::Value>> {
+        let found = self.state.lock().cursors.iter().filter_map(|own| own.upgrade()).find(|own| own.name == name);
+        let found = found.ok_or_else(|| crate::cursor::no_such_cursor(name))?;
+        Ok(found.position.lock().clone())
+    }
+
+    fn sequence_value(&self, sequence: Option<Oid>) -> Option<(Oid, i64)> {
         self.state.lock().sequence_values.get(&sequence).copied()
     }
 }

@@ -8,7 +8,7 @@ use weft_types::{Oid, SqlResult, TimestampTz, Type};
 pub trait Backend: Send + Sync {
     fn settings(&self) -> Vec<SettingStatus>;
     fn prepared_statements(&self) -> Vec<PreparedStatus>;
-    fn cursors(&self) -> Vec<CursorStatus>;
+    fn cursors(&self) -> Vec<std::sync::Arc<CursorStatus>>;
     fn channels(&self) -> Vec<String>;
     /// Queues a notification, which is sent if the transaction commits.
     fn notify(&self, channel: &str, payload: &str) -> SqlResult<()>;
@@ -46,7 +46,6 @@ pub struct PreparedStatus {
     pub is_from_sql: bool,
 }
 
-#[derive(Clone)]
 pub struct CursorStatus {
     pub name: String,
     pub text: String,
@@ -54,6 +53,8 @@ pub struct CursorStatus {
     pub is_held: bool,
     pub is_binary: bool,
     pub can_scroll: bool,
+    /// For `WHERE CURRENT OF`, if the query allows that: where the current row is stored, or NULL if there is none.
+    pub position: parking_lot::Mutex<Option<weft_types::Value>>,
 }
 
 /// Times are those of `timestamptz`.

@@ -25,6 +25,7 @@ pub(crate) mod class {
     pub const TRIGGER: Oid = 2620;
     pub const EXTENSION: Oid = 3079;
     pub const POLICY: Oid = 3256;
+    pub const STATISTICS: Oid = 3381;
     pub const COLLATION: Oid = 3456;
 }
 
@@ -37,7 +38,6 @@ pub(crate) const WEFT_EXTENSION: Oid = 14_502;
 pub(crate) const ACCESS_METHODS: [(Oid, &str); 7] =
     [(HEAP, "heap"), (403, "btree"), (405, "hash"), (783, "gist"), (2742, "gin"), (3580, "brin"), (4000, "spgist")];
 pub(crate) const LANGUAGES: [(Oid, &str); 4] = [(12, "internal"), (13, "c"), (14, "sql"), (PLPGSQL, "plpgsql")];
-pub(crate) const SEARCH_CONFIGURATIONS: [(Oid, &str); 2] = [(3748, "simple"), (14_503, "english")];
 
 /// Each with its version and what it is for.
 pub(crate) const EXTENSIONS: [(&str, &str, &str); 7] = [
@@ -144,7 +144,8 @@ pub(crate) fn operator_classes() -> &'static [OperatorClass] {
         let scalars = Type::SCALARS.iter().copied().filter(|ty| ty.is_ordered() && ty.category() != Category::Range);
         let ordered = scalars.chain([AnyArray, AnyEnum, AnyRange, AnyMultirange]).map(|ty| ("btree", ty, "ops"));
         let patterns = [Text, Varchar, Bpchar].map(|ty| ("btree", ty, "pattern_ops"));
-        let inverted = [("gin", AnyArray, "ops"), ("gin", Jsonb, "ops"), ("gin", Jsonb, "path_ops")];
+        let inverted =
+            [("gin", AnyArray, "ops"), ("gin", Jsonb, "ops"), ("gin", Jsonb, "path_ops"), ("gin", TsVector, "ops")];
         let class = |((method, ty, suffix), oid): ((&str, Type, &str), weft_types::Oid)| OperatorClass {
             oid,
             name: format!("{}_{suffix}", ty.name().trim_start_matches("any")),

@@ -165,7 +165,7 @@ impl Viewpoint {
                 self.find_collation(&self.scope, None, &own.name).is_some_and(|found| found.oid == oid),
             ),
             (RegKind::Collation, _) => quote_identifier(Collation::from_oid(oid)?.name()).into(),
-            (RegKind::Config, _) => builtin::name_in(&builtin::SEARCH_CONFIGURATIONS, oid)?.into(),
+
             _ => return None,
         })
     }
@@ -187,9 +187,8 @@ impl Viewpoint {
             RegKind::Collation => {
                 Ok(self.collation_named(&self.scope, &parts()?.iter().map(String::as_str).collect_vec())?.oid())
             }
-            RegKind::Config => {
-                let found = parts()?.pop().and_then(|name| builtin::oid_in(&builtin::SEARCH_CONFIGURATIONS, &name));
-                found.ok_or_else(|| sql_error!(UNDEFINED_OBJECT, "text search configuration \"{text}\" does not exist"))
+            RegKind::Config | RegKind::Dictionary => {
+                Ok(weft_types::search::Language::named(kind, text)?.identity(kind).0)
             }
         }
     }

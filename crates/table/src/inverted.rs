@@ -1,14 +1,15 @@
 //! Inverted indexes. An entry is the family, the column's position, a term and the row's key; it has no cells.
 //!
-//! An array's terms are its elements. Those of a `jsonb` are its keys and scalars, at any depth. A search gives the rows
-//! that have the terms it needs, and the caller tests each against the operator.
+//! An array's terms are its elements, and a `tsvector`'s its lexemes. Those of a `jsonb` are its keys and scalars, at any
+//! depth. A search gives the rows that have the terms it needs, and the caller tests each against the operator.
 
 use std::collections::BTreeSet;
 
 use weft_catalog::{Index, Table, txn_error};
 use weft_kv::{Columns, Key, Row, Span};
 use weft_txn::Statement;
-use weft_types::{KeyOrder, SqlResult, Value};
+use weft_types::search::{Connective, Query, entries};
+use weft_types::{Encoding, KeyOrder, SqlResult, Value};
 
 use crate::entries::{Edit, holds};
 use crate::keys::entry_key;
@@ -16,19 +17,27 @@ use crate::keys::entry_key;
 const ORDER: KeyOrder = KeyOrder { descending: false, nulls_first: false };
 const BATCH_ROWS: usize = 4096;
 
-/// A checksum stands for the value, which may be of any length.
-type Term = u32;
+/// Longer lexemes share the term of their start.
+const LEXEME_BYTES_MAX: usize = 64;
+
+/// A checksum, which stands for a value of any length. Or a lexeme and a zero, so that it can be found by a prefix.
+type Term = Key;
+
+fn lexeme_term(word: &[u8]) -> Term {
+    word.iter().copied().take(LEXEME_BYTES_MAX).chain([0]).collect()
+}
 
 fn term(value: &Value) -> Term {
     let mut key = Key::new();
     value.write_key(ORDER, &mut key);
-    crc32fast::hash(&key)
+    Key::from_slice(&crc32fast::hash(&key).to_be_bytes())
 }
 
 fn terms(value: &Value) -> BTreeSet<Term> {
     match value {
         Value::Array(array) => array.values().iter().filter(|element| !element.is_null()).map(term).collect(),
         Value::Jsonb(json) => json_leaves(json).iter().map(term).collect(),
+        Value::Encoded(Encoding::TsVector, vector) => entries(vector).map(|entry| lexeme_term(entry.word)).collect(),
         _ => BTreeSet::new(),
     }
 }
@@ -56,7 +65,7 @@ fn json_leaves(json: &weft_types::Jsonb) -> Vec<Value> {
 }
 
 fn term_prefix(index: &Index, column: usize, term: Term) -> Key {
-    index.placement.family.to_be_bytes().into_iter().chain([column as u8]).chain(term.to_be_bytes()).collect()
+    index.placement.family.to_be_bytes().into_iter().chain([column as u8]).chain(term).collect()
 }
 
 fn entry_keys(table: &Table, index: &Index, row: Option<&[Value]>) -> BTreeSet<Key> {
@@ -86,6 +95,71 @@ pub enum InvertedSearch {
     All,
     /// `&&` and `?|`.
     Any,
+    /// `@@`, with a `tsquery`.
+    Query,
+}
+
+/// The keys of rows. `None` stands for all.
+type Found = Option<BTreeSet<Key>>;
+
+fn combined(left: Found, right: Found, needs_both: bool) -> Found {
+    match (left, right) {
+        (Some(mut left), Some(mut right)) => {
+            if needs_both {
+                left.retain(|key| right.contains(key))
+            } else {
+                left.append(&mut right)
+            }
+            Some(left)
+        }
+        (left, right) => left.or(right).filter(|_| needs_both),
+    }
+}
+
+/// One column of an index.
+struct Postings<'a> {
+    statement: &'a Statement,
+    index: &'a Index,
+    column: usize,
+}
+
+impl Postings<'_> {
+    /// With `is_prefix`, `term` lacks the rest of a lexeme and its zero.
+    async fn rows(&self, term: Term, is_prefix: bool) -> SqlResult<Found> {
+        let (prefix, mut rows) = (term_prefix(self.index, self.column, term), BTreeSet::new());
+        let row_key = |entry: &[u8]| {
+            let rest = &entry[prefix.len()..];
+            let start = rest.iter().position(|&byte| !is_prefix || byte == 0).unwrap_or(0) + usize::from(is_prefix);
+            Key::from_slice(&rest[start..])
+        };
+        let mut scan = self.statement.scan(self.index.storage, Span::prefix(&prefix), Columns::EXISTENCE, false);
+        while let Some(slices) = scan.next(BATCH_ROWS).await.map_err(txn_error)? {
+            for slice in slices {
+                rows.extend(slice.rows.map(|row| row_key(&slice.page.key(row))));
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(Some(rows))
+    }
+
+    async fn meeting(&self, query: &Query) -> SqlResult<Found> {
+        let (mut operands, nodes) = (Vec::new(), Vec::from_iter(query.nodes()));
+        for node in nodes.into_iter().rev() {
+            let mut operand = || operands.pop().flatten();
+            let found = match node {
+                Query::Term(term) => {
+                    let mut start = lexeme_term(term.word.as_bytes());
+                    start.truncate(start.len() - usize::from(term.is_prefix));
+                    self.rows(start, term.is_prefix).await?
+                }
+                // The index cannot list the rows that lack a word.
+                Query::Not(_) => operand().and(None),
+                Query::Join(connective, _) => combined(operand(), operand(), *connective != Connective::Or),
+            };
+            operands.push(found);
+        }
+        Ok(operands.pop().flatten())
+    }
 }
 
 impl InvertedSearch {
@@ -93,6 +167,7 @@ impl InvertedSearch {
         match symbol {
             "@>" | "?" | "?&" => Some(InvertedSearch::All),
             "&&" | "?|" => Some(InvertedSearch::Any),
+            "@@" => Some(InvertedSearch::Query),
             _ => None,
         }
     }
@@ -106,22 +181,15 @@ impl InvertedSearch {
         column: usize,
         operand: &Value,
     ) -> SqlResult<Option<Vec<Key>>> {
+        let postings = Postings { statement, index, column };
+        if let Value::Encoded(Encoding::TsQuery, bytes) = operand {
+            let Some(query) = Query::from_bytes(bytes) else { return Ok(Some(Vec::new())) };
+            return Ok(postings.meeting(&query).await?.map(Vec::from_iter));
+        }
         let wanted = if operand.as_str().is_some() { [term(operand)].into() } else { terms(operand) };
         let mut found = (self == InvertedSearch::Any || operand.is_null()).then(BTreeSet::new);
         for term in wanted {
-            let (prefix, mut rows) = (term_prefix(index, column, term), BTreeSet::new());
-            let mut scan = statement.scan(index.storage, Span::prefix(&prefix), Columns::EXISTENCE, false);
-            while let Some(slices) = scan.next(BATCH_ROWS).await.map_err(txn_error)? {
-                for slice in slices {
-                    rows.extend(slice.rows.map(|row| Key::from_slice(&slice.page.key(row)[prefix.len()..])));
-                }
-                tokio::task::coop::consume_budget().await;
-            }
-            match (&mut found, self) {
-                (None, _) => found = Some(rows),
-                (Some(found), InvertedSearch::All) => found.retain(|key| rows.contains(key)),
-                (Some(found), InvertedSearch::Any) => found.append(&mut rows),
-            }
+            found = combined(found, postings.rows(term, false).await?, self == InvertedSearch::All);
         }
         Ok(found.map(Vec::from_iter))
     }

@@ -30,6 +30,7 @@ mod quote;
 mod range;
 mod record;
 pub mod regex;
+pub mod search;
 mod sql_state;
 mod sql_type;
 mod style;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::search::Language;
 use crate::{Oid, SqlError, SqlResult, Style, Type, TypeDefinition, TypeKind, Value};
 
 /// The kind of object whose OID a `reg` type holds.
@@ -17,13 +18,19 @@ pub enum RegKind {
     Role,
     Collation,
     Config,
+    Dictionary,
 }
 
 impl RegKind {
-    pub const ALL: [RegKind; 10] = {
+    pub const ALL: [RegKind; 11] = {
         use RegKind::*;
-        [Class, Type, Proc, Procedure, Oper, Operator, Namespace, Role, Collation, Config]
+        [Class, Type, Proc, Procedure, Oper, Operator, Namespace, Role, Collation, Config, Dictionary]
     };
+
+    /// Whether its objects are those of full-text search, which are all built in and need no catalog.
+    pub fn is_of_search(self) -> bool {
+        matches!(self, RegKind::Config | RegKind::Dictionary)
+    }
 
     pub fn ty(self) -> Type {
         match self {
@@ -37,6 +44,7 @@ impl RegKind {
             RegKind::Role => Type::RegRole,
             RegKind::Collation => Type::RegCollation,
             RegKind::Config => Type::RegConfig,
+            RegKind::Dictionary => Type::RegDictionary,
         }
     }
 
@@ -44,6 +52,7 @@ impl RegKind {
         match text {
             "-" => Ok(0),
             _ if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => crate::io::parse_oid(text),
+            _ if self.is_of_search() => Ok(Language::named(self, text)?.identity(self).0),
             _ => style.catalog()?.object_oid(self, text),
         }
     }
@@ -53,6 +62,9 @@ impl RegKind {
         match oid {
             0 if matches!(self, RegKind::Oper | RegKind::Operator) => "0".into(),
             0 => "-".into(),
+            _ if self.is_of_search() => {
+                Language::from_oid(self, oid).map_or(oid.to_string(), |own| own.identity(self).1.into())
+            }
             _ => {
                 builtin().or_else(|| style.catalog.as_ref()?.object_name(self, oid)).unwrap_or_else(|| oid.to_string())
             }

@@ -186,12 +186,15 @@ types! {
     Citext: 9000, 9001, "citext", "citext", -1, String;
     Hstore: 9002, 9003, "hstore", "hstore", -1, User;
     JsonPath: 4072, 4073, "jsonpath", "jsonpath", -1, User;
+    TsVector: 3614, 3643, "tsvector", "tsvector", -1, User;
+    TsQuery: 3615, 3645, "tsquery", "tsquery", -1, User;
     RegProc: 24, 1008, "regproc", "regproc", 4, Numeric;
     RegProcedure: 2202, 2207, "regprocedure", "regprocedure", 4, Numeric;
     RegOper: 2203, 2208, "regoper", "regoper", 4, Numeric;
     RegOperator: 2204, 2209, "regoperator", "regoperator", 4, Numeric;
     RegType: 2206, 2211, "regtype", "regtype", 4, Numeric;
     RegConfig: 3734, 3735, "regconfig", "regconfig", 4, Numeric;
+    RegDictionary: 3769, 3770, "regdictionary", "regdictionary", 4, Numeric;
     RegNamespace: 4089, 4090, "regnamespace", "regnamespace", 4, Numeric;
     RegRole: 4096, 4097, "regrole", "regrole", 4, Numeric;
     RegCollation: 4191, 4192, "regcollation", "regcollation", 4, Numeric;
@@ -378,14 +381,14 @@ impl Type {
         use Type::*;
         !self.contains(|ty| {
             matches!(ty, Numeric | Float4 | Float8 | Bpchar | Interval | Jsonb | Citext | Record)
-                || matches!(ty, NumRange | NumMultirange)
+                || matches!(ty, NumRange | NumMultirange | TsVector | TsQuery)
         })
     }
 
     /// Whether reading text of this type depends on settings, the catalog or the time.
     pub fn has_stable_input(self) -> bool {
         let is_temporal = |ty: Type| matches!(ty.category(), Category::DateTime | Category::Timespan);
-        self.contains(|ty| ty.is_domain() || ty.reg_kind().is_some())
+        self.contains(|ty| ty.is_domain() || ty.reg_kind().is_some_and(|kind| !kind.is_of_search()))
             || self.contains(is_temporal)
             || self.contains(|ty| ty.range().unwrap_or(ty).subtype().is_some_and(Type::has_stable_input))
     }

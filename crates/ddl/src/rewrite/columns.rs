@@ -58,7 +58,9 @@ impl Ddl<'_> {
         self.rewrite_users(oid, |ddl, _, sql, form| {
             edited(&sql.text, form, |mentions| {
                 let is_bare = |mention: &Mention| is_column(mention) && mention.is(&[name]);
-                if form == Form::Expression || !(matches_by_name(&sql.text) || mentions.iter().any(is_bare)) {
+                if matches!(form, Form::Expression | Form::Rule)
+                    || !(matches_by_name(&sql.text) || mentions.iter().any(is_bare))
+                {
                     return Ok(Vec::new());
                 }
                 let unused =
@@ -132,12 +134,12 @@ impl Ddl<'_> {
                 )
             }
             Form::Expression => None,
-            Form::Body => {
+            Form::Body | Form::Rule => {
                 return Err(SqlError::unsupported(format_args!(
                     "renaming a column that {} names",
                     self.describe(holder)
                 ))
-                .hint("Drop the routine first, and create it again afterwards."));
+                .hint("Drop the routine or rule first, and create it again afterwards."));
             }
         })
     }

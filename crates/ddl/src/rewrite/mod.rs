@@ -25,6 +25,8 @@ enum Form {
     Expression,
     /// The `RETURN` or `BEGIN ATOMIC` body of a routine.
     Body,
+    /// A whole `CREATE RULE`.
+    Rule,
 }
 
 const EXPRESSION_PREFIX: &str = "SELECT ";
@@ -37,7 +39,7 @@ fn edited(text: &str, form: Form, edit: impl FnOnce(&[Mention]) -> SqlResult<Edi
 
 fn statement_of(text: &str, form: Form) -> String {
     match form {
-        Form::Query => text.to_owned(),
+        Form::Query | Form::Rule => text.to_owned(),
         Form::Body => format!("{}{text}", weft_routine::BODY_PREFIX),
         Form::Policy | Form::Expression => format!("{EXPRESSION_PREFIX}{text}"),
     }
@@ -78,11 +80,13 @@ fn stored_texts(object: &mut Object) -> Vec<(&mut StoredSql, Form)> {
             if let TableKind::Materialized { query, .. } = &mut table.kind {
                 others.push((query, Form::Query));
             }
+            others.extend(table.rules.iter_mut().map(|rule| (&mut rule.definition, Form::Rule)));
             (&mut table.columns[..], &mut table.triggers[..])
         }
         Object::View(view) => {
             let view = Arc::make_mut(view);
             others.push((&mut view.query, Form::Query));
+            others.extend(view.rules.iter_mut().map(|rule| (&mut rule.definition, Form::Rule)));
             (&mut view.columns[..], &mut view.triggers[..])
         }
         Object::DefinedType(ty) => {
@@ -90,6 +94,10 @@ fn stored_texts(object: &mut Object) -> Vec<(&mut StoredSql, Form)> {
                 expressions
                     .extend(domain.checks.iter_mut().map(|check| &mut check.expression).chain(&mut domain.default));
             }
+            Default::default()
+        }
+        Object::StatisticsObject(own) => {
+            expressions.extend(&mut Arc::make_mut(own).expressions);
             Default::default()
         }
         _ => Default::default(),
@@ -173,7 +181,7 @@ impl Ddl<'_> {
                     (MentionKind::Relation { has_alias: false }, _)
                         if is_named(mention) && keeps_name && holder != oid =>
                     {
-                        Some((mention.range(), format!("{new} {}", quote_identifier(old_name))))
+                        Some((mention.range(), format!("{new} AS {}", quote_identifier(old_name))))
                     }
                     _ if is_named(mention) => Some((mention.range(), new.clone())),
                     (MentionKind::Column { .. }, [schema, table, _])

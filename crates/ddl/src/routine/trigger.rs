@@ -164,7 +164,9 @@ impl Ddl<'_> {
     }
 
     fn trigger_function(&self, name: &[ast::Node]) -> SqlResult<Callee> {
-        if let [.., last @ "suppress_redundant_updates_trigger"] = name_parts(name)[..] {
+        if let [last] | ["pg_catalog", last] = name_parts(name)[..]
+            && weft_exec::BUILT_IN_TRIGGERS.contains(&last)
+        {
             return Ok(Callee::BuiltIn { name: last.into(), arguments: Vec::new() });
         }
         let (callee, function) = self.exact_callee(name, &[])?;

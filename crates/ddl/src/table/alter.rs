@@ -131,6 +131,9 @@ impl Ddl<'_> {
             };
             match (&relation, run[0].subtype()) {
                 (_, A::AtChangeOwner) => self.change_relation_owner(&relation, required(&run[0].newowner)?).await?,
+                (_, A::AtEnableRule | A::AtEnableAlwaysRule | A::AtDisableRule) => {
+                    self.enable_rule(&relation, run[0])?
+                }
                 (_, A::AtSetTableSpace) => check_tablespace(&run[0].name)?,
                 (_, A::AtSetLogged | A::AtSetUnLogged) => {
                     self.set_logged(relation.oid(), run[0].subtype() == A::AtSetLogged).await?

@@ -7,7 +7,7 @@ use weft_catalog::{
 use weft_exec::ExpressionKind;
 use weft_functions::Volatility;
 use weft_parser::ast::{self, SortByDir, SortByNulls};
-use weft_parser::{Clause, NodeEnum, name_parts};
+use weft_parser::{Clause, NodeEnum, OptionList, name_parts};
 use weft_txn::Recall;
 use weft_types::{Category, NO_TYPMOD, Oid, SqlResult, Type, sql_error};
 
@@ -19,7 +19,7 @@ const INDEX_COLUMNS_MAX: usize = 32;
 
 pub(crate) fn check_key_type(ty: Type, method: &str) -> SqlResult<()> {
     let is_supported = if method == "gin" {
-        ty.base() == Type::Jsonb || ty.base().element().is_some_and(Type::is_ordered)
+        matches!(ty.base(), Type::Jsonb | Type::TsVector) || ty.base().element().is_some_and(Type::is_ordered)
     } else {
         ty.is_ordered()
     };
@@ -56,7 +56,9 @@ fn elements(list: &[ast::Node]) -> Vec<ast::IndexElem> {
 /// The class, unless it is the type's default. Text is ordered by its bytes already, so no class changes the keys.
 pub(super) fn operator_class(element: &ast::IndexElem, ty: Type, method: &str) -> SqlResult<Option<String>> {
     let Some(&class) = name_parts(&element.opclass).last() else { return Ok(None) };
-    refuse([(!element.opclassopts.is_empty(), "a parameter of an operator class")])?;
+    // The length of a signature only tunes PostgreSQL's own index.
+    let has_parameter = element.opclassopts.options().any(|option| option.defname != "siglen");
+    refuse([(has_parameter, "a parameter of an operator class")])?;
     let (ty, stem) = (ty.base(), class.strip_suffix("_ops").unwrap_or_default());
     let variant = ["_pattern", "_path", "_minmax"].into_iter().find_map(|suffix| stem.strip_suffix(suffix));
     let is_accepted = match (variant.unwrap_or(stem), Type::from_name(variant.unwrap_or(stem))) {
@@ -73,7 +75,7 @@ pub(super) fn operator_class(element: &ast::IndexElem, ty: Type, method: &str) -
     Ok(variant.map(|_| class.into()))
 }
 
-/// Every method but `gin` is served by an ordered index.
+/// Every method is served by an ordered index, but for `gin`, and `gist` on a `tsvector`.
 fn check_method(create: &ast::IndexStmt) -> SqlResult<()> {
     let method = create.access_method.as_str();
     if !matches!(method, "btree" | "hash" | "gin" | "gist" | "spgist" | "brin") {
@@ -178,7 +180,8 @@ impl Ddl<'_> {
         let is_virtual =
             read.filter_map(|slot| table.columns[slot].generated.as_ref()).any(|generated| generated.is_virtual);
         refuse([(is_virtual, "an index or key on a virtual generated column")])?;
-        let kind = if method == "gin" { IndexKind::Inverted } else { IndexKind::Ordered };
+        let is_text_search = method == "gist" && index.key.iter().all(|key| key.ty.base() == Type::TsVector);
+        let kind = if method == "gin" || is_text_search { IndexKind::Inverted } else { IndexKind::Ordered };
         Ok(Index { kind, is_unique: create.unique, nulls_not_distinct: create.nulls_not_distinct, ..index })
     }
 

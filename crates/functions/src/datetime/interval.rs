@@ -6,6 +6,9 @@ use crate::registry::Declarations;
 
 pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
+        scalar ["time of interval"] (span: Interval) -> Interval = if span.is_finite() { Interval { months: 0, days: 0, ..span } } else { span };
+        scalar ["since utc midnight"] (time: weft_types::TimeTz) -> Interval =
+            Interval { months: 0, days: 0, micros: time.time.0 - i64::from(time.offset_seconds) * 1_000_000 };
         scalar ["+"] (a: Interval, b: Interval) -> Interval = add(a, b, 1)?;
         scalar ["-"] (a: Interval, b: Interval) -> Interval = add(a, b, -1)?;
         scalar ["-"] (span: Interval) -> Interval = negate(span)?;

@@ -160,7 +160,8 @@ impl Compiler<'_> {
         if !self.tokens.eat("is") {
             self.tokens.expect("for")?;
         }
-        let cursor = Some(BoundCursor { parameters, query: self.query(&[";"])?, can_scroll });
+        let query = self.query(&[";"])?;
+        let cursor = Some(BoundCursor { parameters, positioned: query.for_cursor(), query, can_scroll });
         self.program.names.current = outer;
         let slot = self.program.introduce(Variable { cursor, ..Variable::new(name, Type::RefCursor) });
         self.emit(Action::Assign(slot.into(), None));

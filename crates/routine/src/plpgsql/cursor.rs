@@ -65,7 +65,11 @@ impl Compiler<'_> {
         }
         let can_scroll = self.tokens.eat("scroll") || !self.tokens.eat("no scroll");
         self.tokens.expect("for")?;
-        Ok(Action::Open { cursor, query: self.any_query(";")?, can_scroll })
+        let mut query = self.any_query(";")?;
+        if let crate::program::Query::Static(sql) = &mut query {
+            *sql = sql.for_cursor();
+        }
+        Ok(Action::Open { cursor, query, can_scroll })
     }
 
     pub(super) fn fetch(&mut self, is_move: bool) -> SqlResult<Action> {

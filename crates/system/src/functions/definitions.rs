@@ -31,8 +31,8 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["pg_get_viewdef"] (oid: Oid, _width: i32) -> Option<String>, Stable cx = Viewpoint::of(cx)?.view_definition(oid, true);
         scalar ["pg_get_viewdef"] (name: &str) -> Option<String>, Stable cx = named_view(&Viewpoint::of(cx)?, name, false)?;
         scalar ["pg_get_viewdef"] (name: &str, is_pretty: bool) -> Option<String>, Stable cx = named_view(&Viewpoint::of(cx)?, name, is_pretty)?;
-        scalar ["pg_get_ruledef"] (oid: Oid) -> Option<String>, Stable cx = rule(&Viewpoint::of(cx)?, oid, false);
-        scalar ["pg_get_ruledef"] (oid: Oid, is_pretty: bool) -> Option<String>, Stable cx = rule(&Viewpoint::of(cx)?, oid, is_pretty);
+        scalar ["pg_get_ruledef"] (oid: Oid) -> Option<String>, Stable cx = Viewpoint::of(cx)?.rule_definition(oid, false);
+        scalar ["pg_get_ruledef"] (oid: Oid, is_pretty: bool) -> Option<String>, Stable cx = Viewpoint::of(cx)?.rule_definition(oid, is_pretty);
         scalar ["pg_get_partkeydef"] (oid: Oid) -> Option<String>, Stable cx = {
             let view = Viewpoint::of(cx)?;
             view.table(oid).and_then(|table| view.partition_key_definition(table))
@@ -60,8 +60,8 @@ pub(super) fn declare(all: &mut Declarations) {
             let view = Viewpoint::of(cx)?;
             view.routine(oid).and_then(|routine| view.parameter_default(routine.parameters.get(usize::try_from(position).ok()?.checked_sub(1)?)?))
         };
-        // There are no statistics objects, so every OID is of one that does not exist.
-        scalar ["pg_get_statisticsobjdef", "pg_get_statisticsobjdef_columns"] (_oid: Oid) -> Option<String>, Stable _ = None;
+        scalar ["pg_get_statisticsobjdef"] (oid: Oid) -> Option<String>, Stable cx = Viewpoint::of(cx)?.statistics_definition(oid);
+        scalar ["pg_get_statisticsobjdef_columns"] (oid: Oid) -> Option<String>, Stable cx = Viewpoint::of(cx)?.statistics_columns(oid);
     }
 }
 
@@ -78,12 +78,6 @@ fn index(view: &Viewpoint, oid: Oid, column: i32, is_pretty: bool) -> Option<Str
 
 fn named_view(view: &Viewpoint, name: &str, is_pretty: bool) -> SqlResult<Option<String>> {
     Ok(view.view_definition(view.object_oid(RegKind::Class, name)?, is_pretty))
-}
-
-fn rule(view: &Viewpoint, oid: Oid, is_pretty: bool) -> Option<String> {
-    let own = view.view(view.whole_object(oid)?.oid()).filter(|own| own.rule_oid == oid)?;
-    let (name, query) = (view.qualified_name(own.schema, &own.name), view.view_definition(own.oid, is_pretty)?);
-    Some(format!("CREATE RULE \"_RETURN\" AS\n    ON SELECT TO {name} DO INSTEAD {query}"))
 }
 
 fn arguments(view: &Viewpoint, oid: Oid, has_defaults: bool) -> Option<String> {

@@ -14,7 +14,7 @@ columns!(Available { name: Name<String>, default_version: String, comment: Strin
 columns!(TreeRow { relid: RegClass<Value>, parentrelid: RegClass<Value>, isleaf: bool, level: i32 });
 
 pub(super) fn declare(all: &mut Declarations) {
-    for kind in RegKind::ALL.into_iter().filter(|&kind| kind != RegKind::Config) {
+    for kind in RegKind::ALL.into_iter().filter(|&kind| !kind.is_of_search()) {
         let find = move |args: &[Value], context: &Context| match args.first().and_then(Value::as_str) {
             Some(name) => Ok(absent_as_null(Value::parse(kind.ty(), name, &context.style))?.into()),
             None => Ok(Value::Null),

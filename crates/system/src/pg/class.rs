@@ -74,7 +74,7 @@ pub(super) fn classes(view: &Viewpoint, out: &mut Table) {
                 reltype: table.row_type.oid, reloftype: table.of_type.and_then(|of| view.table(of)).map_or(0, |of| of.row_type.oid),
                 relhasindex: table.named_indexes().next().is_some(), relchecks: table.checks.len(),
                 relnatts: table.columns.iter().filter(|column| matches!(column.state, ColumnState::Visible | ColumnState::Dropped) && column.number > 0).count(),
-                relhasrules: table.is_materialized(), relhassubclass: !table.heirs.is_empty(),
+                relhasrules: table.is_materialized() || !table.rules.is_empty(), relhassubclass: !table.heirs.is_empty(),
                 relhastriggers: !(table.triggers.is_empty() && table.foreign_keys.is_empty() && table.referenced_by.is_empty()),
                 relrowsecurity: table.has_row_security, relforcerowsecurity: table.forces_row_security,
                 relispopulated: !matches!(table.kind, TableKind::Materialized { is_populated: false, .. }),
@@ -144,16 +144,6 @@ pub(super) fn labels(view: &Viewpoint, out: &mut Table) {
                 objname: view.object_name(weft_types::RegKind::Class, own.oid), provider: "weft", label: weft_parser::BIT_REVERSED,
             ]);
         }
-    }
-}
-
-pub(super) fn rules(view: &Viewpoint, out: &mut Table) {
-    for object in view.own_objects() {
-        let Object::View(own) = object else { continue };
-        out.push(row![
-            oid: own.rule_oid, rulename: "_RETURN", ev_class: own.oid, ev_type: '1', ev_enabled: 'O', is_instead: true, ev_qual: "<>",
-            ev_action: &own.query.text,
-        ]);
     }
 }
 

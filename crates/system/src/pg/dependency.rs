@@ -23,6 +23,7 @@ fn entries(object: &Object) -> Vec<Entry<'_>> {
         Object::Cast(_) => class::CAST,
         Object::DefinedCollation(_) => class::COLLATION,
         Object::Extension(_) => class::EXTENSION,
+        Object::StatisticsObject(_) => class::STATISTICS,
     };
     let mut entries = match object {
         Object::Table(table) if table.kind == TableKind::Composite => {
@@ -31,6 +32,7 @@ fn entries(object: &Object) -> Vec<Entry<'_>> {
         _ => vec![(own, oid, comment)],
     };
     entries.extend(object.constraints().into_iter().map(|own| (class::CONSTRAINT, own.oid, own.comment.as_deref())));
+    entries.extend(object.rules().iter().map(|own| (class::REWRITE, own.oid, own.comment.as_deref())));
     entries.extend(object.triggers().iter().map(|own| (class::TRIGGER, own.oid, own.comment.as_deref())));
     entries.extend(
         object

@@ -6,7 +6,9 @@ mod constraint;
 mod dependency;
 mod role;
 mod routine;
+mod rule;
 mod state;
+mod statistics_object;
 mod types;
 mod various;
 
@@ -60,7 +62,8 @@ pub(crate) fn filler(name: &str) -> Option<Fill> {
         "pg_policies" | "pg_policy" => constraint::policies,
         "pg_proc" => routine::procedures,
         "pg_range" => types::ranges,
-        "pg_rewrite" => class::rules,
+        "pg_rewrite" | "pg_rules" => rule::rules,
+        "pg_statistic_ext" => statistics_object::statistics_objects,
         "pg_roles" | "pg_user" => |view, out| role::roles(view, out, false),
         "pg_seclabel" | "pg_seclabels" => class::labels,
         "pg_sequence" => class::sequences,
@@ -73,6 +76,7 @@ pub(crate) fn filler(name: &str) -> Option<Fill> {
         "pg_tablespace" => various::tablespaces,
         "pg_trigger" => routine::triggers,
         "pg_ts_config" => various::search_configurations,
+        "pg_ts_dict" => various::search_dictionaries,
         "pg_type" => types::types,
         "pg_views" => class::views,
         _ => return None,

@@ -23,7 +23,7 @@ pub(crate) async fn fill_with_state(name: &str, lookup: &Lookup, view: &Viewpoin
             result_types: own.result_types, from_sql: own.is_from_sql, generic_plans: 0, custom_plans: 0,
         ])),
         "pg_cursors" => backend.cursors().into_iter().for_each(|own| out.push(row![
-            name: own.name, statement: own.text, is_holdable: own.is_held, is_binary: own.is_binary, is_scrollable: own.can_scroll,
+            name: &own.name, statement: &own.text, is_holdable: own.is_held, is_binary: own.is_binary, is_scrollable: own.can_scroll,
             creation_time: own.at,
         ])),
         "pg_stat_activity" => backend.activities().await.into_iter().for_each(|own| activity(view, own, out)),

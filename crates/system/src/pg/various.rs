@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use weft_catalog::{INFORMATION_SCHEMA, Object, PG_CATALOG, SUPERUSER_OID, WEFT};
-use weft_types::Charset;
+use weft_types::search::Language;
+use weft_types::{Charset, RegKind};
 
 use crate::builtin::{self, class};
 use crate::lookup::Viewpoint;
@@ -95,7 +96,13 @@ pub(super) fn tablespaces(_: &Viewpoint, out: &mut Table) {
 }
 
 pub(super) fn search_configurations(_: &Viewpoint, out: &mut Table) {
-    for (oid, name) in builtin::SEARCH_CONFIGURATIONS {
+    for (oid, name) in Language::ALL.map(|language| language.identity(RegKind::Config)) {
         out.push(row![oid: oid, cfgname: name, cfgnamespace: PG_CATALOG, cfgowner: SUPERUSER_OID]);
+    }
+}
+
+pub(super) fn search_dictionaries(_: &Viewpoint, out: &mut Table) {
+    for (oid, name) in Language::ALL.map(|language| language.identity(RegKind::Dictionary)) {
+        out.push(row![oid: oid, dictname: name, dictnamespace: PG_CATALOG, dictowner: SUPERUSER_OID]);
     }
 }

@@ -13,6 +13,7 @@ pub use network::Network;
 pub use place::Point;
 
 use crate::io::write_formatted;
+use crate::search::{Partial, Query, TsVector};
 use crate::{SqlResult, Style, Type, Typmod, Value, sql_error, utf8};
 
 /// The byte before the text of a `jsonpath` in its binary form.
@@ -64,6 +65,9 @@ encodings! {
     JsonPath,
     /// See [`Hstore`].
     Hstore,
+    /// Its binary form, as for `TsQuery`.
+    TsVector,
+    TsQuery,
 }
 
 impl Encoding {
@@ -73,7 +77,12 @@ impl Encoding {
     }
 
     pub(crate) fn sortable(self, bytes: &[u8]) -> Cow<'_, [u8]> {
-        if self == Encoding::Citext { bytes.to_ascii_lowercase().into() } else { bytes.into() }
+        match self {
+            Encoding::Citext => bytes.to_ascii_lowercase().into(),
+            Encoding::TsVector => TsVector::sortable(bytes).into(),
+            Encoding::TsQuery => Query::sortable(bytes).into(),
+            _ => bytes.into(),
+        }
     }
 
     pub(crate) fn parse(self, text: &str) -> SqlResult<Value> {
@@ -87,6 +96,8 @@ impl Encoding {
             Encoding::Point => Point::parse(text)?.into(),
             Encoding::Hstore => Hstore::parse(text)?.into(),
             Encoding::Citext => self.value(text.as_bytes()),
+            Encoding::TsVector => TsVector::parse(text)?.into_value()?,
+            Encoding::TsQuery => Partial::parse(text)?.into_value(),
             Encoding::JsonPath => self.value(text.parse::<crate::json::path::Path>()?.to_string().as_bytes()),
         })
     }
@@ -100,6 +111,10 @@ impl Encoding {
             Encoding::MacAddr | Encoding::MacAddr8 => mac::write_text(bytes, out),
             Encoding::Bit | Encoding::VarBit | Encoding::Citext | Encoding::JsonPath => out.extend_from_slice(bytes),
             Encoding::Hstore => Hstore::from_bytes(bytes).unwrap_or_default().write_text(out),
+            Encoding::TsVector => write_formatted(out, format_args!("{}", TsVector::from_bytes(bytes))),
+            Encoding::TsQuery => {
+                Query::from_bytes(bytes).iter().for_each(|own| write_formatted(out, format_args!("{own}")))
+            }
             Encoding::Tid => write_formatted(out, format_args!("({},{})", number() >> 16, number() as u16)),
             Encoding::PgLsn => write_formatted(out, format_args!("{:X}/{:X}", number() >> 32, number() as u32)),
             Encoding::Point => Point::from_bytes(bytes).write_text(style, out),
@@ -112,6 +127,9 @@ impl Encoding {
             Encoding::Bit | Encoding::VarBit => bits::from_binary(bytes).map(|bits| self.value(&bits)),
             Encoding::Hstore => Hstore::from_bytes(bytes).map(Value::from),
             Encoding::Citext => Some(self.parse(utf8(bytes)?)?),
+            Encoding::TsVector => TsVector::from_binary(bytes).map(TsVector::into_value).transpose()?,
+            Encoding::TsQuery => Some(Partial::from(Query::from_bytes(bytes)).into_value())
+                .filter(|query| query.with_cell(|cell| cell == Some(bytes))),
             Encoding::JsonPath => {
                 bytes.strip_prefix(&[PATH_VERSION]).map(|text| self.parse(utf8(text)?)).transpose()?
             }
