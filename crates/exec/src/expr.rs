@@ -191,7 +191,12 @@ impl Expr {
                 }
             }
             Expr::Apply(op, args) => {
-                let result = op.apply(&attempt_all(args, input, frame)?, frame.context);
+                let result = match &args[..] {
+                    [left, right] => {
+                        op.apply(&[left.attempt(input, frame)?, right.attempt(input, frame)?], frame.context)
+                    }
+                    _ => op.apply(&attempt_all(args, input, frame)?, frame.context),
+                };
                 result.unwrap_or_else(|| Err(SqlError::internal(format!("cannot evaluate {op:?}"))))?
             }
             Expr::InSet { cell, is_array, args } => in_set(*cell, *is_array, args, input, frame)?,

@@ -10,6 +10,12 @@ pub struct StorageId(pub u64);
 
 impl StorageId {
     pub const FIRST_FREE: StorageId = StorageId(16);
+    /// From here up, they hold the staged writes of transactions.
+    pub const FIRST_SHADOW: StorageId = StorageId(1 << 62);
+
+    pub fn is_shadow(self) -> bool {
+        self >= StorageId::FIRST_SHADOW
+    }
 }
 
 /// The order of bytes. Keys are short, and for them this beats a call to `memcmp`.
@@ -73,8 +79,9 @@ impl Span {
         self.end.split_last() == Some((&0, &self.start[..]))
     }
 
+    #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {
-        &self.start[..] <= key && key < &self.end[..]
+        compare_keys(key, &self.end).is_lt() && compare_keys(&self.start, key).is_le()
     }
 
     pub fn covers(&self, other: &Span) -> bool {

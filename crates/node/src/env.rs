@@ -1,6 +1,5 @@
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
-use std::thread::Thread;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
@@ -13,6 +12,7 @@ use weft_replica::protocol::{GroupMessage, Lane, Request, Response};
 use weft_replica::timing::SECOND;
 use weft_replica::{CallError, Env, Nanos, NodeInfo};
 
+use crate::driving::Driving;
 use crate::peer::Links;
 
 /// tokio's timers round up to a millisecond, which is far longer than most commit waits.
@@ -36,7 +36,7 @@ impl Runtimes {
 pub(crate) struct RealEnv {
     pub runtimes: Runtimes,
     pub links: Arc<Links>,
-    pub driver: OnceLock<Thread>,
+    pub driving: Driving,
     pub data: PathBuf,
 }
 
@@ -94,6 +94,10 @@ impl Env for RealEnv {
     }
 
     fn wake_driver(&self) {
-        self.driver.get().inspect(|driver| driver.unpark());
+        self.driving.wake();
+    }
+
+    fn drive_commit(&self, is_alone: bool) {
+        self.driving.drive_commit(is_alone);
     }
 }

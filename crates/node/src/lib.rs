@@ -5,6 +5,7 @@
 
 mod data_folder;
 mod disk;
+mod driving;
 mod env;
 mod node;
 mod offline;

@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::net::TcpListener;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -20,6 +19,7 @@ use weft_txn::Gateway;
 
 use crate::data_folder::{CLUSTER_KEY, DataFolder, Identity, LOG, ROWS};
 use crate::disk::{Disk, Patient};
+use crate::driving::Driving;
 use crate::env::{RealEnv, Runtimes};
 use crate::peer::{self, Greeting, Links, PeerTls, generate_secret};
 use crate::repair::{is_damage, note_damage};
@@ -123,17 +123,19 @@ impl Node {
             Runtimes { main: Handle::current(), urgent: start_urgent_runtime(stop.clone())?, stop: stop.clone() };
         let greeting = Greeting { cluster: Some(identity.cluster.clone()), from: info.id, to: 0 };
         let links = Links::new(runtimes.clone(), tls.clone(), greeting.clone());
-        let env =
-            Arc::new(RealEnv { runtimes: runtimes.clone(), links, driver: OnceLock::new(), data: config.data.clone() });
+        let env = Arc::new(RealEnv {
+            runtimes: runtimes.clone(),
+            links,
+            driving: Driving::default(),
+            data: config.data.clone(),
+        });
         let driver = Driver::open(env.clone(), info, known, config.host, store, log).with_context(unreadable)?;
         let host = driver.host().clone();
         let gateway = Gateway::start(host.clone());
         peer::serve(listener, runtimes.clone(), tls, greeting, gateway.clone())?;
         let ((report, failure), own_folder) = (watch::channel(None), folder.clone());
         let driver = std::thread::Builder::new().name("raft".into()).spawn(move || {
-            env.driver.get_or_init(std::thread::current);
-            let driven = catch_unwind(AssertUnwindSafe(|| drive(driver, &env.runtimes.stop)));
-            if let Err(error) = driven.unwrap_or_else(|_| Err(anyhow!("the Raft driver panicked"))) {
+            if let Err(error) = env.driving.run(driver, &env.runtimes.stop) {
                 if is_damage(&error) {
                     let _ = note_damage(&own_folder, &error.to_string());
                 }
@@ -245,16 +247,6 @@ fn start_urgent_runtime(stop: CancellationToken) -> Result<Handle> {
     let handle = runtime.handle().clone();
     std::thread::Builder::new().name("heartbeats".into()).spawn(move || runtime.block_on(stop.cancelled()))?;
     Ok(handle)
-}
-
-fn drive(mut driver: Driver, stop: &CancellationToken) -> Result<()> {
-    while !stop.is_cancelled() {
-        let pause = driver.step()?.saturating_sub(driver.host().env.now());
-        if pause > 0 {
-            std::thread::park_timeout(Duration::from_nanos(pause));
-        }
-    }
-    Ok(())
 }
 
 /// Keeps the node list in the identity file current, since a node with no replica has no other copy.

@@ -31,6 +31,10 @@ pub trait Env: Send + Sync + 'static {
     fn send(&self, to: &NodeInfo, messages: Vec<GroupMessage>);
     /// Asks for [`crate::Driver::step`] to be called soon.
     fn wake_driver(&self);
+    /// Like [`Env::wake_driver`], from a commit that holds no lock, and so may make the call itself.
+    fn drive_commit(&self, _is_alone: bool) {
+        self.wake_driver();
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use weft_store::Store;
 use crate::env::blocking;
 use crate::leader::Replica;
 use crate::protocol::{Operation, Rejection};
-use crate::staged::{is_shadow, only_deletes};
+use crate::staged::only_deletes;
 use crate::{Host, Load};
 
 /// The catalog's storages come first. DROP and TRUNCATE have to write to them.
@@ -74,7 +74,7 @@ impl Host {
                 && shared.state.prepared.values().all(|intent| intent.timestamp > at)
         };
         let view = is_final().then(|| Arc::clone(&self.store.view())).filter(|_| is_final())?;
-        let digests = blocking(&*self.env, move || view.digests(&span, at, |storage| !is_shadow(storage))).await?;
+        let digests = blocking(&*self.env, move || view.digests(&span, at, |storage| !storage.is_shadow())).await?;
         digests.inspect_err(|error| _ = error.is_damage().then(|| self.health.note_damage(&error.to_string()))).ok()
     }
 

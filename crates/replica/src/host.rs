@@ -331,14 +331,17 @@ impl Host {
     }
 
     pub(crate) fn notify(&self, event: Event) {
-        let was_empty = {
-            let mut inbox = self.inbox.lock();
-            inbox.push(event);
-            inbox.len() == 1
-        };
-        if was_empty {
+        if self.post(event) {
             self.env.wake_driver();
         }
+    }
+
+    /// Says whether it is the first event in the inbox, and so the caller has to see that the driver runs.
+    #[must_use]
+    pub(crate) fn post(&self, event: Event) -> bool {
+        let mut inbox = self.inbox.lock();
+        inbox.push(event);
+        inbox.len() == 1
     }
 
     /// A node whose disk has hung must let its leases lapse.

@@ -20,8 +20,6 @@ use crate::protocol::{LockMode, TxnId};
 
 /// Far above any real time, so that no version of a shadow is ever collected.
 const FIRST_FLUSH: Timestamp = 1 << 63;
-/// The ids of real storages stay below it.
-const FIRST_SHADOW: u64 = 1 << 62;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shadow {
@@ -132,10 +130,6 @@ fn visible_in<'a>(cell: &'a [u8], visibility: &Visibility) -> Option<Option<&'a 
         .find_map(|(sequence, row)| visibility.admits(sequence).then_some(row))
 }
 
-pub(crate) fn is_shadow(storage: StorageId) -> bool {
-    storage.0 >= FIRST_SHADOW
-}
-
 /// Whether the newest write in a shadow's row is a deletion.
 pub(crate) fn only_deletes(row: &[u8]) -> bool {
     Cells::of(row).next().flatten().is_some_and(|cell| Cells::of(cell).nth(2) == Some(None))
@@ -147,7 +141,7 @@ fn only_cell(row: &Row) -> &[u8] {
 
 impl Shadow {
     pub fn id_from(random: u64) -> StorageId {
-        StorageId(FIRST_SHADOW + random % FIRST_SHADOW)
+        StorageId(StorageId::FIRST_SHADOW.0 + random % StorageId::FIRST_SHADOW.0)
     }
 
     pub fn widen(&mut self, more: &Shadow) {

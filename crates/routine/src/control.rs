@@ -127,15 +127,23 @@ impl Frame<'_> {
         newest.map(|open| open.1).ok_or_else(|| SqlError::internal("a loop has not begun"))
     }
 
+    /// Like [`Frame::advance`], for a loop over numbers. `None` for any other.
+    #[inline]
+    pub(crate) fn count_on(&mut self, state: Slot, targets: &[Target]) -> Option<bool> {
+        self.loops.truncate(self.loops.iter().rposition(|(own, _)| *own == state)? + 1);
+        let (_, open) = self.loops.last_mut()?;
+        let Items::Numbers { next, last, step } = &mut open.items else { return None };
+        let has_item = if *step > 0 { next <= last } else { next >= last };
+        (self.values[targets[0].slot], *next) = (Value::Int4(*next as i32), *next + *step);
+        open.has_run |= has_item;
+        Some(has_item)
+    }
+
     /// Tells whether there was another item.
     pub(crate) async fn advance(&mut self, state: Slot, targets: &[Target]) -> SqlResult<bool> {
         let mut open = self.take_loop(state)?;
         let has_item = match &mut open.items {
-            Items::Numbers { next, last, step } => {
-                let has_item = if *step > 0 { next <= last } else { next >= last };
-                (self.values[targets[0].slot], *next) = (Value::Int4(*next as i32), *next + *step);
-                has_item
-            }
+            Items::Numbers { .. } => return Err(SqlError::internal("a counted loop has waited")),
             Items::Rows(results) => match results.next(&self.caller).await? {
                 None if open.has_run => false,
                 row => {

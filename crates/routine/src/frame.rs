@@ -54,7 +54,7 @@ impl<'a> Frame<'a> {
     }
 
     pub async fn run(&mut self) -> SqlResult<()> {
-        let (program, mut position) = (self.program, 0);
+        let (program, mut position, mut turns) = (self.program, 0, 0u8);
         while let Some(step) = program.steps.get(position) {
             let outcome = match self.step_now(&step.action) {
                 Some(outcome) => outcome,
@@ -64,8 +64,13 @@ impl<'a> Frame<'a> {
                 Ok(None) => position + 1,
                 Ok(Some(next)) if next > position => next,
                 Ok(Some(next)) => {
-                    tokio::task::coop::consume_budget().await;
-                    self.caller.context().session.check_interrupt().map(|()| next)?
+                    // Yielding costs as much as a hundred simple steps.
+                    turns = (turns + 1) % 16;
+                    if turns == 0 {
+                        tokio::task::coop::consume_budget().await;
+                        self.caller.context().session.check_interrupt()?;
+                    }
+                    next
                 }
                 Err(error) if matches!(step.action, Action::Reraise) => Box::pin(self.catch(error)).await?,
                 Err(error) => Box::pin(self.catch(error.context(program.whereabouts(step)))).await?,
@@ -103,6 +108,7 @@ impl<'a> Frame<'a> {
     fn step_now(&mut self, action: &Action) -> Option<SqlResult<Option<usize>>> {
         Some(match action {
             Action::Jump(to) => Ok(Some(*to)),
+            Action::Next { state, targets, done } => Ok((!self.count_on(*state, targets)?).then_some(*done)),
             Action::Assign(target, Some(sql)) => {
                 self.value_now(sql)?.and_then(|value| self.store(target, value)).map(|()| None)
             }

@@ -12,8 +12,8 @@ use parking_lot::RwLock;
 use weft_catalog::{Catalog, Scope};
 use weft_exec::{Literal, Plan};
 
-/// Longer statements are rarely repeated, and their plans are large.
-pub(crate) const KEY_BYTES_MAX: usize = 16 << 10;
+/// It admits an ORM's batch of some thousand rows. Longer statements are rarely repeated, and their plans are large.
+pub(crate) const KEY_BYTES_MAX: usize = 192 << 10;
 const SHARDS: usize = 16;
 /// Counted in bytes of keys and pinned literals, which a plan is some tens of times the size of.
 const SHARD_WEIGHT_MAX: usize = 64 << 10;

@@ -6,11 +6,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use weft_kv::Page;
+use weft_kv::{Page, StorageId};
 
 use crate::layout::StoredPage;
 
+/// Staged rows are read once or twice and then dropped, so they are kept apart, in little room.
+const STAGED_BYTES_MAX: usize = 16 << 20;
+
 pub(crate) struct Cache {
+    settled: Pool,
+    staged: Pool,
+}
+
+struct Pool {
     capacity_bytes: usize,
     used_bytes: Arc<AtomicUsize>,
     clock: Mutex<VecDeque<Weak<StoredPage>>>,
@@ -20,6 +28,7 @@ pub(crate) struct Cache {
 pub(crate) struct CacheSlot {
     resident: Mutex<Option<Resident>>,
     was_used: AtomicBool,
+    is_staged: bool,
 }
 
 struct Resident {
@@ -34,6 +43,10 @@ impl Drop for Resident {
 }
 
 impl CacheSlot {
+    pub fn new(storage: Option<StorageId>) -> CacheSlot {
+        CacheSlot { is_staged: storage.is_some_and(StorageId::is_shadow), ..CacheSlot::default() }
+    }
+
     #[inline]
     pub fn get(&self) -> Option<Page> {
         let page = self.resident.lock().as_ref()?.page.clone();
@@ -53,10 +66,31 @@ impl CacheSlot {
 
 impl Cache {
     pub fn new(capacity_bytes: usize) -> Cache {
-        Cache { capacity_bytes, used_bytes: Arc::default(), clock: Mutex::default() }
+        let pool = |capacity_bytes| Pool { capacity_bytes, used_bytes: Arc::default(), clock: Mutex::default() };
+        Cache { settled: pool(capacity_bytes), staged: pool(STAGED_BYTES_MAX.min(capacity_bytes / 4)) }
     }
 
     pub fn insert(&self, stored: &Arc<StoredPage>, page: Page) {
+        if stored.slot.is_staged { &self.staged } else { &self.settled }.insert(stored, page);
+    }
+
+    /// Lets go of the pages that have not been read since the last call.
+    pub fn shed_unused(&self) {
+        self.retain(|page| page.upgrade().is_some_and(|page| page.slot.is_spared()));
+    }
+
+    /// Forgets the pages that merges have replaced.
+    pub fn prune(&self) {
+        self.retain(|page| page.strong_count() > 0);
+    }
+
+    fn retain(&self, keeps: impl Fn(&Weak<StoredPage>) -> bool) {
+        [&self.settled, &self.staged].iter().for_each(|pool| pool.clock.lock().retain(&keeps));
+    }
+}
+
+impl Pool {
+    fn insert(&self, stored: &Arc<StoredPage>, page: Page) {
         self.used_bytes.fetch_add(page.as_bytes().len(), Ordering::Relaxed);
         let previous = stored.slot.resident.lock().replace(Resident { page, used_bytes: self.used_bytes.clone() });
         let mut clock = self.clock.lock();
@@ -69,15 +103,5 @@ impl Cache {
                 clock.push_back(next);
             }
         }
-    }
-
-    /// Lets go of the pages that have not been read since the last call.
-    pub fn shed_unused(&self) {
-        self.clock.lock().retain(|page| page.upgrade().is_some_and(|page| page.slot.is_spared()));
-    }
-
-    /// Forgets the pages that merges have replaced.
-    pub fn prune(&self) {
-        self.clock.lock().retain(|page| page.strong_count() > 0);
     }
 }

@@ -12,7 +12,7 @@ use redb::{
 use serde::{Deserialize, Serialize};
 use weft_kv::{Page, SplitId, StorageId, Timestamp};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, CacheSlot};
 use crate::layout::{Layout, Layouts, PageSummary, Place, StoredPage};
 use crate::{StorageBackend, StoreError, StoreResult, catch_damage};
 
@@ -117,7 +117,8 @@ impl FileWriter<'_> {
     }
 
     pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
-        let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page), slot: Default::default() };
+        let slot = CacheSlot::new(home.map(|(storage, _)| storage));
+        let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page), slot };
         let stored = Arc::new(stored);
         self.put(PAGES, &stored.id.to_be_bytes(), &lz4_flex::block::compress(page.as_bytes()))?;
         self.set_home(&stored, home)?;
@@ -209,7 +210,11 @@ impl FileWriter<'_> {
             self.file.next_id.fetch_max(id.max(run) + 1, Ordering::Relaxed);
             match home {
                 Some(home) => {
-                    runs.entry(home).or_default().push(Arc::new(StoredPage { id, summary, slot: Default::default() }));
+                    runs.entry(home).or_default().push(Arc::new(StoredPage {
+                        id,
+                        summary,
+                        slot: CacheSlot::new(Some(home.0)),
+                    }));
                 }
                 None => self.remove_page(id)?,
             }

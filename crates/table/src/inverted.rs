@@ -17,6 +17,7 @@ use crate::keys::entry_key;
 const ORDER: KeyOrder = KeyOrder { descending: false, nulls_first: false };
 const BATCH_ROWS: usize = 4096;
 
+const RARE_ROWS: usize = 512;
 /// Longer lexemes share the term of their start.
 const LEXEME_BYTES_MAX: usize = 64;
 
@@ -125,21 +126,37 @@ struct Postings<'a> {
 
 impl Postings<'_> {
     /// With `is_prefix`, `term` lacks the rest of a lexeme and its zero.
-    async fn rows(&self, term: Term, is_prefix: bool) -> SqlResult<Found> {
-        let (prefix, mut rows) = (term_prefix(self.index, self.column, term), BTreeSet::new());
+    /// It gives up, with all rows, once there are more than `most`.
+    async fn rows(&self, term: Term, is_prefix: bool, most: usize) -> SqlResult<Found> {
+        let (prefix, mut rows) = (term_prefix(self.index, self.column, term), Vec::new());
         let row_key = |entry: &[u8]| {
             let rest = &entry[prefix.len()..];
             let start = rest.iter().position(|&byte| !is_prefix || byte == 0).unwrap_or(0) + usize::from(is_prefix);
             Key::from_slice(&rest[start..])
         };
         let mut scan = self.statement.scan(self.index.storage, Span::prefix(&prefix), Columns::EXISTENCE, false);
-        while let Some(slices) = scan.next(BATCH_ROWS).await.map_err(txn_error)? {
+        while let Some(slices) = scan.next(BATCH_ROWS.min(most.saturating_add(1))).await.map_err(txn_error)? {
+            if rows.len() + slices.iter().map(|slice| slice.rows.len()).sum::<usize>() > most {
+                return Ok(None);
+            }
             for slice in slices {
                 rows.extend(slice.rows.map(|row| row_key(&slice.page.key(row))));
             }
             tokio::task::coop::consume_budget().await;
         }
-        Ok(Some(rows))
+        Ok(Some(BTreeSet::from_iter(rows)))
+    }
+
+    /// Only the rarest of the terms are read to their end: testing a row costs less than a long list.
+    async fn having_all(&self, terms: &BTreeSet<Term>) -> SqlResult<Found> {
+        let (mut found, mut most) = (None, if terms.len() == 1 { usize::MAX } else { RARE_ROWS });
+        while found.is_none() && !terms.is_empty() {
+            for term in terms {
+                found = combined(found, self.rows(term.clone(), false, most).await?, true);
+            }
+            most = most.saturating_mul(8);
+        }
+        Ok(found)
     }
 
     async fn meeting(&self, query: &Query) -> SqlResult<Found> {
@@ -150,7 +167,7 @@ impl Postings<'_> {
                 Query::Term(term) => {
                     let mut start = lexeme_term(term.word.as_bytes());
                     start.truncate(start.len() - usize::from(term.is_prefix));
-                    self.rows(start, term.is_prefix).await?
+                    self.rows(start, term.is_prefix, usize::MAX).await?
                 }
                 // The index cannot list the rows that lack a word.
                 Query::Not(_) => operand().and(None),
@@ -187,9 +204,12 @@ impl InvertedSearch {
             return Ok(postings.meeting(&query).await?.map(Vec::from_iter));
         }
         let wanted = if operand.as_str().is_some() { [term(operand)].into() } else { terms(operand) };
-        let mut found = (self == InvertedSearch::Any || operand.is_null()).then(BTreeSet::new);
+        if self == InvertedSearch::All && !operand.is_null() {
+            return Ok(postings.having_all(&wanted).await?.map(Vec::from_iter));
+        }
+        let mut found = Some(BTreeSet::new());
         for term in wanted {
-            found = combined(found, postings.rows(term, false).await?, self == InvertedSearch::All);
+            found = combined(found, postings.rows(term, false, usize::MAX).await?, false);
         }
         Ok(found.map(Vec::from_iter))
     }

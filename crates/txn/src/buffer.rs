@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use weft_kv::{
     Columns, Entry, Key, Row, Span, StorageId, Timestamp, VersionMap, Write, WriteBatch, WriteBatchBuilder,
@@ -48,13 +50,15 @@ impl Held {
 pub(crate) struct StorageBuffer {
     /// Made by this transaction, so that nothing of it is anywhere else.
     pub is_private: bool,
-    pub locks: BTreeMap<Key, Held>,
+    pub locks: IndexMap<Key, Held, RandomState>,
     writes: VersionMap,
     last_write: Sequence,
     bytes: usize,
     /// Holds its earlier writes.
     pub shadow: Option<Shadow>,
     staged_keys: KeyFilter,
+    /// Covers the staged keys that the filter was not told of.
+    unfiltered: Option<Span>,
     /// Writes that hold no lock, with when their keys were found vacant. The next flush takes them.
     unlocked: Option<(WriteBatch, Timestamp)>,
 }
@@ -95,10 +99,8 @@ impl StorageBuffer {
 
     #[inline]
     pub fn may_have_staged(&self, key: &[u8]) -> bool {
-        let is_inside = |Shadow { span, .. }: &Shadow| {
-            compare_keys(key, &span.end).is_lt() && compare_keys(&span.start, key).is_le()
-        };
-        self.shadow.as_ref().is_some_and(is_inside) && self.staged_keys.may_contain(key)
+        self.shadow.as_ref().is_some_and(|shadow| shadow.span.contains(key))
+            && (self.unfiltered.as_ref().is_some_and(|span| span.contains(key)) || self.staged_keys.may_contain(key))
     }
 
     /// The first `limit` keys in scan order that were written before the sequence number, ascending.
@@ -141,20 +143,24 @@ impl StorageBuffer {
             span: Span { start: first.into(), end: key_after(last) },
             locked_since: Timestamp::MAX,
         };
-        let (mut locks, mut kept) = (std::mem::take(&mut self.locks).into_iter().peekable(), Vec::new());
+        // A load in key order never asks about the keys behind it.
+        let is_appended = self.shadow.as_ref().is_some_and(|shadow| shadow.span.end <= part.span.start);
+        if is_appended {
+            self.unfiltered = Some(self.unfiltered.as_ref().unwrap_or(&part.span).hull(&part.span));
+        }
         let (unlocked, vacant_at) = self.unlocked.take().unwrap_or_default();
         let mut unlocked = unlocked.iter().peekable();
         for entry in writes.ascending(&Span::all()) {
-            kept.extend(locks.peeking_take_while(|(key, _)| compare_keys(key, entry.key).is_lt()));
-            let locked_at = locks.next_if(|(key, _)| compare_keys(key, entry.key).is_eq()).map(|(_, held)| held.at);
+            let locked_at = self.locks.swap_remove(entry.key).map(|held| held.at);
             let is_unlocked = unlocked.next_if(|write| compare_keys(write.key, entry.key).is_eq()).is_some();
             let locked_at = locked_at.or(is_unlocked.then_some(vacant_at));
-            self.staged_keys.insert(entry.key);
+            if !is_appended {
+                self.staged_keys.insert(entry.key);
+            }
             part.locked_since = part.locked_since.min(locked_at.unwrap_or(Timestamp::MAX));
             let row = Some(encoder.encode(locked_at.unwrap_or(0), &entry));
             batch.push(Write { storage, key: entry.key, changed: Columns::ALL, row });
         }
-        self.locks = kept.into_iter().chain(locks).collect();
         self.shadow.get_or_insert_with(|| part.clone()).widen(&part);
         Some(part)
     }

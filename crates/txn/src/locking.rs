@@ -1,11 +1,11 @@
 //! Row locks, as a statement takes them.
 
 use std::borrow::Cow;
-use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::future::try_join_all;
+use indexmap::map::Entry;
 use smallvec::SmallVec;
 use weft_kv::{Columns, Key, Row, StorageId, Timestamp, compare_keys};
 use weft_replica::protocol::{Answer, LockMode, LockPurpose, LockRequest, Operation};

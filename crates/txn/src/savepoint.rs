@@ -1,7 +1,6 @@
 //! Savepoints. Rolling back to one undoes the later writes, and gives up the later row locks.
 
-use std::collections::btree_map::Entry;
-
+use indexmap::map::Entry;
 use weft_kv::{Key, Span, StorageId};
 use weft_replica::protocol::{LockMode, Operation, Read};
 
@@ -93,7 +92,7 @@ impl State {
             self.reads.push(TrackedRead { read, statement: from });
             match before {
                 Some(mode) => held.get_mut().mode = mode,
-                None => drop(held.remove()),
+                None => drop(held.swap_remove()),
             }
         }
         undone

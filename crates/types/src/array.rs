@@ -136,10 +136,13 @@ impl Array {
     }
 
     pub(crate) fn from_cell(element: Type, cell: &[u8]) -> Option<Array> {
-        let row = Row::from_encoded(cell.to_vec().into());
-        let mut cells = row.cells();
-        let shape: Vec<_> = cells.next()??.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word)).collect();
-        let values = cells.map(|cell| Value::from_cell(element, cell).ok()).collect::<Option<_>>()?;
+        let mut cells = weft_kv::Cells::of(cell);
+        let words = cells.next()??.as_chunks().0.iter();
+        let shape: smallvec::SmallVec<[_; 4]> = words.map(|word| i32::from_le_bytes(*word)).collect();
+        let mut values = Vec::with_capacity(cells.clone().count());
+        for cell in cells {
+            values.push(Value::from_cell(element, cell).ok()?);
+        }
         Array::from_shape(element, &shape, values)
     }
 

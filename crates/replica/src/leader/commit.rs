@@ -11,11 +11,13 @@ use super::read::reads_hold;
 use super::{STALLED, Served, Visit};
 use crate::Nanos;
 use crate::command::Command;
+use crate::driver::Event;
 use crate::protocol::{Answer, CommitId, Intent, Rejection, Settled};
 use crate::timing::MILLISECOND;
 
 /// Two prepares can wait for each other on different splits. The older one soon settles the younger, which ends that.
 const OLDER_PREPARE_PATIENCE: Nanos = 30 * MILLISECOND;
+const SMALL_WRITES_MAX: usize = 1_024;
 
 impl Visit<'_> {
     pub(super) async fn commit(&self, request: &Intent, deadline: Timestamp, settled: &Settled) -> Served {
@@ -75,8 +77,17 @@ impl Visit<'_> {
         let failure = match (self.enter(), holds) {
             (Ok(serving), _) if !serving.shared.leads_in(term) => Err(Rejection::Redirect(Vec::new())),
             (Ok(mut serving), Ok(true)) => {
-                let applied = self.propose(&mut serving, command(&intent, settled.clone()));
+                let (reply, applied) = oneshot::channel();
+                let command = command(&intent, settled.clone());
+                let is_first = self.host.post(Event::Propose { split: self.replica.id, term, command, reply });
                 serving.shared.note_logged(&intent);
+                // The prepares of one transaction share a sync, and a large commit would hold its task for long.
+                let is_small = !intent.is_prepare() && intent.writes.len() <= SMALL_WRITES_MAX;
+                let is_alone = is_small && serving.shared.proposed.len() == 1;
+                drop(serving);
+                if is_first {
+                    self.host.env.drive_commit(is_alone);
+                }
                 return Ok(Some(applied));
             }
             (Ok(_), holds) => holds.map(|_| None).map_err(Rejection::from),

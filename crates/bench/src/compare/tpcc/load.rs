@@ -79,7 +79,7 @@ async fn load_customers(client: &Client, random: &mut SmallRng, warehouse: i32) 
     let payment = |(district, id): (i32, i32)| {
         line!(warehouse, district, warehouse, district, id, LOADED_AT, 10, letters(random, 12..=24))
     };
-    let history = "history (h_w_id, h_d_id, h_c_w_id, h_c_d_id, h_c_id, h_date, h_amount, h_data)";
+    let history = "history (w_id, d_id, h_c_w_id, h_c_d_id, h_c_id, h_date, h_amount, h_data)";
     copy(client, history, all().map(payment)).await.map(drop)
 }
 

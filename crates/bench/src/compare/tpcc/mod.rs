@@ -18,24 +18,24 @@ const CUSTOMERS: i32 = 3_000;
 
 /// Each gives the rows that break one of the conditions of clause 3.3.2.
 const CONDITIONS: [&str; 9] = [
-    "SELECT w_id FROM warehouse WHERE w_ytd <> (SELECT sum(d_ytd) FROM district WHERE d_w_id = w_id)",
+    "SELECT w_id FROM warehouse w WHERE w_ytd <> (SELECT sum(d_ytd) FROM district WHERE w_id = w.w_id)",
     "SELECT d_id FROM district
-        JOIN (SELECT o_w_id, o_d_id, max(o_id) o FROM orders GROUP BY 1, 2) o ON o_w_id = d_w_id AND o_d_id = d_id
-        JOIN (SELECT no_w_id, no_d_id, max(no_o_id) n FROM new_order GROUP BY 1, 2) n ON no_w_id = d_w_id AND no_d_id = d_id
+        JOIN (SELECT w_id, d_id, max(o_id) o FROM orders GROUP BY 1, 2) o USING (w_id, d_id)
+        JOIN (SELECT w_id, d_id, max(o_id) n FROM new_order GROUP BY 1, 2) n USING (w_id, d_id)
         WHERE d_next_o_id - 1 <> o OR o <> n",
-    "SELECT no_d_id FROM new_order GROUP BY no_w_id, no_d_id HAVING max(no_o_id) - min(no_o_id) + 1 <> count(*)",
-    "SELECT o_w_id, o_d_id, sum(o_ol_cnt) FROM orders GROUP BY 1, 2
-        EXCEPT SELECT ol_w_id, ol_d_id, count(*) FROM order_line GROUP BY 1, 2",
-    "SELECT o_id FROM orders LEFT JOIN new_order ON no_w_id = o_w_id AND no_d_id = o_d_id AND no_o_id = o_id
-        WHERE (o_carrier_id IS NULL) <> (no_o_id IS NOT NULL)",
+    "SELECT d_id FROM new_order GROUP BY w_id, d_id HAVING max(o_id) - min(o_id) + 1 <> count(*)",
+    "SELECT w_id, d_id, sum(o_ol_cnt) FROM orders GROUP BY 1, 2
+        EXCEPT SELECT w_id, d_id, count(*) FROM order_line GROUP BY 1, 2",
+    "SELECT o_id FROM orders LEFT JOIN new_order n USING (w_id, d_id, o_id)
+        WHERE (o_carrier_id IS NULL) <> (n.o_id IS NOT NULL)",
     "SELECT o_id FROM orders
-        JOIN (SELECT ol_w_id, ol_d_id, ol_o_id, count(*) lines, count(ol_delivery_d) delivered FROM order_line GROUP BY 1, 2, 3) l
-        ON ol_w_id = o_w_id AND ol_d_id = o_d_id AND ol_o_id = o_id
+        JOIN (SELECT w_id, d_id, o_id, count(*) lines, count(ol_delivery_d) delivered FROM order_line GROUP BY 1, 2, 3) l
+        USING (w_id, d_id, o_id)
         WHERE lines <> o_ol_cnt OR delivered <> CASE WHEN o_carrier_id IS NULL THEN 0 ELSE lines END",
-    "SELECT w_id, w_ytd FROM warehouse EXCEPT SELECT h_w_id, sum(h_amount) FROM history GROUP BY 1",
-    "SELECT d_w_id, d_id, d_ytd FROM district EXCEPT SELECT h_w_id, h_d_id, sum(h_amount) FROM history GROUP BY 1, 2",
-    "SELECT c_w_id, c_d_id, sum(c_balance + c_ytd_payment) FROM customer GROUP BY 1, 2
-        EXCEPT SELECT ol_w_id, ol_d_id, sum(ol_amount) FROM order_line WHERE ol_delivery_d IS NOT NULL GROUP BY 1, 2",
+    "SELECT w_id, w_ytd FROM warehouse EXCEPT SELECT w_id, sum(h_amount) FROM history GROUP BY 1",
+    "SELECT w_id, d_id, d_ytd FROM district EXCEPT SELECT w_id, d_id, sum(h_amount) FROM history GROUP BY 1, 2",
+    "SELECT w_id, d_id, sum(c_balance + c_ytd_payment) FROM customer GROUP BY 1, 2
+        EXCEPT SELECT w_id, d_id, sum(ol_amount) FROM order_line WHERE ol_delivery_d IS NOT NULL GROUP BY 1, 2",
 ];
 
 pub async fn run(contest: &mut Contest<'_>) -> Result<()> {

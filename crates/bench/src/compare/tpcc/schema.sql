@@ -1,3 +1,4 @@
+/* As interleaving requires, a child's key columns have the names of its parent's. */
 CREATE TABLE item (
     i_id int PRIMARY KEY, i_im_id int, i_name varchar(24), i_price numeric(5, 2), i_data varchar(50)
 );
@@ -6,49 +7,49 @@ CREATE TABLE warehouse (
     w_state char(2), w_zip char(9), w_tax numeric(4, 4), w_ytd numeric(12, 2)
 );
 CREATE TABLE stock (
-    s_w_id int, s_i_id int, s_quantity int, s_dist_01 char(24), s_dist_02 char(24), s_dist_03 char(24),
+    w_id int, s_i_id int, s_quantity int, s_dist_01 char(24), s_dist_02 char(24), s_dist_03 char(24),
     s_dist_04 char(24), s_dist_05 char(24), s_dist_06 char(24), s_dist_07 char(24), s_dist_08 char(24),
     s_dist_09 char(24), s_dist_10 char(24), s_ytd int, s_order_cnt int, s_remote_cnt int, s_data varchar(50),
-    PRIMARY KEY (s_w_id, s_i_id)
+    PRIMARY KEY (w_id, s_i_id)
 ) -- INTERLEAVE IN warehouse
 ;
 CREATE TABLE district (
-    d_w_id int, d_id int, d_name varchar(10), d_street_1 varchar(20), d_street_2 varchar(20), d_city varchar(20),
+    w_id int, d_id int, d_name varchar(10), d_street_1 varchar(20), d_street_2 varchar(20), d_city varchar(20),
     d_state char(2), d_zip char(9), d_tax numeric(4, 4), d_ytd numeric(12, 2), d_next_o_id int,
-    PRIMARY KEY (d_w_id, d_id)
+    PRIMARY KEY (w_id, d_id)
 ) -- INTERLEAVE IN warehouse
 ;
 CREATE TABLE customer (
-    c_w_id int, c_d_id int, c_id int, c_first varchar(16), c_middle char(2), c_last varchar(16), c_street_1 varchar(20),
+    w_id int, d_id int, c_id int, c_first varchar(16), c_middle char(2), c_last varchar(16), c_street_1 varchar(20),
     c_street_2 varchar(20), c_city varchar(20), c_state char(2), c_zip char(9), c_phone char(16), c_since timestamp,
     c_credit char(2), c_credit_lim numeric(12, 2), c_discount numeric(4, 4), c_balance numeric(12, 2),
     c_ytd_payment numeric(12, 2), c_payment_cnt int, c_delivery_cnt int, c_data varchar(500),
-    PRIMARY KEY (c_w_id, c_d_id, c_id)
+    PRIMARY KEY (w_id, d_id, c_id)
 ) -- INTERLEAVE IN district
 ;
 CREATE TABLE history (
-    h_w_id int, h_d_id int, h_id uuid DEFAULT uuidv7(), h_c_w_id int, h_c_d_id int, h_c_id int, h_date timestamp,
+    w_id int, d_id int, h_id uuid DEFAULT uuidv7(), h_c_w_id int, h_c_d_id int, h_c_id int, h_date timestamp,
     h_amount numeric(6, 2), h_data varchar(24),
-    PRIMARY KEY (h_w_id, h_d_id, h_id)
+    PRIMARY KEY (w_id, d_id, h_id)
 ) -- INTERLEAVE IN district
 ;
 CREATE TABLE orders (
-    o_w_id int, o_d_id int, o_id int, o_c_id int, o_entry_d timestamp, o_carrier_id int, o_ol_cnt int, o_all_local int,
-    PRIMARY KEY (o_w_id, o_d_id, o_id)
+    w_id int, d_id int, o_id int, o_c_id int, o_entry_d timestamp, o_carrier_id int, o_ol_cnt int, o_all_local int,
+    PRIMARY KEY (w_id, d_id, o_id)
 ) -- INTERLEAVE IN district
 ;
 CREATE TABLE new_order (
-    no_w_id int, no_d_id int, no_o_id int,
-    PRIMARY KEY (no_w_id, no_d_id, no_o_id)
+    w_id int, d_id int, o_id int,
+    PRIMARY KEY (w_id, d_id, o_id)
 ) -- INTERLEAVE IN orders
 ;
 CREATE TABLE order_line (
-    ol_w_id int, ol_d_id int, ol_o_id int, ol_number int, ol_i_id int, ol_supply_w_id int, ol_delivery_d timestamp,
+    w_id int, d_id int, o_id int, ol_number int, ol_i_id int, ol_supply_w_id int, ol_delivery_d timestamp,
     ol_quantity int, ol_amount numeric(6, 2), ol_dist_info char(24),
-    PRIMARY KEY (ol_w_id, ol_d_id, ol_o_id, ol_number)
+    PRIMARY KEY (w_id, d_id, o_id, ol_number)
 ) -- INTERLEAVE IN orders
 ;
-CREATE INDEX customer_by_name ON customer (c_w_id, c_d_id, c_last, c_first) -- INTERLEAVE IN district
+CREATE INDEX customer_by_name ON customer (w_id, d_id, c_last, c_first) -- INTERLEAVE IN district
 ;
-CREATE INDEX orders_by_customer ON orders (o_w_id, o_d_id, o_c_id, o_id) -- INTERLEAVE IN district
+CREATE INDEX orders_by_customer ON orders (w_id, d_id, o_c_id, o_id) -- INTERLEAVE IN district
 ;

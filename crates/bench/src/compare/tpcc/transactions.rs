@@ -12,7 +12,7 @@ macro_rules! stock_updates {
         [$(concat!(
             "UPDATE stock SET s_quantity = s_quantity - $3 + CASE WHEN s_quantity - $3 < 10 THEN 91 ELSE 0 END,
                 s_ytd = s_ytd + $3, s_order_cnt = s_order_cnt + 1, s_remote_cnt = s_remote_cnt + $4
-            WHERE s_w_id = $1 AND s_i_id = $2 RETURNING s_dist_", $district, ", s_data, s_quantity"
+            WHERE w_id = $1 AND s_i_id = $2 RETURNING s_dist_", $district, ", s_data, s_quantity"
         )),*]
     };
 }
@@ -73,10 +73,10 @@ async fn new_order(session: &mut Session, terminal: Terminal) -> Result<bool> {
     }
     let is_local = i32::from(lines.iter().all(|line| line.0 == warehouse));
 
-    let terms = "SELECT c_discount, c_last, c_credit, w_tax FROM customer, warehouse
-        WHERE w_id = $1 AND c_w_id = w_id AND c_d_id = $2 AND c_id = $3";
+    let terms = "SELECT c_discount, c_last, c_credit, w_tax FROM customer JOIN warehouse USING (w_id)
+        WHERE w_id = $1 AND d_id = $2 AND c_id = $3";
     session.one(terms, &[&warehouse, &district, &customer]).await?;
-    let next = "UPDATE district SET d_next_o_id = d_next_o_id + 1 WHERE d_w_id = $1 AND d_id = $2
+    let next = "UPDATE district SET d_next_o_id = d_next_o_id + 1 WHERE w_id = $1 AND d_id = $2
         RETURNING d_next_o_id - 1, d_tax";
     let order: i32 = session.one(next, &[&warehouse, &district]).await?.get(0);
     let insert = "INSERT INTO orders VALUES ($1, $2, $3, $4, localtimestamp, NULL, $5, $6)";
@@ -102,7 +102,7 @@ async fn pick_customer(session: &mut Session, warehouse: i32, district: i32) -> 
         return Ok(customer_number(&mut session.random));
     }
     let name = last_name(skewed(&mut session.random, 255, 223, 0..=999));
-    let by_name = "SELECT c_id FROM customer WHERE c_w_id = $1 AND c_d_id = $2 AND c_last = $3 ORDER BY c_first";
+    let by_name = "SELECT c_id FROM customer WHERE w_id = $1 AND d_id = $2 AND c_last = $3 ORDER BY c_first";
     let namesakes = session.query(by_name, &[&warehouse, &district, &name]).await?;
     Ok(namesakes.get(namesakes.len().saturating_sub(1) / 2).context("no customer has the name")?.get(0))
 }
@@ -115,14 +115,14 @@ async fn payment(session: &mut Session, terminal: Terminal) -> Result<()> {
     let to_warehouse = "UPDATE warehouse SET w_ytd = w_ytd + $2::int * 0.01 WHERE w_id = $1
         RETURNING w_name, w_street_1, w_street_2, w_city, w_state, w_zip";
     let first = session.one(to_warehouse, &[&warehouse, &cents]).await?;
-    let to_district = "UPDATE district SET d_ytd = d_ytd + $3::int * 0.01 WHERE d_w_id = $1 AND d_id = $2
+    let to_district = "UPDATE district SET d_ytd = d_ytd + $3::int * 0.01 WHERE w_id = $1 AND d_id = $2
         RETURNING d_name, d_street_1, d_street_2, d_city, d_state, d_zip";
     let second = session.one(to_district, &[&warehouse, &district, &cents]).await?;
     let customer = pick_customer(session, home, home_district).await?;
     let from_customer = "UPDATE customer SET c_balance = c_balance - $4::int * 0.01,
             c_ytd_payment = c_ytd_payment + $4::int * 0.01, c_payment_cnt = c_payment_cnt + 1,
             c_data = CASE c_credit WHEN 'BC' THEN left($5 || c_data, 500) ELSE c_data END
-        WHERE c_w_id = $1 AND c_d_id = $2 AND c_id = $3
+        WHERE w_id = $1 AND d_id = $2 AND c_id = $3
         RETURNING c_first, c_middle, c_last, c_street_1, c_street_2, c_city, c_state, c_zip, c_phone, c_since, c_credit,
             c_credit_lim, c_discount, c_balance, left(c_data, 200)";
     let note = format!("{customer} {home_district} {home} {district} {warehouse} {cents} ");
@@ -135,30 +135,27 @@ async fn payment(session: &mut Session, terminal: Terminal) -> Result<()> {
 async fn order_status(session: &mut Session, Terminal { warehouse, district, .. }: Terminal) -> Result<()> {
     let customer = pick_customer(session, warehouse, district).await?;
     let balance =
-        "SELECT c_balance, c_first, c_middle, c_last FROM customer WHERE c_w_id = $1 AND c_d_id = $2 AND c_id = $3";
+        "SELECT c_balance, c_first, c_middle, c_last FROM customer WHERE w_id = $1 AND d_id = $2 AND c_id = $3";
     session.one(balance, &[&warehouse, &district, &customer]).await?;
-    let latest = "SELECT o_id, o_entry_d, o_carrier_id FROM orders WHERE o_w_id = $1 AND o_d_id = $2 AND o_c_id = $3
+    let latest = "SELECT o_id, o_entry_d, o_carrier_id FROM orders WHERE w_id = $1 AND d_id = $2 AND o_c_id = $3
         ORDER BY o_id DESC LIMIT 1";
     let order: i32 = session.one(latest, &[&warehouse, &district, &customer]).await?.get(0);
     let lines = "SELECT ol_i_id, ol_supply_w_id, ol_quantity, ol_amount, ol_delivery_d FROM order_line
-        WHERE ol_w_id = $1 AND ol_d_id = $2 AND ol_o_id = $3";
+        WHERE w_id = $1 AND d_id = $2 AND o_id = $3";
     session.one(lines, &[&warehouse, &district, &order]).await.map(drop)
 }
 
 async fn delivery(session: &mut Session, Terminal { warehouse, .. }: Terminal) -> Result<()> {
     let carrier = session.random.random_range(1..=10);
     for district in 1..=DISTRICTS {
-        let oldest =
-            "SELECT no_o_id FROM new_order WHERE no_w_id = $1 AND no_d_id = $2 ORDER BY no_o_id LIMIT 1 FOR UPDATE";
+        let oldest = "SELECT o_id FROM new_order WHERE w_id = $1 AND d_id = $2 ORDER BY o_id LIMIT 1 FOR UPDATE";
         let Some(found) = session.query(oldest, &[&warehouse, &district]).await?.pop() else { continue };
         let order: i32 = found.get(0);
-        let remove = "DELETE FROM new_order WHERE no_w_id = $1 AND no_d_id = $2 AND no_o_id = $3";
+        let remove = "DELETE FROM new_order WHERE w_id = $1 AND d_id = $2 AND o_id = $3";
         session.query(remove, &[&warehouse, &district, &order]).await?;
-        let assign =
-            "UPDATE orders SET o_carrier_id = $4 WHERE o_w_id = $1 AND o_d_id = $2 AND o_id = $3 RETURNING o_c_id";
+        let assign = "UPDATE orders SET o_carrier_id = $4 WHERE w_id = $1 AND d_id = $2 AND o_id = $3 RETURNING o_c_id";
         let customer: i32 = session.one(assign, &[&warehouse, &district, &order, &carrier]).await?.get(0);
-        let deliver =
-            "UPDATE order_line SET ol_delivery_d = localtimestamp WHERE ol_w_id = $1 AND ol_d_id = $2 AND ol_o_id = $3
+        let deliver = "UPDATE order_line SET ol_delivery_d = localtimestamp WHERE w_id = $1 AND d_id = $2 AND o_id = $3
             RETURNING (ol_amount * 100)::int";
         let cents: i32 = session
             .query(deliver, &[&warehouse, &district, &order])
@@ -167,7 +164,7 @@ async fn delivery(session: &mut Session, Terminal { warehouse, .. }: Terminal) -
             .map(|line| line.get::<_, i32>(0))
             .sum();
         let charge = "UPDATE customer SET c_balance = c_balance + $4::int * 0.01, c_delivery_cnt = c_delivery_cnt + 1
-            WHERE c_w_id = $1 AND c_d_id = $2 AND c_id = $3";
+            WHERE w_id = $1 AND d_id = $2 AND c_id = $3";
         session.query(charge, &[&warehouse, &district, &customer, &cents]).await?;
     }
     Ok(())
@@ -175,9 +172,9 @@ async fn delivery(session: &mut Session, Terminal { warehouse, .. }: Terminal) -
 
 async fn stock_level(session: &mut Session, Terminal { warehouse, district, .. }: Terminal) -> Result<()> {
     let threshold = session.random.random_range(10..=20);
-    let next = "SELECT d_next_o_id FROM district WHERE d_w_id = $1 AND d_id = $2";
+    let next = "SELECT d_next_o_id FROM district WHERE w_id = $1 AND d_id = $2";
     let order: i32 = session.one(next, &[&warehouse, &district]).await?.get(0);
-    let low = "SELECT count(DISTINCT s_i_id) FROM order_line JOIN stock ON s_w_id = ol_w_id AND s_i_id = ol_i_id
-        WHERE ol_w_id = $1 AND ol_d_id = $2 AND ol_o_id >= $3 - 20 AND ol_o_id < $3 AND s_quantity < $4";
+    let low = "SELECT count(DISTINCT s_i_id) FROM order_line l JOIN stock s ON s.w_id = l.w_id AND s_i_id = ol_i_id
+        WHERE l.w_id = $1 AND d_id = $2 AND o_id >= $3 - 20 AND o_id < $3 AND s_quantity < $4";
     session.one(low, &[&warehouse, &district, &order, &threshold]).await.map(drop)
 }
