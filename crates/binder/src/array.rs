@@ -76,7 +76,10 @@ impl Binder<'_> {
             let key = self.child(&only.uidx)?;
             return self.builtin("fetchval", vec![array, key]);
         }
-        if let (Type::Name | Type::Point, [only @ ast::AIndices { is_slice: false, .. }]) = (ty, subscripts) {
+        if let (Type::Name | Type::Point | Type::Line | Type::Lseg | Type::Box, [only]) = (ty, subscripts) {
+            if only.is_slice {
+                return Err(weft_types::SqlError::unsupported("a slice of a fixed-length array"));
+            }
             let position = self.child(&only.uidx)?;
             return self.builtin("fixed subscript", vec![array, position]);
         }
@@ -121,7 +124,9 @@ impl Binder<'_> {
         }
         let function = self.choose_operator(name, &[left.ty, right.ty.base().scalar()], location)?;
         if let Body::User { .. } = function.body {
-            return Err(weft_types::SqlError::unsupported("ANY or ALL of an array with a user's operator").at(location));
+            // A routine can be called for each row of a subquery, but not for each element of an array.
+            let test = self.over_elements(name, is_all, args, location)?;
+            return Ok(Scalar::new(Op::Case, vec![right.is_null(), Scalar::null(Type::Bool), test], Type::Bool));
         }
         if function.returns != Type::Bool {
             return Err(misuse("operator to yield boolean"));

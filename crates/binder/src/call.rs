@@ -146,7 +146,13 @@ impl Binder<'_> {
         let (builtin, name) =
             (builtin_name(&call.funcname).unwrap_or_default(), &*name_parts(&call.funcname).join("."));
         let (set, window) = (OrderedSet::named(builtin), WindowFunction::named(builtin));
-        let resolved = match (self.choose(call, &args, names)?, set, window, &args[..]) {
+        let (mut chosen, mut args) = (self.choose(call, &args, names)?, args);
+        if matches!(chosen, Err(Mismatch::Invalid(_))) && names.is_empty() {
+            // Only the defaults may be left to settle a polymorphic type.
+            args.extend(self.defaults_after(&name_parts(&call.funcname), args.len())?);
+            chosen = self.choose(call, &args, names)?;
+        }
+        let resolved = match (chosen, set, window, &args[..]) {
             (Ok(resolved), ..) => resolved,
             (_, Some(set), ..) if call.agg_within_group || window.is_none() || !args.is_empty() => {
                 return self.ordered_set_call(call, set, args, parameter_counts);

@@ -113,6 +113,9 @@ impl Binder<'_> {
             }
             _ => {}
         }
+        if ty.contains(Type::is_domain) {
+            self.definitions.usage.checks_with_routines |= self.is_checked_by_routine(ty);
+        }
         let value = match self.user_cast(value, ty, context)? {
             Ok(converted) => return Ok(converted),
             Err(value) => value,
@@ -129,6 +132,14 @@ impl Binder<'_> {
             Some(function) => Scalar::new(Op::Call(function), vec![value], ty),
             None => Scalar { ty, typmod: NO_TYPMOD, ..value },
         })
+    }
+
+    fn is_checked_by_routine(&self, ty: Type) -> bool {
+        let catalog = self.environment.catalog;
+        let domains =
+            std::iter::successors(catalog.domain(ty.scalar().oid()), |own| catalog.domain(own.base.scalar().oid()));
+        let mut used = domains.flat_map(|domain| &domain.checks).flat_map(|check| &check.expression.uses);
+        used.any(|address| catalog.routine(address.oid).is_some())
     }
 
     /// Reads a string literal, NULL or untyped parameter as `ty`. `None` if that depends on the session's settings.

@@ -137,6 +137,8 @@ pub struct Usage {
     pub has_effects: bool,
     /// Whether it calls a volatile routine, which may do any of that.
     pub may_write: bool,
+    /// Whether it makes a value of a domain whose check calls a routine.
+    pub checks_with_routines: bool,
     /// Why it may be described but not run, such as a missing privilege.
     pub refusal: Option<SqlError>,
     /// The tables and slots that are given the commit's time.
@@ -145,8 +147,8 @@ pub struct Usage {
     pub stages: Vec<Option<usize>>,
     /// A table whose policies apply.
     pub secured: Option<String>,
-    /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
-    pub output_arguments: Vec<Option<usize>>,
+    /// For a CALL, the argument that each output parameter was given as, if it was one or a field of one.
+    pub output_arguments: Vec<Option<(usize, Option<String>)>>,
     /// Each with its location in the text.
     pub loose_tokens: Vec<(i32, Loose)>,
 }

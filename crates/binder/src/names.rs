@@ -228,6 +228,8 @@ impl Binder<'_> {
             _ if !place.is_empty() => {
                 return Err(sql_error!(INVALID_COLUMN_REFERENCE, "cannot use system column \"{name}\" in {place}"));
             }
+            // A row's key stands for its place. It is too wide for a `tid`, so it is a `bytea`.
+            ("ctid", ..) if let [source] = &entry.sources[..] => self.locator(source)[1].clone(),
             // No reader sees a deleted row or another's lock. What is left is the way to tell an upsert's two outcomes.
             ("xmax", _, replaced) => {
                 let [zero, one] = ["0", "1"].map(|text| Value::parse(Type::Xid, text, &Default::default()));

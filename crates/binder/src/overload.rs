@@ -25,6 +25,12 @@ fn unresolved_operator(name: &str, types: &[Type], mismatch: Mismatch) -> SqlErr
     }
 }
 
+/// Whether they are rows with fields that have no order in common, which is an error once those are reached.
+fn may_be_unlike(left: Type, right: Type) -> bool {
+    let types = |ty: Type| ty.fields().unwrap_or_default().iter().map(|field| field.ty.oid());
+    left.is_record() && right.is_record() && !(types(left).eq(types(right)) && left.is_ordered())
+}
+
 /// With its schema, unless that is `pg_catalog`.
 pub(crate) fn operator_name(name: &[ast::Node]) -> String {
     builtin_name(name).map_or_else(|| name_parts(name).join("."), str::to_owned)
@@ -55,6 +61,12 @@ impl Binder<'_> {
         self.use_function(function);
         let args = self.arguments(function, args)?;
         let function = self.collated(function, &args)?;
+        if let (Some(comparison), [left, right]) = (function.comparison, &args[..])
+            && may_be_unlike(left.ty, right.ty)
+        {
+            let order = self.builtin("order of records", args)?;
+            return Ok(Scalar::predicate(Op::Compare(comparison), vec![order, Scalar::constant(0, Type::Int4)]));
+        }
         Ok(Scalar::new(function.comparison.map_or(Op::Call(function), Op::Compare), args, function.returns))
     }
 

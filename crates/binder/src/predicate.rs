@@ -13,6 +13,9 @@ use crate::{Op, Scalar};
 /// Each field of an ordered row comparison nests the rest.
 const ORDERED_FIELDS_MAX: usize = 100;
 
+/// The operators that order rows: each strict one with its loose one.
+const ORDERINGS: [(&str, &str); 4] = [("<", "<="), (">", ">="), ("~<~", "~<=~"), ("~>~", "~>=~")];
+
 fn is_row(node: &ast::Node) -> bool {
     matches!(node.node, Some(NodeEnum::RowExpr(_)))
 }
@@ -106,10 +109,11 @@ impl Binder<'_> {
             let tests = pairs.into_iter().map(|pair| self.test(name, pair, location)).collect::<SqlResult<_>>()?;
             return Ok(if name == "<>" { Scalar::any(tests) } else { Scalar::all(tests) });
         }
-        if !matches!(name, "<" | "<=" | ">" | ">=") {
+        let Some(&(strict, loose)) = ORDERINGS.iter().find(|own| own.0 == name || own.1 == name) else {
+            pairs.into_iter().try_for_each(|pair| self.test(name, pair, location).map(drop))?;
             let message = format!("could not determine interpretation of row comparison operator {name}");
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "{message}").at(location));
-        }
+        };
         if pairs.len() > ORDERED_FIELDS_MAX {
             return Err(SqlError::too_deep());
         }
@@ -117,7 +121,7 @@ impl Binder<'_> {
             return Err(SqlError::unsupported("ordering rows that call volatile functions").at(location));
         }
         // (a, b) < (x, y) is a <= x AND (a < x OR b < y), whose first term can bound an index scan.
-        let (strict, loose) = if name.starts_with('<') { ("<", "<=") } else { (">", ">=") };
+
         let mut result = self.test(name, pairs.pop().unwrap_or_default(), location)?;
         for pair in pairs.into_iter().rev() {
             let (may_hold, holds) = (self.test(loose, pair.clone(), location)?, self.test(strict, pair, location)?);

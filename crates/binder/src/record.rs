@@ -193,11 +193,19 @@ impl Binder<'_> {
         };
         let Scalar { op, mut args, ty: wanted, .. } = part;
         let refusal = |found| sql_error!(DATATYPE_MISMATCH, "{place} type {wanted} but expression is of type {found}");
+        // As in any assignment to a routine's variable, a value that has no cast goes through its text.
+        let is_of_variable =
+            args[0].nodes().any(|node| matches!(node.op, Op::Argument(_))) && self.variables().is_some();
+        let value = match is_of_variable && !crate::coerce::can_coerce(value.ty, wanted, CastContext::Assignment) {
+            true => Scalar::new(Op::ThroughText(wanted), vec![value], wanted),
+            false => value,
+        };
         args.push(self.assign(value, wanted, part.typmod, refusal)?);
         let op = match op {
             Op::Field(position) => Op::WithField(position, ty),
             Op::Element => Op::WithElement(wanted),
             Op::Slice => Op::WithSlice(ty.scalar()),
+            _ if ty.category() == weft_types::Category::Geometric => return self.builtin("with fixed subscript", args),
             _ => return self.builtin("jsonb_subscript_set", args),
         };
         Ok(Scalar::new(op, args, ty).with_typmod(typmod))

@@ -184,6 +184,23 @@ impl Binder<'_> {
         self.argument(value, function.args[position], "DEFAULT")
     }
 
+    /// The defaults of the parameters after the first `given`, if only one routine of that name has any.
+    pub(crate) fn defaults_after(&mut self, name: &[&str], given: usize) -> SqlResult<Vec<Scalar>> {
+        let (schema, name) = self.split_name(name)?;
+        let defaults = |routine: &&std::sync::Arc<Routine>| {
+            passed(routine).skip(given).map(|own| own.default.clone()).collect::<Option<Vec<_>>>()
+        };
+        let texts = self
+            .environment
+            .catalog
+            .find_routines(self.scope(), schema, name)
+            .iter()
+            .filter_map(defaults)
+            .exactly_one()
+            .unwrap_or_default();
+        texts.iter().map(|text| self.stored_expression(text, ExpressionKind::Default, None)).collect()
+    }
+
     /// Calls a function that a definition names, with its arguments as it declares them.
     fn invoke_callee(&mut self, callee: &Callee, args: Vec<Scalar>) -> SqlResult<Scalar> {
         let (function, types) =
@@ -310,7 +327,13 @@ impl Binder<'_> {
                 .at(call.location));
         };
         let arguments = routine.parameters.iter().zip(args).map(|(parameter, arg)| {
-            let variable = if let Op::Argument(slot) = arg.op { Some(slot) } else { None };
+            let variable = match (&arg.op, &arg.args[..]) {
+                (Op::Argument(slot), _) => Some((*slot, None)),
+                (Op::Field(at), [Scalar { op: Op::Argument(slot), ty, .. }]) => {
+                    Some((*slot, ty.fields().map(|all| all[*at].name.clone())))
+                }
+                _ => None,
+            };
             self.definitions.usage.output_arguments.extend(parameter.mode.is_output().then_some(variable));
             // An OUT argument is not evaluated, but a parameter in its place still takes its type.
             let is_idle = parameter.mode == ParameterMode::Out && arg.ty != Type::Unknown;

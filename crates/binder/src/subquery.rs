@@ -136,6 +136,30 @@ impl Binder<'_> {
         }
     }
 
+    /// `left op ANY (SELECT unnest(array))`, or ALL.
+    pub(crate) fn over_elements(
+        &mut self,
+        name: &str,
+        is_all: bool,
+        [left, array]: [&ast::Node; 2],
+        location: i32,
+    ) -> SqlResult<Scalar> {
+        let mut elements = weft_parser::parse_query("SELECT pg_catalog.unnest()")?;
+        if let Some(NodeEnum::ResTarget(target)) = &mut elements.target_list[0].node
+            && let Some(NodeEnum::FuncCall(call)) = target.val.as_mut().and_then(|value| value.node.as_mut())
+        {
+            call.args.push(array.clone());
+        }
+        self.new_sublink(&ast::SubLink {
+            sub_link_type: if is_all { ast::SubLinkType::AllSublink } else { ast::SubLinkType::AnySublink }.into(),
+            testexpr: Some(Box::new(left.clone())),
+            oper_name: name.split('.').map(weft_parser::string_node).collect(),
+            subselect: Some(Box::new(crate::json::node(NodeEnum::SelectStmt(Box::new(elements))))),
+            location,
+            ..Default::default()
+        })
+    }
+
     /// `(a, b) op (SELECT ...)`: like ANY over at most one row, and NULL if there is none.
     pub(crate) fn compare_with_row_subquery(
         &mut self,

@@ -26,7 +26,7 @@ mod name;
 mod object;
 mod overlay;
 mod partition;
-mod partition_hash;
+
 mod relation;
 mod relocate;
 mod role;

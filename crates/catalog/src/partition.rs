@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use weft_types::{Oid, SqlError, SqlResult, Type, Value};
 
-use crate::partition_hash::partition_hash;
 use crate::{Catalog, Index, Object, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -211,4 +210,13 @@ impl Catalog {
             .all_indexes()
             .find(|own| own.oid == index || std::iter::successors(own.parent, parent).any(|oid| oid == index))
     }
+}
+
+/// PostgreSQL's, so that a dump loads each row into the partition that it came from.
+fn partition_hash(key: &[Value]) -> u64 {
+    const SEED: u64 = 0x7a5b_2236_7996_dcfd;
+    let hashes = key.iter().filter(|value| !value.is_null()).map(|value| weft_functions::hash_value(value, SEED));
+    hashes.fold(0, |all: u64, next| {
+        all ^ next.wrapping_add(0x49a0_f4dd_15e5_a8e3).wrapping_add(all << 54).wrapping_add(all >> 7)
+    })
 }

@@ -180,7 +180,8 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
     usage.objects.append(&mut compiler.objects);
     usage.objects.sort_by_key(|&(oid, access)| (oid, matches!(access, Access::Read)));
     usage.objects.dedup_by_key(|object| object.0);
-    let calls_routines = compiler.scalars.calls_routines || compiler.has_stored_calls.get();
+    let calls_routines =
+        compiler.scalars.calls_routines || compiler.has_stored_calls.get() || usage.checks_with_routines;
     let (at_start, partitionable) = (
         compiler.scalars.at_start,
         if calls_routines {
@@ -298,8 +299,8 @@ impl Plan {
         })
     }
 
-    /// For a CALL, the argument that each output parameter was given as, if it was a plain one.
-    pub fn output_arguments(&self) -> &[Option<usize>] {
+    /// For a CALL, the argument that each output parameter was given as, if it was one or a field of one.
+    pub fn output_arguments(&self) -> &[Option<(usize, Option<String>)>] {
         &self.usage.output_arguments
     }
 

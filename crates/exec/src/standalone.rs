@@ -195,6 +195,11 @@ fn declared_volatility(node: &Scalar) -> Volatility {
             cast.is_none_or(|own| own.volatility == Volatility::Immutable)
         }
         (Op::Call(function), [left, right]) => function.name == "||" && is_plain(left.ty) && is_plain(right.ty),
+        // A JSON query depends on the session only through the time zone of the times that it compares.
+        (Op::Call(function), [_, path, rest @ ..]) if function.name == "JSON_QUERY()" => {
+            let has_times = |path: &Value| [".date", ".time"].iter().any(|method| path.to_string().contains(method));
+            path.as_constant().is_some_and(|path| !has_times(path)) && rest.iter().all(|own| is_plain(own.ty))
+        }
         _ => false,
     };
     if is_fixed { Volatility::Immutable } else { node.op.volatility() }

@@ -115,7 +115,13 @@ impl Triggers {
     }
 
     fn record(&self, row: Option<&[Value]>) -> Value {
-        row.map(|row| Record::new(self.row_type, self.slots.iter().map(|&slot| row[slot].clone()).collect())).into()
+        // A trigger does not see virtual columns.
+        let is_virtual =
+            |slot: usize| self.relation.columns()[slot].generated.as_ref().is_some_and(|own| own.is_virtual);
+        let fields = |row: &[Value]| {
+            self.slots.iter().map(|&slot| if is_virtual(slot) { Value::Null } else { row[slot].clone() }).collect()
+        };
+        row.map(|row| Record::new(self.row_type, fields(row))).into()
     }
 
     /// Whether the trigger at `position` fires for a row, or without one for the statement.

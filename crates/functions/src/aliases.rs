@@ -10,6 +10,7 @@ use crate::registry::Declarations;
 const COMPARISONS: [(&str, &str); 6] =
     [("=", "eq"), ("<>", "ne"), ("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge")];
 const ARITHMETIC: [(&str, &str); 5] = [("+", "pl"), ("-", "mi"), ("*", "mul"), ("/", "div"), ("%", "mod")];
+const BITWISE: [(&str, &str); 3] = [("&", "and"), ("|", "or"), ("#", "xor")];
 
 /// What the names of the functions of two arguments start with.
 fn stem(args: &[Type]) -> Option<String> {
@@ -49,9 +50,10 @@ fn spelling(stem: &str, suffix: &str) -> &'static str {
 }
 
 pub(crate) fn declare(all: &mut Declarations) {
-    for (symbol, suffix) in COMPARISONS.into_iter().chain(ARITHMETIC) {
+    for (symbol, suffix) in COMPARISONS.into_iter().chain(ARITHMETIC).chain(BITWISE) {
         for operator in all.overloads(symbol).map(|operator| operator.clone()).collect::<Vec<_>>() {
-            let Some(stem) = stem(&operator.args) else { continue };
+            let is_geometric = operator.args[0].category() == weft_types::Category::Geometric;
+            let Some(stem) = stem(&operator.args).filter(|_| !is_geometric) else { continue };
             let with_types = |model: Function, returns| Function { args: operator.args.clone(), returns, ..model };
             if symbol == "<" {
                 let order = function!(scalar (a: &Value, b: &Value) -> i32 = a.cmp(b) as i32);
@@ -107,6 +109,11 @@ pub(crate) fn declare(all: &mut Declarations) {
             let step = (value * (count + 1.0) - (sum + value)).powi(2) / (count * (count + 1.0));
             List(vec![count + 1.0, sum + value, if count > 0.0 { squares + step } else { squares }])
         };
+        scalar ["float8_combine"] (first: Floats<&Array>, second: Floats<&Array>) -> List<f64> =
+            match [numbers::<_, 3>(&first, Value::as_f64)?, numbers(&second, Value::as_f64)?] {
+                [[0.0, ..], only] | [only, [0.0, ..]] => List(only.into()),
+                [[m, a, p], [n, b, q]] => List(vec![m + n, a + b, p + q + m * n * (a / m - b / n).powi(2) / (m + n)]),
+            };
         scalar ["float8_avg"] (state: Floats<&Array>) -> Option<f64> = {
             let [count, sum, _] = numbers(&state, Value::as_f64)?;
             (count > 0.0).then(|| sum / count)

@@ -1,5 +1,5 @@
 use rand::seq::SliceRandom;
-use weft_types::{Array, Dimension, KeyOrder, NAME_BYTES_MAX, Point, Record, SqlResult, Type, Value, sql_error};
+use weft_types::{Array, Dimension, KeyOrder, NAME_BYTES_MAX, Record, SqlResult, Type, Value, sql_error};
 
 use crate::Context;
 use crate::declare::{Compatible, CompatibleArray, Element, Integers, List, Name, Output, Typed};
@@ -65,7 +65,7 @@ pub(crate) fn declare(all: &mut Declarations) {
             join(a, separator, null, cx)?;
         scalar ["fixed subscript"] (name: Name<&str>, at: i32) -> Option<u8> =
             usize::try_from(at).ok().filter(|&at| at <= NAME_BYTES_MAX).map(|at| name.bytes().nth(at).unwrap_or(0));
-        scalar ["fixed subscript"] (point: Point, at: i32) -> Option<f64> = [point.x, point.y].get(at as usize).copied();
+
         set ["unnest"] (a: &Array) -> Value = Vec::from(a.values()).into_iter().map(Ok);
         generic_set ["information_schema._pg_expandarray"] (a: &Array) -> Numbered, Immutable (_, this) = Vec::from(a.values()).into_iter().zip(1..)
             .map(move |(value, position)| Ok(Numbered(Record::new(this.returns, vec![value, Value::Int4(position)]))));

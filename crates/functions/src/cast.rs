@@ -45,6 +45,7 @@ enum Route {
     IntoDomain,
     ByElement,
     ByField,
+    ToMultirange,
     /// From a named row type to `record`.
     Anonymous,
 }
@@ -63,6 +64,7 @@ fn route(from: Type, to: Type) -> Option<(CastContext, Route)> {
         return Some((context, Route::Declared(function)));
     }
     match (from.element(), to) {
+        _ if to.range() == Some(from) => Some((Explicit, Route::ToMultirange)),
         (Some(from), Type::Array(to)) => Some((route(from, to.ty())?.0, Route::ByElement)),
         (_, Type::Record) if from.is_record() => Some((Implicit, Route::Anonymous)),
         _ if from == Type::Record && to.is_record() => Some((Implicit, Route::ByField)),
@@ -116,7 +118,7 @@ fn derive(from: Type, to: Type, is_explicit: bool) -> Option<Cast> {
             from.contains(|ty| matches!(ty, Type::Float4 | Type::Float8 | Type::Bytea | Type::Record));
         let is_stable = match route {
             Route::ThroughText => from.base().has_stable_input() || to.has_stable_input() || has_styled_output,
-            Route::Anonymous => false,
+            Route::Anonymous | Route::ToMultirange => false,
             _ => from == Type::Record || from.has_stable_input() || to.has_stable_input(),
         };
         Function {
@@ -157,6 +159,10 @@ fn derived_body(route: Route, from: Type, to: Type, is_explicit: bool) -> Body {
                 value.check_domain(to, &context.style).map(|()| value)
             })
         }
+        Route::ToMultirange => unary(move |value, _| match value {
+            Value::Ranges(range) => Ok(weft_types::Ranges::new(to, range.spans().to_vec()).into()),
+            _ => Ok(Value::Null),
+        }),
         Route::ByElement => {
             let cast = derive(from.scalar(), to.scalar(), is_explicit);
             unary(move |value, context| match value {

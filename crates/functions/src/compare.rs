@@ -1,9 +1,9 @@
 use std::cmp::Ordering;
 
-use weft_types::{Category, Numeric, SqlResult, Type, Value};
+use weft_types::{Category, Numeric, SqlResult, Type, Value, sql_error};
 
 use crate::batch::{Collect, Kernel, Lane, Lanes, nulls};
-use crate::declare::{Rest, wrong_arguments};
+use crate::declare::{Rest, Row, Xid, wrong_arguments};
 use crate::registry::Declarations;
 use crate::{Body, Context, Function, Operand};
 
@@ -102,7 +102,44 @@ pub(crate) fn declare(all: &mut Declarations) {
     declare_comparison::<4>(all);
     declare_comparison::<5>(all);
     declare! { all;
+        scalar ["=", "xideqint4"] (id: Xid<u32>, number: i32) -> bool = *id == number as u32;
+        scalar ["<>", "xidneqint4"] (id: Xid<u32>, number: i32) -> bool = *id != number as u32;
+        scalar ["~<~", "text_pattern_lt"] (a: &str, b: &str) -> bool = a < b;
+        scalar ["~<=~", "text_pattern_le"] (a: &str, b: &str) -> bool = a <= b;
+        scalar ["~>~", "text_pattern_gt"] (a: &str, b: &str) -> bool = a > b;
+        scalar ["~>=~", "text_pattern_ge"] (a: &str, b: &str) -> bool = a >= b;
+        scalar ["*=", "record_image_eq"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_eq();
+        scalar ["*<>", "record_image_ne"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_ne();
+        scalar ["*<", "record_image_lt"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_lt();
+        scalar ["*<=", "record_image_le"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_le();
+        scalar ["*>", "record_image_gt"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_gt();
+        scalar ["*>=", "record_image_ge"] (a: Row<&Value>, b: Row<&Value>) -> bool = compare_records(&a, &b, true)?.is_ge();
+        scalar ["order of records"] (a: &Value, b: &Value) -> i32 = compare_records(a, b, false)? as i32;
         scalar ["num_nulls"] (args: Rest) -> i32 = args.0.iter().filter(|arg| arg.is_null()).count() as i32;
         scalar ["num_nonnulls"] (args: Rest) -> i32 = args.0.iter().filter(|arg| !arg.is_null()).count() as i32;
     }
+}
+
+/// Fails at the first fields that cannot be compared, unless earlier ones decide. `by_image` tells `1.0` from `1.00`.
+fn compare_records(a: &Value, b: &Value, by_image: bool) -> SqlResult<Ordering> {
+    let (Value::Record(a), Value::Record(b)) = (a, b) else { return Ok(a.cmp(b)) };
+    let pairs = a.values().iter().zip(b.values()).zip(a.fields().iter().zip(b.fields()));
+    for (number, ((left, right), (field, other))) in (1..).zip(pairs) {
+        let (ty, other) = (field.ty, other.ty);
+        if ty.oid() != other.oid() {
+            return Err(sql_error!(
+                DATATYPE_MISMATCH,
+                "cannot compare dissimilar column types {ty} and {other} at record column {number}"
+            ));
+        } else if !by_image && !ty.is_ordered() {
+            return Err(sql_error!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}"));
+        }
+        let images = || left.with_cell(|left| right.with_cell(|right| left.cmp(&right)));
+        let ordering = if by_image { left.cmp(right).then_with(images) } else { compare_records(left, right, false)? };
+        if ordering.is_ne() {
+            return Ok(ordering);
+        }
+    }
+    let uneven = || sql_error!(DATATYPE_MISMATCH, "cannot compare record types with different numbers of columns");
+    (a.values().len() == b.values().len()).then_some(Ordering::Equal).ok_or_else(uneven)
 }

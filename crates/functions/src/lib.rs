@@ -26,6 +26,8 @@ mod context;
 mod datetime;
 mod enumeration;
 mod function;
+mod geometry;
+mod hash;
 mod hstore;
 mod instance;
 mod json;
@@ -55,6 +57,7 @@ pub use context::{Context, Session};
 pub use function::{
     Body, Function, Host, Items, Pending, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility, WaitingFn,
 };
+pub use hash::hash_value;
 pub use instance::UserFunction;
 pub use json::{JsonConstruct, JsonQuery};
 pub use polymorphic::common_type;

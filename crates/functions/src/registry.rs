@@ -104,6 +104,8 @@ static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     crate::money::declare(&mut all);
     crate::network::declare(&mut all);
     crate::place::declare(&mut all);
+    crate::geometry::declare(&mut all);
+    crate::hash::declare(&mut all);
     crate::range::declare(&mut all);
     crate::search::declare(&mut all);
     crate::uuid::declare(&mut all);

@@ -4,7 +4,7 @@ use std::env::consts::{ARCH, OS};
 
 use weft_types::{Numeric, Rounding, SqlError, SqlResult, SqlState, TimestampTz, Type, Value, sql_error};
 
-use crate::declare::{List, Name, Row};
+use crate::declare::{List, Name, Row, Xid, Xid8};
 use crate::registry::Declarations;
 use crate::{Body, Context, Function, Host, Volatility};
 
@@ -36,6 +36,10 @@ pub(crate) fn declare(all: &mut Declarations) {
         scalar ["current_schemas"] (implicit: bool) -> List<Name<String>>, Stable cx =
             List(cx.session.schemas(implicit).into_iter().map(Name).collect());
         scalar ["pg_backend_pid"] () -> i32, Stable cx = cx.session.backend_pid();
+        scalar ["txid_current"] () -> i64, Stable cx = transaction_number(cx);
+        scalar ["pg_current_xact_id"] () -> Xid8<i64>, Stable cx = Xid8(transaction_number(cx));
+        scalar [crate::CastContext::Explicit] (number: Xid8<i64>) -> Xid<u32> = Xid(*number as u32);
+        scalar ["system_user"] () -> String, Stable cx = format!("scram-sha-256:{}", cx.session.user());
         scalar ["pg_is_in_recovery"] () -> bool = false;
         scalar ["pg_client_encoding", "getdatabaseencoding"] () -> Name<&str> = Name("UTF8");
 
@@ -120,4 +124,10 @@ fn cursor_position(cursor: &str, table: u32, name: &str, context: &Context) -> S
     itertools::Itertools::exactly_one(own).map_err(|_| {
         sql_error!(INVALID_CURSOR_STATE, "cursor \"{cursor}\" is not a simply updatable scan of table \"{name}\"")
     })
+}
+
+/// The microsecond at which the transaction began, and the low bits of its session's number.
+fn transaction_number(context: &Context) -> i64 {
+    const SESSION_BITS: u32 = 11;
+    context.style.now.0 << SESSION_BITS | i64::from(context.session.backend_pid()) & ((1 << SESSION_BITS) - 1)
 }

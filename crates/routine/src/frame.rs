@@ -305,8 +305,8 @@ impl<'a> Frame<'a> {
                 "procedure parameter \"{}\" is an output parameter but corresponding argument is not writable",
                 column.name
             );
-            let slot = slot.ok_or_else(|| sql_error!(SYNTAX_ERROR, "{message}"))?;
-            self.program.check_assignable(slot).map(|()| Target::from(slot))
+            let (slot, field) = slot.clone().ok_or_else(|| sql_error!(SYNTAX_ERROR, "{message}"))?;
+            self.program.check_assignable(slot).map(|()| Target { slot, field })
         });
         let targets = targets.collect::<SqlResult<Vec<_>>>()?;
         let mut results = self.start(sql, false, 1).await?;

@@ -20,6 +20,8 @@ tokio::task_local! {
 pub enum Demand {
     /// Runs a statement that is neither a query nor a transaction command.
     Utility(Arc<Parsed>),
+    /// Runs a `CREATE TABLE AS`, whose query has been planned with the routine's variables as its arguments.
+    Fill(Arc<Parsed>, Arc<weft_exec::Plan>, Vec<weft_types::Value>),
     /// Makes a cursor over `rows`. Without a name the session picks one, and gives it as the outcome's row.
     Open {
         name: Option<String>,

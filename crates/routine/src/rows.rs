@@ -12,7 +12,7 @@ use crate::convert::Typed;
 use crate::frame::Frame;
 use crate::link::{Atomic, Demand, Outcome};
 use crate::program::Query;
-use crate::sql::{Form, Sql, is_planned, without_position};
+use crate::sql::{Form, Sql, filling_query, is_planned, without_position};
 
 const BATCH_ROWS_MAX: usize = 1024;
 
@@ -128,6 +128,17 @@ impl Caller<'_> {
         }
     }
 
+    /// Runs a `CREATE TABLE AS` with a plan of its query.
+    async fn fill(
+        &mut self,
+        parsed: Arc<Parsed>,
+        plan: SqlResult<Arc<Plan>>,
+        arguments: &[Value],
+    ) -> SqlResult<Results> {
+        self.check_volatile("CREATE TABLE AS")?;
+        self.ask(Demand::Fill(parsed, plan?, arguments.to_vec())).await.map(Results::from).map_err(without_position)
+    }
+
     async fn utility(&mut self, parsed: &Arc<Parsed>) -> SqlResult<Results> {
         let outcome = match &parsed.node.node {
             Some(NodeEnum::TransactionStmt(_)) => Err(SqlError::unsupported("a transaction command inside a routine")),
@@ -146,12 +157,14 @@ impl Caller<'_> {
 impl Frame<'_> {
     pub(crate) async fn start(&mut self, sql: &Sql, as_value: bool, wanted: usize) -> SqlResult<Results> {
         let Frame { program, values, caller, .. } = self;
+        let plan = |caller: &Caller| match &sql.prepared(as_value, program, values, caller)?.form {
+            Form::Planned(plan) => Ok(plan.clone()),
+            Form::Simple(_) => Err(SqlError::internal("an expression was run as a query")),
+        };
         let results = if is_planned(&sql.parsed) {
-            let plan = |caller: &Caller| match &sql.prepared(as_value, program, values, caller)?.form {
-                Form::Planned(plan) => Ok(plan.clone()),
-                Form::Simple(_) => Err(SqlError::internal("an expression was run as a query")),
-            };
             caller.start_planned(plan, values, wanted).await
+        } else if filling_query(&sql.parsed).is_some() {
+            Box::pin(caller.fill(sql.parsed.clone(), plan(caller), values)).await
         } else {
             Box::pin(caller.utility(&sql.parsed)).await
         };
@@ -214,7 +227,8 @@ impl Frame<'_> {
             results.drain(&self.caller).await?;
             let plan = |caller: &Caller| {
                 let request = Request { parameter_types: &types, allow_parameters: true, ..caller.request() };
-                let plan = weft_exec::plan(&parsed.node, &request).map_err(without_position)?;
+                let plan = weft_exec::plan(filling_query(&parsed).unwrap_or(&parsed.node), &request)
+                    .map_err(without_position)?;
                 match plan.parameter_types().len() {
                     count if count > types.len() => {
                         Err(sql_error!(UNDEFINED_PARAMETER, "there is no parameter ${count}"))
@@ -224,6 +238,10 @@ impl Frame<'_> {
             };
             let started = match &parsed.node.node {
                 _ if is_planned(&parsed) => self.caller.start_planned(plan, &arguments, wanted).await,
+                _ if filling_query(&parsed).is_some() => {
+                    let plan = plan(&self.caller);
+                    self.caller.fill(Arc::new(parsed), plan, &arguments).await
+                }
                 Some(NodeEnum::SelectStmt(_)) => Err(SqlError::unsupported("EXECUTE of SELECT ... INTO")),
                 _ => self.caller.utility(&Arc::new(parsed)).await,
             };

@@ -45,6 +45,13 @@ pub(crate) fn is_planned(parsed: &Parsed) -> bool {
     }
 }
 
+/// The query of a `CREATE TABLE AS`.
+pub(crate) fn filling_query(parsed: &Parsed) -> Option<&ast::Node> {
+    let NodeEnum::CreateTableAsStmt(create) = parsed.node.node.as_ref()? else { return None };
+    let is_table = create.objtype() == ast::ObjectType::ObjectTable;
+    create.query.as_deref().filter(|query| is_table && matches!(query.node, Some(NodeEnum::SelectStmt(_))))
+}
+
 /// It would point into the body, not into the client's text.
 pub(crate) fn without_position(mut error: SqlError) -> SqlError {
     error.position = None;
@@ -110,7 +117,10 @@ impl Sql {
         let form = match value.map(|value| weft_exec::expression(value, ExpressionKind::Constant, None, None, &request))
         {
             Some(Ok(expression)) => Form::Simple(expression),
-            _ => Form::Planned(weft_exec::plan(&self.parsed.node, &request).map_err(without_position)?),
+            _ => Form::Planned(
+                weft_exec::plan(filling_query(&self.parsed).unwrap_or(&self.parsed.node), &request)
+                    .map_err(without_position)?,
+            ),
         };
         let (stamp, scope) = (caller.catalog.stamp(), caller.scope.clone());
         let prepared = Arc::new(Prepared { form, stamp, scope, shapes: std::mem::take(&mut *visible.shapes.lock()) });

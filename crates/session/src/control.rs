@@ -86,7 +86,11 @@ impl Session {
                 "SAVEPOINT"
             }
             Control::Release(name) => {
-                self.release(self.find_savepoint("RELEASE SAVEPOINT", name)?);
+                let depth = self.find_savepoint("RELEASE SAVEPOINT", name)?;
+                if self.active.is_read_only {
+                    self.shared.change().settings.restore_read_only(&self.transaction.savepoints[depth].settings);
+                }
+                self.release(depth);
                 "RELEASE"
             }
             Control::RollbackTo(name) => {
@@ -104,6 +108,13 @@ impl Session {
         Ok(())
     }
 
+    pub(crate) fn transaction_modes(&self) -> Vec<(String, String)> {
+        TRANSACTION_MODES
+            .iter()
+            .filter_map(|&mode| Some((mode.into(), self.context.session.setting(mode).ok()?)))
+            .collect()
+    }
+
     fn begin_block(&mut self, modes: &[(String, String)]) -> SqlResult<()> {
         self.transaction.block = Block::Open;
         modes.iter().try_for_each(|(name, value)| self.set(name, Some(value), true))
@@ -113,9 +124,7 @@ impl Session {
         let mut modes = Vec::new();
         if is_chained {
             self.require_block(if commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" })?;
-            for mode in TRANSACTION_MODES {
-                modes.push((mode.into(), self.context.session.setting(mode)?));
-            }
+            modes = self.transaction.failed_modes.take().unwrap_or_else(|| self.transaction_modes());
         } else if self.transaction.block == Block::None {
             self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress");
         }

@@ -18,7 +18,7 @@ use weft_types::{Notice, Oid, SqlError, SqlResult, Style, TimestampTz, Value, sq
 use crate::cursor::declared_query;
 use crate::query::{Query, is_query};
 use crate::results::{self, Delivery};
-use crate::settings::TRANSACTION_MODES;
+
 use crate::transaction::restart;
 use crate::{Client, Format, Session, Tag};
 
@@ -156,6 +156,13 @@ impl Session {
                 }
                 Demand::Open { name, rows, can_scroll } => return self.open_for_routine(name, rows, can_scroll),
                 Demand::Utility(parsed) => self.run_for_routine(&parsed).await,
+                Demand::Fill(parsed, plan, arguments) => {
+                    let tag = self.change_schema(&parsed, "CREATE TABLE AS", false, Some((plan, arguments))).await;
+                    tag.map(|tag| Outcome {
+                        count: tag.rsplit(' ').next().and_then(|rows| rows.parse().ok()).unwrap_or(0),
+                        ..Outcome::default()
+                    })
+                }
                 Demand::Enter { role, settings } => self.enter(role, settings).map(|()| Outcome::default()),
                 Demand::Leave => self.leave().map(|()| Outcome::default()),
                 Demand::End { commits, is_chained } => {
@@ -222,9 +229,7 @@ impl Session {
 
     async fn end_for_routine(&mut self, commits: bool, is_chained: bool) -> SqlResult<()> {
         self.routines.has_ended_transaction = true;
-        let modes = TRANSACTION_MODES.iter().filter(|_| is_chained);
-        let modes =
-            modes.map(|&mode| Ok((mode, self.context.session.setting(mode)?))).collect::<SqlResult<Vec<_>>>()?;
+        let modes = if is_chained { self.transaction_modes() } else { Vec::new() };
         let result = match commits {
             true => self.commit().await,
             false => {

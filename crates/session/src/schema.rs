@@ -28,7 +28,14 @@ impl Session {
         })
     }
 
-    pub(crate) async fn change_schema(&mut self, parsed: &Parsed, command: &str, is_alone: bool) -> SqlResult<String> {
+    /// `planned` is the query of a `CREATE TABLE AS` in a routine, with its arguments.
+    pub(crate) async fn change_schema(
+        &mut self,
+        parsed: &Parsed,
+        command: &str,
+        is_alone: bool,
+        planned: Option<(Arc<weft_exec::Plan>, Vec<Value>)>,
+    ) -> SqlResult<String> {
         match command {
             "LOCK TABLE" if is_alone => self.require_block(command)?,
             "SET CONSTRAINTS" if is_alone => {
@@ -49,7 +56,7 @@ impl Session {
                     Some((self.current_plan(query, &catalog)?, arguments.clone()))
                 }
                 Some(_) => return Err(sql_error!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT")),
-                None => None,
+                None => planned.clone(),
             };
             let context = weft_ddl::Context { prepared, ..self.schema_context(&statement).await? };
             match link.serving(weft_ddl::execute(parsed, context)).await {
@@ -73,7 +80,7 @@ impl Session {
 
     pub(crate) async fn discard_temporary_objects(&mut self) -> SqlResult<()> {
         if self.scope.temp_schema.is_some() {
-            self.change_schema(&weft_parser::parse("DISCARD TEMP")?[0], "DISCARD TEMP", true).await?;
+            self.change_schema(&weft_parser::parse("DISCARD TEMP")?[0], "DISCARD TEMP", true, None).await?;
         }
         Ok(())
     }

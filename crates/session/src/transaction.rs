@@ -35,6 +35,8 @@ pub(crate) struct Transaction {
     pub inner: Option<weft_txn::Transaction>,
     pub overlay: Overlay,
     pub savepoints: Vec<Savepoint>,
+    /// The modes of a block that has failed and been rolled back, for `AND CHAIN`.
+    pub failed_modes: Option<Vec<(String, String)>>,
 }
 
 pub(crate) struct Savepoint {
@@ -169,7 +171,9 @@ impl Session {
     pub(crate) fn abort(&mut self) {
         let was_in_block = self.transaction.block != Block::None;
         if self.transaction.savepoints.is_empty() {
+            let modes = self.transaction.failed_modes.take().or_else(|| was_in_block.then(|| self.transaction_modes()));
             self.rollback();
+            self.transaction.failed_modes = modes;
         }
         if was_in_block {
             (self.transaction.block, self.transaction.is_open) = (Block::Failed, true);

@@ -23,7 +23,10 @@ impl Session {
         client: &mut dyn Client,
     ) -> SqlResult<Outcome> {
         if let Some(command) = weft_ddl::command_tag(parsed) {
-            return self.change_schema(parsed, command, is_alone).await.map(|tag| Outcome::Complete(Tag::new(tag)));
+            return self
+                .change_schema(parsed, command, is_alone, None)
+                .await
+                .map(|tag| Outcome::Complete(Tag::new(tag)));
         }
         if let Some((explain, execute)) = explained_execute(&parsed.node) {
             return self.execute_prepared(execute, Some(explain), delivery, is_alone, client).await;

@@ -129,14 +129,8 @@ impl Lookup {
         if let Some(known) = self.current.lock().checks.get(&check.constraint.oid) {
             return Ok(known.clone());
         }
-        let (kind, scope) = (
-            ExpressionKind::Domain(domain.base(), domain.base_typmod(NO_TYPMOD)),
-            Scope::of_system(view.scope.database),
-        );
-        let (node, request) = (
-            weft_parser::parse_expression(&check.expression.text)?,
-            Request::new(&view.catalog, &scope, &self.system.executor),
-        );
+        let kind = ExpressionKind::Domain(domain.base(), domain.base_typmod(NO_TYPMOD));
+        let (node, request) = (weft_parser::parse_expression(&check.expression.text)?, view.request());
         let compiled = Arc::new(weft_exec::expression(&node, kind, None, Some((Type::Bool, NO_TYPMOD)), &request)?);
         self.current.lock().checks.insert(check.constraint.oid, compiled.clone());
         Ok(compiled)

@@ -45,7 +45,7 @@ pub use blob::{Blob, Text};
 pub use charset::Charset;
 pub use collation::Collation;
 pub use datetime::{Date, Interval, Time, TimeTz, TimeZone, Timestamp, TimestampTz};
-pub use encoded::{Encoding, Hstore, Network, Point};
+pub use encoded::{EPSILON, Encoding, Figure, Hstore, Network, Point};
 pub use enumeration::Enum;
 pub use error::{ErrorFields, Notice, Severity, SqlError, SqlResult};
 pub use io::{NAME_BYTES_MAX, parse_bool, parse_hex, utf8, with_length_prefix, write_hex};

@@ -168,10 +168,17 @@ types! {
     OidVector: 30, 1013, "oidvector", "oidvector", -1, Array;
     Tid: 27, 1010, "tid", "tid", 6, User;
     Xid: 28, 1011, "xid", "xid", 4, User;
+    Xid8: 5069, 271, "xid8", "xid8", 8, User;
     Cid: 29, 1012, "cid", "cid", 4, User;
     /// A stored expression of the system catalog.
     PgNodeTree: 194, 0, "pg_node_tree", "pg_node_tree", -1, Internal;
     Point: 600, 1017, "point", "point", 16, Geometric;
+    Lseg: 601, 1018, "lseg", "lseg", 32, Geometric;
+    Path: 602, 1019, "path", "path", -1, Geometric;
+    Box: 603, 1020, "box", "box", 32, Geometric;
+    Polygon: 604, 1027, "polygon", "polygon", -1, Geometric;
+    Line: 628, 629, "line", "line", 24, Geometric;
+    Circle: 718, 719, "circle", "circle", 24, Geometric;
     Cidr: 650, 651, "cidr", "cidr", -1, Network;
     Inet: 869, 1041, "inet", "inet", -1, Network;
     MacAddr: 829, 1040, "macaddr", "macaddr", 6, User;
@@ -280,9 +287,16 @@ impl Type {
         self.facts().category
     }
 
+    /// What separates values of this type in the text of an array.
+    #[inline]
+    pub fn delimiter(self) -> char {
+        if self.scalar().base() == Type::Box { ';' } else { ',' }
+    }
+
     pub(crate) fn form(self) -> Form {
         match self {
             Type::Xid | Type::Cid => Form::Like(Type::Oid),
+            Type::Xid8 => Form::Like(Type::Int8),
             Type::PgNodeTree | Type::AclItem | Type::RefCursor | Type::Cstring => Form::Like(Type::Text),
             Type::Int2Vector => Form::Vector(Type::Int2),
             Type::OidVector => Form::Vector(Type::Oid),
@@ -365,8 +379,8 @@ impl Type {
     pub fn is_ordered(self) -> bool {
         !self.contains(|ty| match ty.category() {
             Category::Pseudo => !ty.is_record(),
-            Category::Unknown => true,
-            _ => matches!(ty, Type::Json | Type::JsonPath | Type::Point | Type::RefCursor),
+            Category::Unknown | Category::Geometric => true,
+            _ => matches!(ty, Type::Json | Type::JsonPath | Type::RefCursor),
         })
     }
 

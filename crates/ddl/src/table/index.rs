@@ -21,7 +21,10 @@ pub(crate) fn check_key_type(ty: Type, method: &str) -> SqlResult<()> {
     let is_supported = if method == "gin" {
         matches!(ty.base(), Type::Jsonb | Type::TsVector) || ty.base().element().is_some_and(Type::is_ordered)
     } else {
+        // The keys of figures serve no search, but they let an exclusion constraint find the rows to compare.
         ty.is_ordered()
+            || (matches!(method, "gist" | "spgist" | "brin")
+                && matches!(ty.base(), Type::Point | Type::Box | Type::Polygon | Type::Circle))
     };
     if !is_supported {
         return Err(sql_error!(
@@ -56,15 +59,20 @@ fn elements(list: &[ast::Node]) -> Vec<ast::IndexElem> {
 /// The class, unless it is the type's default. Text is ordered by its bytes already, so no class changes the keys.
 pub(super) fn operator_class(element: &ast::IndexElem, ty: Type, method: &str) -> SqlResult<Option<String>> {
     let Some(&class) = name_parts(&element.opclass).last() else { return Ok(None) };
-    // The length of a signature only tunes PostgreSQL's own index.
-    let has_parameter = element.opclassopts.options().any(|option| option.defname != "siglen");
+    // These parameters only tune PostgreSQL's own index.
+    let tuning = ["siglen", "values_per_range", "n_distinct_per_range", "false_positive_rate"];
+    let has_parameter = element.opclassopts.options().any(|option| !tuning.contains(&&*option.defname));
     refuse([(has_parameter, "a parameter of an operator class")])?;
     let (ty, stem) = (ty.base(), class.strip_suffix("_ops").unwrap_or_default());
-    let variant = ["_pattern", "_path", "_minmax"].into_iter().find_map(|suffix| stem.strip_suffix(suffix));
+    let variant = ["_pattern", "_path", "_minmax", "_minmax_multi", "_bloom", "_inclusion"]
+        .into_iter()
+        .find_map(|suffix| stem.strip_suffix(suffix));
     let is_accepted = match (variant.unwrap_or(stem), Type::from_name(variant.unwrap_or(stem))) {
         ("array", _) => ty.element().is_some(),
         ("enum", _) => ty.labels().is_some(),
         ("record", _) => ty.is_record(),
+        ("kd_point" | "quad_point", _) => ty == Type::Point,
+        ("poly", _) => ty == Type::Polygon,
         ("range", _) => ty.category() == Category::Range,
         (_, Some(family)) => family == ty || [family, ty].iter().all(|ty| ty.category() == Category::String),
         _ => fail!(UNDEFINED_OBJECT, "operator class \"{class}\" does not exist for access method \"{method}\""),

@@ -178,6 +178,7 @@ fn answer(evaluator: &Evaluator, options: i32, ty: Type, typmod: i32, context: &
         [Item { value: Value::Null, .. }] if has(JsonQuery::VALUE) => {
             return Value::Null.check_domain(ty, &context.style).map(|()| Some(Value::Null));
         }
+
         [item] if has(JsonQuery::VALUE) && !matches!(ty.base(), Type::Json | Type::Jsonb) => {
             return from_text(&item.value.to_text(&context.style));
         }

@@ -133,6 +133,9 @@ impl Compiler<'_> {
         }
         let is_constant = self.tokens.eat("constant");
         let (ty, typmod) = self.data_type()?;
+        if ty.element() == Some(Type::Record) {
+            return Err(sql_error!(FEATURE_NOT_SUPPORTED, "variable \"{name}\" has pseudo-type {ty}"));
+        }
         if self.tokens.eat("collate") {
             return Err(weft_types::SqlError::unsupported("a collation for a variable"));
         }

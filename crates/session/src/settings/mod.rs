@@ -196,6 +196,16 @@ impl Settings {
         Ok(())
     }
 
+    /// `SET TRANSACTION READ ONLY` lasts only as long as the savepoint that it came after.
+    pub fn restore_read_only(&mut self, saved: &Changes) {
+        const KEY: &str = "transaction_read_only";
+        if self.changes.local.get(KEY) != saved.local.get(KEY) {
+            let local = Arc::make_mut(&mut self.changes.local);
+            local.remove(KEY);
+            local.extend(saved.local.get_key_value(KEY).map(|(key, value)| (key.clone(), value.clone())));
+        }
+    }
+
     pub fn reset_all(&mut self) {
         self.begin_change();
         Arc::make_mut(&mut self.changes.local)

@@ -62,7 +62,7 @@ fn describe(view: &Viewpoint, ty: Type) -> Row {
     row![
         oid: ty, typname: ty.name(), typnamespace: view.type_schema(ty), typowner: owner(view, ty.oid()), typlen: ty.length(),
         typbyval: is_by_value, typtype: kind, typcategory: ty.category() as u8, typispreferred: ty.is_preferred(), typisdefined: true,
-        typdelim: ',', typelem: ty.element().or((ty == Type::Name).then_some(Type::Char)).map_or(0, Type::oid),
+        typdelim: ty.delimiter(), typelem: ty.element().or((ty == Type::Name).then_some(Type::Char)).map_or(0, Type::oid),
         typarray: ty.array().map_or(0, Type::oid), typinput: input, typoutput: input + 1, typreceive: input + 2,
         typalign: alignment, typstorage: storage, typtypmod: NO_TYPMOD, typcollation: collation_of(ty, Collation::DEFAULT),
     ]

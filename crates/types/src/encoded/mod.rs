@@ -1,6 +1,7 @@
 //! The less common types, whose values are all held alike: as a tag, and bytes that sort as the values do.
 
 mod bits;
+mod figure;
 mod hstore;
 mod mac;
 mod network;
@@ -8,9 +9,9 @@ mod place;
 
 use std::borrow::Cow;
 
+pub use figure::{EPSILON, Figure, Point};
 pub use hstore::Hstore;
 pub use network::Network;
-pub use place::Point;
 
 use crate::io::write_formatted;
 use crate::search::{Partial, Query, TsVector};
@@ -57,8 +58,14 @@ encodings! {
     /// A block and an offset, big-endian.
     Tid,
     PgLsn,
-    /// Two big-endian floats.
+    /// See [`Figure`].
     Point,
+    Lseg,
+    Line,
+    Box,
+    Path,
+    Polygon,
+    Circle,
     /// The text as it was written.
     Citext,
     /// The text as it prints.
@@ -68,6 +75,18 @@ encodings! {
     /// Its binary form, as for `TsQuery`.
     TsVector,
     TsQuery,
+}
+
+macro_rules! figures {
+    () => {
+        Encoding::Point
+            | Encoding::Lseg
+            | Encoding::Line
+            | Encoding::Box
+            | Encoding::Path
+            | Encoding::Polygon
+            | Encoding::Circle
+    };
 }
 
 impl Encoding {
@@ -93,7 +112,7 @@ impl Encoding {
             Encoding::Bit | Encoding::VarBit => self.value(&bits::parse(text)?),
             Encoding::Tid => self.value(&place::parse_tid(text)?),
             Encoding::PgLsn => self.value(&place::parse_lsn(text)?),
-            Encoding::Point => Point::parse(text)?.into(),
+            figures!() => Figure::parse(self, text)?.into(),
             Encoding::Hstore => Hstore::parse(text)?.into(),
             Encoding::Citext => self.value(text.as_bytes()),
             Encoding::TsVector => TsVector::parse(text)?.into_value()?,
@@ -117,7 +136,9 @@ impl Encoding {
             }
             Encoding::Tid => write_formatted(out, format_args!("({},{})", number() >> 16, number() as u16)),
             Encoding::PgLsn => write_formatted(out, format_args!("{:X}/{:X}", number() >> 32, number() as u32)),
-            Encoding::Point => Point::from_bytes(bytes).write_text(style, out),
+            figures!() => {
+                out.extend(Figure::from_bytes(self, bytes).iter().flat_map(|own| own.to_text(style).into_bytes()))
+            }
         }
     }
 
@@ -127,6 +148,7 @@ impl Encoding {
             Encoding::Bit | Encoding::VarBit => bits::from_binary(bytes).map(|bits| self.value(&bits)),
             Encoding::Hstore => Hstore::from_bytes(bytes).map(Value::from),
             Encoding::Citext => Some(self.parse(utf8(bytes)?)?),
+            figures!() => Figure::from_bytes(self, bytes).map(Value::from),
             Encoding::TsVector => TsVector::from_binary(bytes).map(TsVector::into_value).transpose()?,
             Encoding::TsQuery => Some(Partial::from(Query::from_bytes(bytes)).into_value())
                 .filter(|query| query.with_cell(|cell| cell == Some(bytes))),

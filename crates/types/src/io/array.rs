@@ -39,7 +39,9 @@ impl Reader<'_> {
 
     fn unexpected(&self, found: Option<char>) -> SqlError {
         match found {
-            Some(found @ ('{' | '}' | ',')) => self.malformed(&format!("Unexpected \"{found}\" character.")),
+            Some(found) if matches!(found, '{' | '}') || found == self.element.delimiter() => {
+                self.malformed(&format!("Unexpected \"{found}\" character."))
+            }
             Some(_) => self.malformed("Incorrectly quoted array element."),
             None => self.malformed("Unexpected end of input."),
         }
@@ -95,7 +97,7 @@ impl Reader<'_> {
         }
         let (mut length, mut inner) = (0, Vec::new());
         while !self.take('}') {
-            if length > 0 && !self.take(',') {
+            if length > 0 && !self.take(self.element.delimiter()) {
                 let found = self.peek();
                 return Err(self.unexpected(found));
             }
@@ -117,12 +119,12 @@ impl Reader<'_> {
             let before = chars.as_str();
             match chars.next() {
                 Some('"') if is_quoted => break chars.as_str(),
-                Some(',' | '}') if !is_quoted && kept > 0 => break before,
+                Some(end) if (end == '}' || end == self.element.delimiter()) && !is_quoted && kept > 0 => break before,
                 Some('\\') => {
                     text.push(chars.next().ok_or_else(|| self.unexpected(None))?);
                     (kept, has_escape) = (text.len(), true);
                 }
-                Some(next) if is_quoted || !"{},\"".contains(next) => {
+                Some(next) if is_quoted || !("{}\"".contains(next) || next == self.element.delimiter()) => {
                     text.push(next);
                     kept = if is_quoted || !is_space(next) { text.len() } else { kept };
                 }
@@ -150,32 +152,33 @@ pub(super) fn write_text(array: &Array, style: &Style, out: &mut Vec<u8>) {
         }
         out.push(b'=');
     }
-    write_list(array.dimensions(), array.values(), style, out);
+    write_list(array.dimensions(), array.values(), array.element().delimiter() as u8, style, out);
 }
 
-fn write_list(dimensions: &[Dimension], values: &[Value], style: &Style, out: &mut Vec<u8>) {
+fn write_list(dimensions: &[Dimension], values: &[Value], delimiter: u8, style: &Style, out: &mut Vec<u8>) {
     out.push(b'{');
     if let Some((outer, inner)) = dimensions.split_first() {
         for part in values.chunks(values.len() / outer.length as usize) {
             if inner.is_empty() {
-                write_value(&part[0], style, out)
+                write_value(&part[0], delimiter, style, out)
             } else {
-                write_list(inner, part, style, out)
+                write_list(inner, part, delimiter, style, out)
             }
-            out.push(b',');
+            out.push(delimiter);
         }
         out.pop();
     }
     out.push(b'}');
 }
 
-fn write_value(value: &Value, style: &Style, out: &mut Vec<u8>) {
+fn write_value(value: &Value, delimiter: u8, style: &Style, out: &mut Vec<u8>) {
     if value.is_null() {
         return out.extend_from_slice(b"NULL");
     }
     let start = out.len();
     value.write_text(style, out);
-    let (text, is_special) = (&out[start..], |&byte: &u8| b"{},\"\\".contains(&byte) || is_space(byte.into()));
+    let (text, is_special) =
+        (&out[start..], |&byte: &u8| b"{}\"\\".contains(&byte) || byte == delimiter || is_space(byte.into()));
     if text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special) {
         let text = out.split_off(start);
         out.push(b'"');
