@@ -1,5 +1,6 @@
 //! Clusters of real nodes in one process, driven through the transaction layer.
 
+mod hot_rows;
 mod replication;
 mod schema;
 mod staging;

@@ -67,3 +67,31 @@ async fn a_staged_row_is_locked_until_its_transaction_or_its_node_ends() {
         assert_eq!(all_values(&other).await, [round as i64 + 1, 0]);
     }
 }
+
+async fn try_load(txn: &Transaction, ids: std::ops::Range<u32>) -> bool {
+    let (keys, one): (Vec<_>, _) = (ids.map(key).collect(), row(1));
+    let write = |key| weft_kv::Write { storage: TABLE, key, changed: Columns::ALL, row: Some(one.as_bytes()) };
+    let rows = keys.iter().map(|key| write(key)).collect();
+    txn.statement().await.unwrap().try_insert_all(TABLE, &rows).await.unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_load_takes_only_vacant_keys_and_then_holds_them() {
+    let cluster = Cluster::start(3).await;
+    let begin = |node| cluster.gateway(node).begin(Isolation::Serializable);
+    cluster.gateway(0).split_at(&key(150)).await.unwrap();
+    add_all(&cluster.gateway(0), [(50, 1)]).await.unwrap();
+    let (loader, locker, rival) = (begin(1), begin(2), begin(0));
+    add(&locker, 350, 1).await.unwrap();
+    assert!(try_load(&loader, 100..200).await);
+    for taken in [0..100, 190..300, 300..400] {
+        assert!(!try_load(&loader, taken.clone()).await, "{taken:?}");
+    }
+    assert_eq!([read(&loader, 199).await, read(&loader, 200).await], [Some(1), None]);
+    assert!(!try_load(&rival, 60..160).await);
+    let mut waiting = Box::pin(add(&rival, 170, 1));
+    assert!(is_waiting(&mut waiting).await);
+    loader.commit().await.unwrap();
+    waiting.await.unwrap();
+    assert_eq!(read(&rival, 170).await, Some(2));
+}
