@@ -38,6 +38,7 @@ pub enum SystemTable {
     Health,
     Hotspots,
     Decisions,
+    Heat,
     ClusterSettings,
     /// One that a layer above has installed.
     Provided(for<'a> fn(&'static SystemView, &'a Style) -> Pending<'a>),
@@ -114,6 +115,10 @@ pub(crate) static VIEWS: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
             schema_name: Text,
         }
         Decisions = 15014, WEFT.decisions { decided_at: TimestampTz, split_id: Int8, action: Text, reason: Text }
+        Heat = 15020, WEFT.heat {
+            sampled_at: TimestampTz, schema_name: Text, table_name: Text, index_name: Text, band: Int8, start_key: Text,
+            requests_per_second: Float8,
+        }
         ClusterSettings = 15015, WEFT.settings { name: Text, setting: Text, description: Text }
     };
     views.extend(INSTALLED.get().into_iter().flat_map(|installed| installed()));

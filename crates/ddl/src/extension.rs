@@ -27,6 +27,7 @@ pub const AVAILABLE_EXTENSIONS: &[AvailableExtension] = &[
     available("btree_gist", "1.8", "support for indexing common datatypes in GiST", false),
     available("citext", "1.8", "data type for case-insensitive character strings", false),
     available("hstore", "1.8", "data type for storing sets of (key, value) pairs", false),
+    available("pg_stat_statements", "1.12", "track execution statistics of all SQL statements executed", false),
     available("pgcrypto", "1.4", "cryptographic functions", false),
     available("plpgsql", "1.0", "PL/pgSQL procedural language", true),
     available("uuid-ossp", "1.1", "generate universally unique identifiers (UUIDs)", false),

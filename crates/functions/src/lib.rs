@@ -66,3 +66,4 @@ pub use registry::{all_functions, declared_casts, extension_of, function, functi
 pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
 pub use search::document_vector;
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};
+pub use text::limit_memory;

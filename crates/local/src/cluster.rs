@@ -43,7 +43,8 @@ impl Cluster {
         Cluster { network: Some(network.clone()), ..Cluster::empty(binary)? }.grow(nodes).await
     }
 
-    async fn grow(mut self, nodes: usize) -> Result<Cluster> {
+    /// Adds nodes, and returns as [`Cluster::start`] does.
+    pub async fn grow(mut self, nodes: usize) -> Result<Cluster> {
         for _ in 0..nodes {
             self.add_node().await?;
         }
@@ -173,6 +174,10 @@ impl Cluster {
     /// All that the node has printed.
     pub fn log(&self, node: usize) -> Result<String> {
         Ok(std::fs::read_to_string(self.log_path(node))?)
+    }
+
+    pub fn password(&self) -> &str {
+        &self.password
     }
 
     pub fn url(&self, node: usize) -> String {

@@ -56,8 +56,24 @@ impl Node {
         }
     }
 
-    /// Ends once this node is known to be damaged and the cluster can do without it. It should then start again.
+    /// Looks for damage, and ends once there is some and the cluster can do without this node. It should then start again.
     pub async fn needs_replacing(&self) -> Result<()> {
+        let search = async {
+            tokio::join!(read_pages(self.gateway()), compare_replicas(self.gateway()), self.clear_set_aside());
+            std::future::pending().await
+        };
+        tokio::select! {
+            never = search => never,
+            noted = self.wait_until_spare() => noted,
+        }
+    }
+
+    /// Whether it would ask to be replaced if it started again, and has anybody to ask.
+    pub fn has_noted_damage(&self) -> bool {
+        self.folder().path_of(NOTE).exists() && !self.host().peers().is_empty()
+    }
+
+    async fn wait_until_spare(&self) -> Result<()> {
         loop {
             // Uneven, so that two damaged nodes do not keep stopping together.
             sleep(Duration::from_millis(rand::random_range(200..600))).await;
@@ -67,11 +83,6 @@ impl Node {
                 return note_damage(self.folder(), damage);
             }
         }
-    }
-
-    /// Runs the checks for as long as the node does.
-    pub async fn watch_integrity(&self) {
-        tokio::join!(read_pages(self.gateway()), compare_replicas(self.gateway()), self.clear_set_aside());
     }
 
     async fn clear_set_aside(&self) {

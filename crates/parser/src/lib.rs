@@ -16,6 +16,7 @@ mod grammar;
 mod mentions;
 mod nodes;
 mod options;
+mod outline;
 mod shape;
 mod tokens;
 
@@ -27,6 +28,7 @@ pub use grammar::DEPTH_MAX;
 pub use mentions::{Mention, MentionKind, mentions, splice};
 pub use nodes::{deparse_expression, deparse_query, deparse_statement, name_parts, replace_tokens, string_node};
 pub use options::{OptionList, OptionValue};
+pub use outline::{limit_memory, without_constants};
 pub use pg_query::{NodeEnum, protobuf as ast};
 pub use shape::{Literal, LiteralKind, Shape};
 use weft_types::{SqlError, SqlResult, SqlState, sql_error};
@@ -42,6 +44,7 @@ pub struct Parsed {
 
 /// Parses any number of statements. A syntax error in one fails them all, as in PostgreSQL.
 pub fn parse(sql: &str) -> SqlResult<Vec<Parsed>> {
+    outline::check_size(sql)?;
     let mut statements = match parse_standard(sql) {
         Err(error) if error.state == SqlState::SYNTAX_ERROR => parse_extended(sql, error)?,
         result => result?,

@@ -48,11 +48,11 @@ pub struct Shape {
 const FIRST_WORDS: [&str; 12] =
     ["select", "update", "insert", "delete", "begin", "commit", "end", "with", "values", "table", "start", "rollback"];
 
-fn is_word_byte(byte: u8) -> bool {
+pub(crate) fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
 }
 
-fn skip_while(bytes: &[u8], start: usize, accept: impl Fn(u8) -> bool) -> usize {
+pub(crate) fn skip_while(bytes: &[u8], start: usize, accept: impl Fn(u8) -> bool) -> usize {
     bytes[start..].iter().position(|&byte| !accept(byte)).map_or(bytes.len(), |length| start + length)
 }
 
@@ -141,7 +141,7 @@ impl Shape {
 }
 
 /// The end of a string or identifier in which the quote is doubled.
-fn quoted_end(bytes: &[u8], start: usize) -> Option<usize> {
+pub(crate) fn quoted_end(bytes: &[u8], start: usize) -> Option<usize> {
     let (quote, mut at) = (bytes[start], start);
     while bytes.get(at) == Some(&quote) {
         at += memchr::memchr(quote, &bytes[at + 1..])? + 2;
@@ -149,7 +149,7 @@ fn quoted_end(bytes: &[u8], start: usize) -> Option<usize> {
     Some(at)
 }
 
-fn comment_end(bytes: &[u8], start: usize) -> Option<usize> {
+pub(crate) fn comment_end(bytes: &[u8], start: usize) -> Option<usize> {
     if bytes[start] == b'-' {
         return Some(skip_while(bytes, start, |byte| byte != b'\n' && byte != b'\r'));
     }

@@ -40,6 +40,10 @@ impl Backend for Shared {
         activities
     }
 
+    async fn statements(&self, resets: bool) -> Vec<weft_system::StatementStatus> {
+        Message::Statements { resets }.broadcast(&self.gateway).await
+    }
+
     async fn signal(&self, process_id: i32, terminates: bool) -> bool {
         !Message::Signal { process_id, terminates }.broadcast::<()>(&self.gateway).await.is_empty()
     }

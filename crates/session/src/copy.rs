@@ -11,6 +11,7 @@ use weft_table::{BatchSize, Write, WriteKind, Writer};
 use weft_txn::Statement;
 use weft_types::{NO_TYPMOD, Notice, SqlError, SqlResult, SqlState, Type, Value, quote_identifier, sql_error, utf8};
 
+use crate::backup::is_backup;
 use crate::query::Query;
 use crate::results::{BATCH_ROWS, Outcome};
 use crate::transaction::restart;
@@ -36,6 +37,7 @@ impl Session {
                 .hint("Use STDIN or STDOUT, as psql's \\copy does."));
         }
         let rows = match &copy.query {
+            None if is_backup(copy) => self.copy_backup(copy, is_alone, client).await?,
             Some(query) => self.copy_to(copy, query, is_alone, client).await?,
             None if copy.is_from => self.copy_from(copy, client).await?,
             None => {

@@ -15,7 +15,7 @@ use weft_types::{SqlResult, TimestampTz, sql_error};
 
 use crate::plan_cache::PlanCache;
 use crate::presence::{Message, Origin, Presence};
-use crate::{Session, Shutdown, login, password};
+use crate::{Session, Shutdown, Statistics, login, password};
 
 /// A process id is a node's number, then this many bits that tell its sessions apart.
 const SESSION_BITS: u32 = 20;
@@ -26,6 +26,8 @@ pub struct EngineConfig {
     pub first_password: Option<String>,
     /// What queries may hold in memory together.
     pub memory_bytes: u64,
+    /// A statement that takes this long is logged.
+    pub slow_statement: Option<std::time::Duration>,
 }
 
 /// What a client needs to cancel a session's statement, through any node.
@@ -41,6 +43,7 @@ pub struct Engine {
     pub(crate) executor: weft_exec::Engine,
     pub(crate) plans: PlanCache,
     pub(crate) system: Arc<System>,
+    pub statistics: Arc<Statistics>,
     jobs: Jobs,
     _sweeper: AbortOnDropHandle<()>,
     memory_bytes: usize,
@@ -61,6 +64,8 @@ impl Engine {
         let verifier = config.first_password.as_deref().map(password::verifier).transpose()?;
         let store = CatalogStore::open(gateway.clone(), verifier).await?;
         let memory_bytes = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX);
+        weft_parser::limit_memory(memory_bytes);
+        weft_functions::limit_memory(memory_bytes);
         let batch = Arc::new(DataFusionEngine::new(memory_bytes)?);
         let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes)
             .with_routines(Arc::<weft_routine::Library>::default());
@@ -70,20 +75,35 @@ impl Engine {
         gateway.host().env.spawn(Box::pin(weft_table::describe_directories(store.clone())));
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(jobs.clone().watch()));
         let system = Arc::new(System::new(store.clone(), executor.clone()));
-        let engine =
-            Arc::new(Engine { gateway, store, executor, plans, system, jobs, _sweeper, memory_bytes, sessions });
+        let statistics = Arc::new(Statistics::new(config.slow_statement));
+        let engine = Arc::new(Engine {
+            gateway,
+            store,
+            executor,
+            plans,
+            system,
+            statistics: statistics.clone(),
+            jobs,
+            _sweeper,
+            memory_bytes,
+            sessions,
+        });
         let weak = Arc::downgrade(&engine);
         engine.gateway.set_messenger(Arc::new(move |message| {
             let sessions = weak.upgrade().map(|engine| {
                 Vec::from_iter(engine.sessions.lock().open.iter().map(|(id, open)| (*id, open.1.clone())))
             });
-            Box::pin(std::future::ready(Message::answer(&message, sessions.into_iter().flatten())))
+            Box::pin(std::future::ready(Message::answer(&message, sessions.into_iter().flatten(), &statistics)))
         }));
         Ok(engine)
     }
 
     pub fn memory_bytes(&self) -> usize {
         self.memory_bytes
+    }
+
+    pub fn open_sessions(&self) -> usize {
+        self.sessions.lock().open.len()
     }
 
     /// What a client must prove that it knows. For a user who cannot log in, it is something that nobody knows.

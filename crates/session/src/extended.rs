@@ -155,7 +155,7 @@ impl Session {
             (Some(work), prepared) => {
                 let delivery = Delivery { formats: &portal.formats, describes: false, max_rows };
                 let is_last = is_last || matches!(work, Work::Utility(parsed) if runs_alone(parsed));
-                let rest = self.perform(work, delivery, is_last, client).await;
+                let rest = self.perform(work, prepared.text(), delivery, is_last, client).await;
                 portal.progress =
                     rest.map_err(|error| locate(error, prepared.text()))?.map_or(Progress::Done, Progress::Suspended);
             }

@@ -12,6 +12,7 @@
 
 mod advisory;
 mod backend;
+mod backup;
 mod client;
 mod cluster;
 mod control;
@@ -36,6 +37,7 @@ mod settings;
 mod shared;
 mod simple;
 mod staleness;
+mod statistics;
 mod transaction;
 mod utility;
 
@@ -46,6 +48,7 @@ pub use interrupt::Shutdown;
 pub use prepared::Columns;
 pub use presence::{Notification, Origin};
 pub use session::Session;
+pub use statistics::{BUCKET_MICROS, Statistics, Totals};
 pub use transaction::Block;
 pub use weft_copy::Direction;
 pub use weft_exec::ResultColumn;

@@ -23,6 +23,7 @@ const PLANS_PER_KEY_MAX: usize = 16;
 /// A plan and what it was made with.
 pub(crate) struct Planned {
     pub plan: Arc<Plan>,
+    pub tally: crate::statistics::TallySlot,
     stamp: u64,
     scope: Arc<Scope>,
     pinned: Vec<Box<str>>,
@@ -31,7 +32,7 @@ pub(crate) struct Planned {
 impl Planned {
     pub fn new(plan: Arc<Plan>, catalog: &Catalog, scope: &Arc<Scope>, literals: &[Literal]) -> Planned {
         let pinned = plan.pinned_literals().iter().map(|&index| (*literals[index].text).into()).collect();
-        Planned { plan, stamp: catalog.stamp(), scope: scope.clone(), pinned }
+        Planned { plan, tally: Default::default(), stamp: catalog.stamp(), scope: scope.clone(), pinned }
     }
 
     pub fn is_current(&self, catalog: &Catalog, scope: &Arc<Scope>) -> bool {

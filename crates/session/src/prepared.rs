@@ -36,6 +36,8 @@ pub(crate) struct PreparedQuery {
     node: Option<Box<ast::Node>>,
     /// Fixes the types of the parameters and of the result.
     pub first: Arc<Plan>,
+    /// Holds its counters.
+    pub origin: Arc<Planned>,
     current: Mutex<Arc<Planned>>,
 }
 
@@ -50,6 +52,7 @@ impl PreparedQuery {
             text: text.into(),
             node: node.cloned().map(Box::new),
             first: planned.plan.clone(),
+            origin: planned.clone(),
             current: planned.into(),
         }
     }

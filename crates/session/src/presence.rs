@@ -15,7 +15,7 @@ use weft_txn::Gateway;
 use weft_types::{Oid, TimestampTz};
 
 use crate::interrupt::Interrupt;
-use crate::{Block, Shutdown};
+use crate::{Block, Shutdown, Statistics};
 
 const QUERY_BYTES_MAX: usize = 1023;
 /// A client that does not read its notifications is disconnected once it has this many waiting.
@@ -53,6 +53,9 @@ const ACTIVE: i8 = -1;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
     Activities,
+    Statements {
+        resets: bool,
+    },
     Signal {
         process_id: i32,
         terminates: bool,
@@ -127,9 +130,19 @@ impl Message {
     }
 
     /// Acts on a message for this node's sessions, and gives the answer.
-    pub fn answer(message: &[u8], sessions: impl Iterator<Item = (i32, Arc<Presence>)>) -> Bytes {
+    pub fn answer(
+        message: &[u8],
+        sessions: impl Iterator<Item = (i32, Arc<Presence>)>,
+        statistics: &Statistics,
+    ) -> Bytes {
         match postcard::from_bytes(message) {
             Ok(Message::Activities) => encode(&Vec::from_iter(sessions.map(|(_, presence)| presence.describe()))),
+            Ok(Message::Statements { resets }) => {
+                if resets {
+                    statistics.reset();
+                }
+                encode(&statistics.statuses())
+            }
             Ok(Message::Signal { process_id, terminates }) => {
                 let signal = |(_, presence): (_, Arc<Presence>)| {
                     if terminates { presence.interrupt.shut_down(Shutdown::Now) } else { presence.interrupt.cancel() }

@@ -53,6 +53,7 @@ pub struct Session {
     /// Waiting to be sent.
     pub(crate) notices: Vec<Notice>,
     pub(crate) routines: crate::routine::Routines,
+    pub(crate) timing: crate::statistics::Timing,
     has_settings_to_report: bool,
 }
 
@@ -158,6 +159,7 @@ impl Session {
             key: Vec::new(),
             notices: Vec::new(),
             routines: Default::default(),
+            timing: Default::default(),
             has_settings_to_report: true,
         };
         session.absorb_news();
@@ -211,6 +213,7 @@ impl Session {
 
     /// Aborts the transaction after an error, which the caller then sends.
     pub fn fail(&mut self, client: &mut dyn Client) {
+        self.engine().statistics.errors.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         self.abandon_routines();
         self.abort();
         self.shared.interrupt.forget_cancel();
@@ -283,6 +286,7 @@ impl Session {
     pub(crate) async fn perform(
         &mut self,
         mut work: Work<'_>,
+        text: &str,
         delivery: Delivery<'_>,
         is_last: bool,
         client: &mut dyn Client,
@@ -309,6 +313,7 @@ impl Session {
                 result => break result?,
             }
         };
+        self.count_statement(&work, text, if let Outcome::Complete(tag) = &outcome { Some(tag) } else { None });
         self.send_notices(client);
         Ok(match outcome {
             Outcome::Complete(tag) => {

@@ -38,7 +38,7 @@ impl Session {
             (_, [parsed]) if has_key && is_query(parsed) => cacheable(Some(&parsed.node), None),
             _ => return Box::pin(self.run_statements(text, &statements, client)).await,
         };
-        self.perform(work, Delivery::SIMPLE, true, client).await.map(drop)
+        self.perform(work, text, Delivery::SIMPLE, true, client).await.map(drop)
     }
 
     async fn run_statements(&mut self, text: &str, statements: &[Parsed], client: &mut dyn Client) -> SqlResult<()> {
@@ -59,7 +59,8 @@ impl Session {
                 _ if is_query(parsed) => Work::Query(Query::Once(&parsed.node)),
                 _ => Work::Utility(parsed),
             };
-            self.perform(work, Delivery::SIMPLE, index + 1 == statements.len(), client).await?;
+            self.perform(work, &text[parsed.range.clone()], Delivery::SIMPLE, index + 1 == statements.len(), client)
+                .await?;
             if client.is_full() {
                 client.flush().await?;
             }

@@ -15,6 +15,8 @@ pub trait Backend: Send + Sync {
     fn own_activity(&self) -> Activity;
     /// The sessions of every node.
     async fn activities(&self) -> Vec<Activity>;
+    /// What every node has counted, after a reset if one is asked for.
+    async fn statements(&self, resets: bool) -> Vec<crate::StatementStatus>;
     /// Cancels a session's statement, or ends the session. False if there is no such session.
     async fn signal(&self, process_id: i32, terminates: bool) -> bool;
     /// False if the lock is taken and `waits` is not set.

@@ -27,3 +27,4 @@ mod relations;
 
 pub use backend::{Activity, AdvisoryKey, Backend, CursorStatus, HeldLock, PreparedStatus, SettingStatus};
 pub use lookup::{Lookup, System};
+pub use pg::statements::StatementStatus;

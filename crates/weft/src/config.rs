@@ -1,12 +1,16 @@
 //! A node's settings: a flag, else the key of the same name in the configuration file, else the default.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use serde::Deserialize;
 use tracing_subscriber::filter::LevelFilter;
+
+use crate::certificate::CertificateFiles;
+use crate::logging::LogFormat;
 
 const MEMORY_MIN: ByteSize = ByteSize::mib(128);
 
@@ -39,7 +43,7 @@ struct Settings {
     #[arg(long, value_name = "HOST:PORT")]
     #[serde(alias = "peer-listen")]
     peer_listen: Option<String>,
-    /// Where /health and /metrics are served [default: 127.0.0.1:8432]
+    /// Where the console, /health and /metrics are served [default: 127.0.0.1:8432]
     #[arg(long, value_name = "HOST:PORT")]
     #[serde(alias = "http-listen")]
     http_listen: Option<String>,
@@ -55,7 +59,7 @@ struct Settings {
     /// Memory for caches, write buffers and large queries [default: 2GiB]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
-    /// Accept SQL clients without TLS from other machines too
+    /// Accept SQL clients and console logins without TLS from other machines too
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     #[serde(alias = "allow-remote-plaintext")]
     allow_remote_plaintext: Option<bool>,
@@ -63,6 +67,22 @@ struct Settings {
     #[arg(long, value_name = "LEVEL")]
     #[serde(alias = "log-level")]
     log_level: Option<String>,
+    /// [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    #[serde(alias = "log-format")]
+    log_format: Option<LogFormat>,
+    /// Log the statements that take this long, without their values; or off [default: 1s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(alias = "slow-statement")]
+    slow_statement: Option<String>,
+    /// The certificate chain that clients see, as PEM. SIGHUP reloads it [default: a generated one]
+    #[arg(long, value_name = "FILE")]
+    #[serde(alias = "tls-cert")]
+    tls_cert: Option<PathBuf>,
+    /// The key of that certificate, as PEM
+    #[arg(long, value_name = "FILE")]
+    #[serde(alias = "tls-key")]
+    tls_key: Option<PathBuf>,
 }
 
 pub struct Config {
@@ -76,6 +96,9 @@ pub struct Config {
     pub memory: ByteSize,
     pub allow_remote_plaintext: bool,
     pub log_level: LevelFilter,
+    pub log_format: LogFormat,
+    pub slow_statement: Option<Duration>,
+    pub certificate: Option<CertificateFiles>,
 }
 
 impl StartFlags {
@@ -103,6 +126,16 @@ impl StartFlags {
                 .unwrap_or("info")
                 .parse()
                 .context("bad --log-level")?,
+            log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
+            slow_statement: match flags.slow_statement.or(file.slow_statement).as_deref().unwrap_or("1s") {
+                "off" => None,
+                text => Some(humantime::parse_duration(text).context("bad --slow-statement")?),
+            },
+            certificate: match (flags.tls_cert.or(file.tls_cert), flags.tls_key.or(file.tls_key)) {
+                (Some(chain), Some(key)) => Some(CertificateFiles { chain, key }),
+                (None, None) => None,
+                _ => bail!("--tls-cert and --tls-key go together"),
+            },
         };
         ensure!(config.memory >= MEMORY_MIN, "--memory is {}, and must be {MEMORY_MIN} or more", config.memory);
         let own =

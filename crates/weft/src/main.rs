@@ -1,23 +1,25 @@
 //! The `weft` command.
 
+mod backup;
+mod certificate;
+mod check;
 mod client;
 mod config;
 mod decommission;
 mod demo;
 mod http;
+mod logging;
 mod metrics;
 mod secrets;
 mod start;
 mod status;
 
-use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,8 +41,12 @@ enum Command {
     Start(Box<config::StartFlags>),
     /// Run a temporary cluster with sample data on this machine
     Demo {
+        /// How many nodes to start
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=16))]
         nodes: u8,
+        /// Keep the cluster busy, so that the console shows splits being cut and moved
+        #[arg(long)]
+        load: bool,
     },
     /// Show a cluster's nodes and splits, and anything unhealthy; exits with 1 if there is any
     Status(client::Target),
@@ -50,6 +56,29 @@ enum Command {
         cluster: client::Target,
         node_id: u32,
     },
+    /// Back up the whole cluster while it runs
+    Backup(backup::Backup),
+    /// List the backups in a place, and the times that they cover
+    Backups(backup::Backups),
+    /// Restore a backup into an empty cluster, or one of its databases into any
+    Restore(backup::Restore),
+    /// Check the folder of a stopped node for damage, without changing it; exits with 1 if there is any
+    Check {
+        /// The node's data folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+    },
+    /// Found a new cluster on what is left of one that has lost a majority for good. The last commits may be lost
+    Recover {
+        /// The folder of a stopped node that survives, which is not changed. Give all of them
+        #[arg(long, value_name = "DIR", required = true)]
+        from: Vec<PathBuf>,
+        /// An empty folder for the first node of the new cluster
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+    },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -67,23 +96,25 @@ fn run(command: Command) -> Result<()> {
     let outcome = match command {
         Command::Start(flags) => {
             let config = flags.resolve()?;
-            start_logging(config.log_level);
+            logging::start(config.log_level, config.log_format);
             runtime.block_on(start::run(config))
         }
-        Command::Demo { nodes } => runtime.block_on(demo::run(nodes.into())),
+        Command::Demo { nodes, load } => runtime.block_on(demo::run(nodes.into(), load)),
         Command::Status(cluster) => runtime.block_on(status::run(cluster)),
         Command::Decommission { cluster, node_id } => runtime.block_on(decommission::run(cluster, node_id)),
+        Command::Backup(backup) => runtime.block_on(backup.run()),
+        Command::Backups(backups) => runtime.block_on(backups.run()),
+        Command::Restore(restore) => runtime.block_on(restore.run()),
+        Command::Check { data } => check::check(&data),
+        Command::Recover { from, data } => check::recover(&from, &data),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "weft", &mut std::io::stdout());
+            Ok(())
+        }
     };
     // A merge that is still running can be abandoned: the log holds all that it would have saved.
     runtime.shutdown_background();
     outcome
-}
-
-fn start_logging(level: LevelFilter) {
-    let output =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("weft", level);
-    tracing_subscriber::registry().with(output.with_target(false)).with(targets).init();
 }
 
 /// Catches SIGTERM and SIGINT from this call on, and ends when one has come.

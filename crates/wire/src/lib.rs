@@ -11,11 +11,15 @@
 //! - Buffers grow with what a client really sends, not with what it announces.
 
 mod cancel;
+mod certificate;
 mod connection;
 mod frontend;
+mod lobby;
 mod output;
 mod server;
 mod socket;
 mod startup;
 
+pub use certificate::{Certificate, CurrentCertificate};
+pub use lobby::Lobby;
 pub use server::{WireConfig, serve};

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use weft_session::{Origin, Session};
 use weft_types::{SqlError, SqlResult, sql_error};
 
+use crate::Certificate;
 use crate::cancel::cancel;
 use crate::connection::Connection;
 use crate::frontend::Fields;
@@ -28,8 +29,8 @@ const MESSAGE_BYTES_MAX: usize = (1 << 30) - 1;
 
 /// `None` if no session came of it. The client has then been told why, if it could be.
 pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) -> Option<Connection> {
-    let local = stream.local_addr().ok();
-    let mut framed = negotiate_tls::<()>(stream, Some(server.tls.clone())).await.ok()??;
+    let (local, certificate) = (stream.local_addr().ok(), server.config.certificate.load_full());
+    let mut framed = negotiate_tls::<()>(stream, Some(certificate.for_sql.clone())).await.ok()??;
     let first = framed.next().await?;
     let parts = framed.into_parts();
     let is_encrypted = matches!(parts.io, MaybeTls::Tls(_));
@@ -44,8 +45,14 @@ pub(crate) async fn start(server: &Server, stream: TcpStream, peer: SocketAddr) 
                 .hint("Connect with sslmode=require."))
         }
         Ok(PgWireFrontendMessage::Startup(startup)) => {
-            open_session(server, &mut socket, &startup, Origin { client: Some(peer), server: local, is_encrypted })
-                .await
+            open_session(
+                server,
+                &certificate,
+                &mut socket,
+                &startup,
+                Origin { client: Some(peer), server: local, is_encrypted },
+            )
+            .await
         }
         _ => Err(sql_error!(PROTOCOL_VIOLATION, "invalid startup packet")),
     };
@@ -65,7 +72,13 @@ fn may_use_plain_text(peer: SocketAddr, allows_remote: bool) -> bool {
     allows_remote || peer.ip().to_canonical().is_loopback()
 }
 
-async fn open_session(server: &Server, socket: &mut Socket, startup: &Startup, origin: Origin) -> SqlResult<Session> {
+async fn open_session(
+    server: &Server,
+    certificate: &Certificate,
+    socket: &mut Socket,
+    startup: &Startup,
+    origin: Origin,
+) -> SqlResult<Session> {
     let extensions: Vec<_> =
         startup.parameters.keys().map(String::as_str).filter(|name| name.starts_with("_pq_.")).collect();
     if startup.protocol_number_minor > MINOR_VERSION_MAX || !extensions.is_empty() {
@@ -75,11 +88,16 @@ async fn open_session(server: &Server, socket: &mut Socket, startup: &Startup, o
     let nameless =
         || sql_error!(INVALID_AUTHORIZATION_SPECIFICATION, "no PostgreSQL user name specified in startup packet");
     let user = parameter("user").ok_or_else(nameless)?;
-    authenticate(server, socket, user, origin.is_encrypted).await?;
+    authenticate(server, socket, user, origin.is_encrypted.then_some(certificate)).await?;
     server.engine.connect(user, parameter("database").unwrap_or(user), &requested_settings(startup)?, origin).await
 }
 
-async fn authenticate(server: &Server, socket: &mut Socket, user: &str, is_encrypted: bool) -> SqlResult<()> {
+async fn authenticate(
+    server: &Server,
+    socket: &mut Socket,
+    user: &str,
+    certificate: Option<&Certificate>,
+) -> SqlResult<()> {
     let refusal = |error| match error {
         PgWireError::InvalidPassword(_) => {
             sql_error!(INVALID_PASSWORD, "password authentication failed for user \"{user}\"")
@@ -87,10 +105,10 @@ async fn authenticate(server: &Server, socket: &mut Socket, user: &str, is_encry
         other => sql_error!(PROTOCOL_VIOLATION, "malformed SCRAM message").detail(other.to_string()),
     };
     let mut scram = ScramServerAuth::new();
-    if is_encrypted {
-        scram.configure_certificate(server.config.certificate_pem.as_bytes()).map_err(refusal)?;
+    if let Some(certificate) = certificate {
+        scram.configure_certificate(certificate.pem.as_bytes()).map_err(refusal)?;
     }
-    let mechanisms = &[SCRAM_PLUS, SCRAM][usize::from(!is_encrypted)..];
+    let mechanisms = &[SCRAM_PLUS, SCRAM][usize::from(certificate.is_none())..];
     socket.output.authentication(Authentication::Mechanisms, format!("{}\0\0", mechanisms.join("\0")).as_bytes());
     let initial = socket.receive_password().await?;
     let mut fields = Fields(&initial);

@@ -9,6 +9,7 @@ mod string;
 mod unicode;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(crate) use digest::hash;
 pub(crate) use like::like;
@@ -32,7 +33,20 @@ pub(crate) fn declare(all: &mut Declarations) {
 
 /// Must be called before building a string whose length does not follow from that of the arguments.
 pub(crate) fn check_length(bytes: usize) -> SqlResult<()> {
-    if bytes > LENGTH_MAX { Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")) } else { Ok(()) }
+    if bytes > LENGTH_MAX {
+        return Err(sql_error!(PROGRAM_LIMIT_EXCEEDED, "requested length too large"));
+    } else if bytes > AFFORDABLE_LENGTH.load(Ordering::Relaxed) {
+        return Err(sql_error!(OUT_OF_MEMORY, "out of memory")
+            .detail(format!("A value of {bytes} bytes is too large for this node's memory.")));
+    }
+    Ok(())
+}
+
+static AFFORDABLE_LENGTH: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// From now on, no function builds a string that could not be copied within `memory_bytes`.
+pub fn limit_memory(memory_bytes: usize) {
+    AFFORDABLE_LENGTH.store(memory_bytes / 2, Ordering::Relaxed);
 }
 
 /// The positions from 0 that `SUBSTRING(... FROM start FOR count)` takes, which may run past the end.

@@ -14,4 +14,5 @@ pub(crate) fn declare(all: &mut Declarations) {
     privileges::declare(all);
     sessions::declare(all);
     sizes::declare(all);
+    crate::pg::statements::declare(all);
 }

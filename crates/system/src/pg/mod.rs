@@ -8,6 +8,7 @@ mod role;
 mod routine;
 mod rule;
 mod state;
+pub(crate) mod statements;
 mod statistics_object;
 mod types;
 mod various;

@@ -26,7 +26,11 @@ pub(crate) async fn fill_with_state(name: &str, lookup: &Lookup, view: &Viewpoin
             name: &own.name, statement: &own.text, is_holdable: own.is_held, is_binary: own.is_binary, is_scrollable: own.can_scroll,
             creation_time: own.at,
         ])),
-        "pg_stat_activity" => backend.activities().await.into_iter().for_each(|own| activity(view, own, out)),
+        "pg_stat_activity" => {
+            let waits = lookup.system.store.gateway().lock_waits().await;
+            backend.activities().await.into_iter().for_each(|own| activity(view, own, &waits, out));
+        }
+        "pg_stat_statements" => super::statements::fill(backend.statements(false).await, view, out),
         "pg_stat_ssl" => backend.activities().await.into_iter().for_each(|own| out.push(row![pid: own.process_id, ssl: own.is_encrypted])),
         "pg_locks" => backend.activities().await.iter().for_each(|own| locks(own, out)),
         "pg_sequences" => sequences(lookup, view, out).await?,
@@ -46,7 +50,9 @@ pub(crate) async fn fill_with_state(name: &str, lookup: &Lookup, view: &Viewpoin
     Ok(())
 }
 
-fn activity(view: &Viewpoint, own: Activity, out: &mut Table) {
+fn activity(view: &Viewpoint, own: Activity, waits: &[(i32, i32)], out: &mut Table) {
+    let is_waiting = waits.iter().any(|(waiter, _)| *waiter == own.process_id);
+    let wait = own.awaited_lock.map(|_| "advisory").or(is_waiting.then_some("transactionid"));
     let public = row![
         datid: own.database, datname: view.object(own.database).map(Object::name), pid: own.process_id, usesysid: own.role,
         usename: view.role_name(own.role), application_name: own.application,
@@ -58,8 +64,8 @@ fn activity(view: &Viewpoint, own: Activity, out: &mut Table) {
         client_addr: own.client.and_then(|client| Value::parse(Type::Inet, &client.ip().to_string(), &view.style).ok()),
         client_port: own.client.map(|client| client.port()), backend_start: TimestampTz(own.started),
         xact_start: own.transaction_start.map(TimestampTz), query_start: own.query_start.map(TimestampTz),
-        state_change: TimestampTz(own.query_start.unwrap_or(own.started)), wait_event_type: own.awaited_lock.map(|_| "Lock"),
-        wait_event: own.awaited_lock.map(|_| "advisory"), state: own.state, query: own.query, backend_type: "client backend",
+        state_change: TimestampTz(own.query_start.unwrap_or(own.started)), wait_event_type: wait.map(|_| "Lock"),
+        wait_event: wait, state: own.state, query: own.query, backend_type: "client backend",
     ]);
 }
 

@@ -1,6 +1,7 @@
 //! The cluster as SQL sees it: the `weft` views, the cluster's settings, and what the load monitor needs to know of keys.
 
 mod directories;
+mod heat;
 mod hotspots;
 mod nodes;
 mod settings;
@@ -26,6 +27,7 @@ pub async fn cluster_rows(
         SystemTable::Health => vec![nodes::health(gateway, &splits().await?)],
         SystemTable::Splits => splits::rows(catalog, database, &splits().await?),
         SystemTable::Hotspots => hotspots::rows(catalog, database, &splits().await?, gateway.nodes().len()),
+        SystemTable::Heat => heat::rows(catalog, database, &gateway.heat().await),
         SystemTable::Decisions => gateway.decisions().await.into_iter().map(decision_row).collect(),
         SystemTable::ClusterSettings => settings::rows(&gateway.policy()),
         other => return Err(SqlError::internal(format!("{other:?} is no view of the cluster"))),

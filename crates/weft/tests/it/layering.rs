@@ -3,7 +3,7 @@
 use crate::repository;
 
 /// From the bottom. Each crate may use only those before it.
-const LAYERS: &str = "kv store replica balance txn node types parser functions copy catalog table binder planner exec routine batch system ddl session wire";
+const LAYERS: &str = "kv store replica balance txn node types parser functions copy catalog backup table binder planner exec routine batch system ddl session wire";
 
 #[test]
 fn crates_depend_only_downwards() {

@@ -1,14 +1,18 @@
 //! Drives the built binary as its users do: real processes, psql, pgbench and the wire protocol.
 
+mod backup;
 mod bad_input;
 mod cluster;
 mod conformance;
 mod generated;
 mod hotspots;
+mod integrity;
 mod interleaving;
 mod isolation;
 mod layering;
+mod limits;
 mod membership;
+mod operating;
 mod protocol;
 mod schema;
 mod sessions;

@@ -1,0 +1,1 @@
+SELECT * FROM weft.nodes ORDER BY zone, node_id
