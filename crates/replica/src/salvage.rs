@@ -42,7 +42,7 @@ pub fn salvage(survivors: &[&Host], store: &Store, heir: NodeInfo) -> StoreResul
         (state.frozen, state.right_neighbour) = (None, neighbour);
         cluster.directory.learn(descriptor);
         cluster.high_water = cluster.high_water.max(state.last_commit);
-        let mut export = survivor.store.export(&descriptor.span);
+        let mut export = survivor.store.export(&descriptor.span, |_| true);
         let mut staged = Staged::new(export.horizon());
         while let Some(pages) = Some(export.next(PART_BYTES)?).filter(|pages| !pages.is_empty()) {
             store.stage(&mut staged, pages)?;

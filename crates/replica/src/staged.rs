@@ -16,7 +16,7 @@ use weft_kv::{
 };
 use weft_store::{ScanSpec, StoreResult, View};
 
-use crate::protocol::{LockMode, TxnId};
+use crate::protocol::{CommitId, LockMode, TxnId};
 
 /// Far above any real time, so that no version of a shadow is ever collected.
 const FIRST_FLUSH: Timestamp = 1 << 63;
@@ -53,6 +53,14 @@ pub struct Visibility {
 pub struct StagedWrites {
     pub shadows: Vec<Shadow>,
     pub visibility: Visibility,
+}
+
+/// Some staged writes that a leader has read to choose how far to copy, and that it so need not read again.
+pub(crate) struct Piece {
+    pub id: CommitId,
+    pub shadow: StorageId,
+    pub covered: Span,
+    pub writes: WriteBatch,
 }
 
 /// What a split knows of a transaction that has staged writes in it.

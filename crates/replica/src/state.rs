@@ -129,6 +129,11 @@ impl SplitState {
         shadows.filter(|(_, shadow)| shadow.of == storage).map(|(other, shadow)| (other, shadow.clone())).collect()
     }
 
+    /// False for a shadow that has been dropped, whose rows linger until the next checkpoint.
+    pub fn is_kept(&self, storage: StorageId) -> bool {
+        !storage.is_shadow() || self.stages.values().flat_map(|stage| &stage.shadows).any(|own| own.storage == storage)
+    }
+
     pub fn is_evicted(&self, txn: TxnId) -> bool {
         self.stages.get(&txn).is_some_and(|stage| stage.is_evicted)
     }

@@ -21,6 +21,7 @@ pub(crate) struct Buffer {
 }
 
 /// A buffer's rows of one storage, as the pages of a delta run and of a history run.
+#[derive(Default)]
 pub(crate) struct Packed {
     pub current: Vec<Page>,
     pub history: Vec<Page>,
@@ -96,8 +97,8 @@ impl Buffer {
     }
 
     pub fn pack(&self, storage: StorageId, span: &Span, page_bytes: usize) -> Packed {
+        let mut packed = Packed::default();
         let (mut current, mut history) = (PageCutter::new(page_bytes), PageCutter::new(page_bytes));
-        let mut packed = Packed { current: Vec::new(), history: Vec::new(), until: 0 };
         self.visit(storage, span, |entry| {
             let mut versions = entry.versions();
             let (newest, row) = versions.next().expect("a buffered key has a version");

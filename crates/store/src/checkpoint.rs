@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use weft_kv::{Columns, Page, PageSlice, Span, SplitId, StorageId, Timestamp, key_after};
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Packed};
 use crate::file::FileWriter;
 use crate::layout::{Layout, Layouts, Place, Run, StoredPage};
 use crate::merge::{PageCutter, merge, repack, slice};
@@ -39,6 +39,22 @@ pub enum Edit {
     Discard(Staged),
 }
 
+impl Checkpoint {
+    /// In order, the parts of a storage that no edit of it alone clears.
+    fn spans_kept(&self, of: StorageId) -> Vec<Span> {
+        let cleared = self.edits.iter().filter_map(|edit| match edit {
+            Edit::Clear { storage, span } if *storage == Some(of) => Some(span),
+            _ => None,
+        });
+        let around = |kept: Vec<Span>, gone: &Span| {
+            let sides = [Span::new(&[], &gone.start), Span::new((&gone.end).max(&gone.start), &Span::all().end)];
+            let parts = kept.iter().flat_map(|span| sides.iter().map(|side| span.intersect(side)));
+            parts.filter(|part| !part.is_empty()).collect()
+        };
+        cleared.fold(vec![Span::all()], around)
+    }
+}
+
 impl Store {
     pub fn checkpoint(&self, checkpoint: Checkpoint) -> StoreResult<()> {
         let frozen = self.view().frozen.clone().expect("a checkpoint follows a freeze");
@@ -48,7 +64,13 @@ impl Store {
         }
         let mut change = Change::begin(self)?;
         for storage in frozen.storages() {
-            let packed = frozen.pack(storage, &Span::all(), self.page_bytes);
+            let mut packed = Packed::default();
+            for span in checkpoint.spans_kept(storage) {
+                let part = frozen.pack(storage, &span, self.page_bytes);
+                packed.current.extend(part.current);
+                packed.history.extend(part.history);
+                packed.until = packed.until.max(part.until);
+            }
             change.add_run(storage, Place::Delta { run: self.file.next_id() }, packed.current)?;
             let place = change.layout(storage).next_history(packed.until, self.file.next_id());
             change.add_run(storage, place, packed.history)?;

@@ -101,7 +101,7 @@ impl Trial {
     fn round_trip(&mut self, store: &Store, other: &Store) {
         let span = self.span();
         for (from, to) in [(store, other), (other, store)] {
-            let mut export = from.export(&span);
+            let mut export = from.export(&span, |_| true);
             let mut staged = Staged::new(export.horizon());
             while let Some(pages) = Some(export.next(500).unwrap()).filter(|pages| !pages.is_empty()) {
                 to.stage(&mut staged, pages).unwrap();

@@ -69,10 +69,10 @@ impl Export {
 
 impl Store {
     /// Call it on the applying thread, so that it holds exactly what has been applied.
-    pub fn export(&self, span: &Span) -> Export {
+    pub fn export(&self, span: &Span, is_wanted: impl Fn(StorageId) -> bool) -> Export {
         let view = self.view();
         let (mut stored, mut buffered) = (VecDeque::new(), Vec::new());
-        for storage in view.storages() {
+        for storage in view.storages().into_iter().filter(|storage| is_wanted(*storage)) {
             let layout = view.settled.layouts.get(&storage).cloned().unwrap_or_default();
             for run in layout.runs() {
                 stored.extend(run.overlapping(span).iter().map(|page| (storage, run.place, page.clone())));

@@ -1,7 +1,9 @@
 //! Adds many rows to an index at once: sorted, and packed in one batch.
 
+use std::ops::Range;
+
 use weft_catalog::{Index, Table, txn_error};
-use weft_kv::{Columns, Key, RowBuilder, Write, WriteBatchBuilder, compare_keys};
+use weft_kv::{Columns, Key, RowBuilder, Write, WriteBatch, compare_keys};
 use weft_txn::Statement;
 use weft_types::{SqlResult, Value};
 
@@ -38,25 +40,29 @@ pub(crate) async fn try_insert(
     index: &Index,
     edits: &[Edit<'_>],
 ) -> SqlResult<bool> {
-    let (mut entries, mut has_unique_keys) = (Vec::<(Key, &[Value])>::with_capacity(edits.len()), false);
+    let (mut entries, mut has_unique_keys) = (Vec::<(Key, Range<u32>)>::with_capacity(edits.len()), false);
+    // Encoded end to end before they are sorted, while their values are read in the order that they lie in memory.
+    let mut encoded = RowBuilder::with_capacity(BULK_BYTES / 2);
     for row in edits.iter().filter_map(|edit| edit.new).filter(|row| holds(index, row)) {
-        let (key, is_unique) = entry_key(index, row);
+        let ((key, is_unique), start) = (entry_key(index, row), encoded.as_bytes().len());
+        weft_txn::check_key(&key).map_err(txn_error)?;
         has_unique_keys |= is_unique;
-        entries.push((key, row));
+        encode_into(table, index, row, &mut encoded);
+        let Ok(end) = u32::try_from(encoded.as_bytes().len()) else { return Ok(false) };
+        entries.push((key, start as u32..end));
     }
     entries.sort_unstable_by(|left, right| compare_keys(&left.0, &right.0));
     if entries.is_empty() || entries.windows(2).any(|pair| compare_keys(&pair[0].0, &pair[1].0).is_eq()) {
         return Ok(false);
     }
-    let (mut batch, mut builder) = (WriteBatchBuilder::with_capacity(BULK_BYTES), RowBuilder::default());
-    for (key, row) in &entries {
-        weft_txn::check_key(key).map_err(txn_error)?;
-        builder.clear();
-        encode_into(table, index, row, &mut builder);
-        batch.push(Write { storage: index.storage, key, changed: Columns::ALL, row: Some(builder.as_bytes()) });
-    }
-    drop(entries);
-    let (rows, is_row_id) = (batch.finish(), index.is_primary && !index.is_constraint());
+    let overhead: usize = entries.iter().map(|(key, _)| key.len() + WriteBatch::WRITE_OVERHEAD_BYTES).sum();
+    let writes = entries.iter().map(|(key, place)| {
+        let row = Some(&encoded.as_bytes()[place.start as usize..place.end as usize]);
+        Write { storage: index.storage, key, changed: Columns::ALL, row }
+    });
+    let rows = WriteBatch::with_capacity(encoded.as_bytes().len() + overhead, writes);
+    drop((entries, encoded));
+    let is_row_id = index.is_primary && !index.is_constraint();
     match has_unique_keys && !is_row_id {
         true => statement.try_insert_all(index.storage, &rows).await,
         false => statement.put_all(index.storage, &rows).await.map(|()| true),

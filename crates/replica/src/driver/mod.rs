@@ -256,7 +256,7 @@ impl Driver {
                 let leader = self.groups.get(&split).filter(|group| group.owes_snapshot(to));
                 if let Some((term, replica)) = leader.and_then(|group| Some((group.term(), group.replica.as_ref()?))) {
                     let state = replica.shared.lock().state.clone();
-                    let export = self.host.store.export(&state.descriptor.span);
+                    let export = self.host.store.export(&state.descriptor.span, |storage| state.is_kept(storage));
                     let _ = reply.send((term, SplitState::encode(Some(&state)), export));
                 }
             }

@@ -41,6 +41,8 @@ struct Install {
 pub(super) struct Saving {
     /// For the next checkpoint.
     pub edits: Vec<Edit>,
+    /// How many of them are no reason to start one.
+    pub unhurried_edits: usize,
     removed: Vec<SplitId>,
     installs: Vec<Install>,
     /// Who waits for the next checkpoint, and who for the running one.
@@ -56,7 +58,7 @@ pub(super) struct Saving {
 impl Driver {
     pub(super) fn checkpoint_if_due(&mut self) {
         let (host, saving) = (self.host.clone(), &self.saving);
-        let is_due = !saving.edits.is_empty()
+        let is_due = saving.edits.len() > saving.unhurried_edits
             || !saving.waiting.is_empty()
             || host.store.buffered_bytes() >= host.options.buffer_bytes
             || host.env.now() >= saving.last_started + CHECKPOINT_INTERVAL
@@ -98,6 +100,7 @@ impl Driver {
             splits.push((install.state.descriptor.id, SplitState::encode(Some(&install.state))));
             install.is_being_saved = true;
         }
+        saving.unhurried_edits = 0;
         saving.served = std::mem::take(&mut saving.waiting);
         self.host.store.freeze();
         Checkpoint { edits: std::mem::take(&mut saving.edits), splits, horizon: self.host.horizon() }

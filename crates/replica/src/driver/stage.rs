@@ -11,6 +11,9 @@ use crate::protocol::{Answer, CommitId, TxnId};
 use crate::staged::{Flush, Shadow, Stage};
 use crate::state::SplitState;
 
+/// A shadow this small is not worth a checkpoint of its own, and is mostly dropped before it is ever saved.
+const FEW_FLUSHES: u64 = 8;
+
 impl Driver {
     pub(super) fn stage(&mut self, replica: &Replica, flush: &Flush) -> Answer {
         let mut shared = replica.shared.lock();
@@ -33,6 +36,9 @@ impl Driver {
         }
         let Some(stage) = state.stages.remove(&txn) else { return };
         let clear = |shadow: Shadow| Edit::Clear { storage: Some(shadow.storage), span: shadow.span };
+        if stage.last_flush <= FEW_FLUSHES {
+            self.saving.unhurried_edits += stage.shadows.len();
+        }
         self.saving.edits.extend(stage.shadows.into_iter().map(clear));
         if !has_ended {
             state.stages.insert(txn, Stage { is_evicted: true, ..Stage::default() });
@@ -41,9 +47,10 @@ impl Driver {
 
     /// Copies a committed transaction's staged rows below `end` to where they belong.
     pub(super) fn resolve(&mut self, replica: &Replica, id: CommitId, of: StorageId, end: &Key) -> StoreResult<Answer> {
-        let intent = {
-            let state = &replica.shared.lock().state;
-            state.unresolved(id).and(state.prepared.get(&id).cloned())
+        let (intent, mut known) = {
+            let shared = &mut *replica.shared.lock();
+            let known = shared.next_piece.take_if(|piece| (piece.id, piece.shadow) == (id, of));
+            (shared.state.unresolved(id).and(shared.state.prepared.get(&id).cloned()), known)
         };
         let Some(mut intent) = intent else { return Ok(Answer::Done) };
         let (timestamp, stamps) = (intent.timestamp, intent.stamps.clone());
@@ -51,7 +58,10 @@ impl Driver {
         for shadow in staged.shadows.iter_mut().filter(|shadow| shadow.storage == of) {
             while shadow.span.start < *end.min(&shadow.span.end) {
                 let piece = Shadow { span: shadow.span.intersect(&Span::new(&[], end)), ..*shadow };
-                let (writes, covered) = piece.scan(&self.host.store.view(), false, usize::MAX, &staged.visibility)?;
+                let (writes, covered) = match known.take().filter(|known| known.covered == piece.span) {
+                    Some(known) => (known.writes, known.covered),
+                    None => piece.scan(&self.host.store.view(), false, usize::MAX, &staged.visibility)?,
+                };
                 self.host.store.apply(&writes.stamped(&stamps, timestamp), timestamp);
                 shadow.span.start = covered.end;
             }

@@ -19,6 +19,7 @@ use crate::driver::Event;
 use crate::liveness::Pledges;
 use crate::load::Meter;
 use crate::protocol::{Answer, CommitId, Intent, Operation, Rejection, Reshape, TxnId};
+use crate::staged::Piece;
 use crate::state::SplitState;
 use crate::timing::{MILLISECOND, POLL, READ_AHEAD, SECOND};
 use crate::{Host, Interval, Nanos, within};
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     pub tenure: Option<Tenure>,
     pub locks: LockTable,
     pub closed: stale::Closed,
+    pub next_piece: Option<Box<Piece>>,
     pub size: Size,
     pub is_size_stale: bool,
     /// The commits and prepares that have a timestamp but are not applied yet.
@@ -89,6 +91,7 @@ impl Replica {
             tenure: None,
             locks: LockTable::default(),
             closed: stale::Closed::default(),
+            next_piece: None,
             size: Size::default(),
             is_size_stale: true,
             proposed: Vec::new(),
@@ -125,6 +128,7 @@ impl Shared {
     pub fn resign(&mut self) {
         self.tenure = None;
         self.locks = LockTable::default();
+        self.next_piece = None;
         self.proposed.clear();
         self.logged.clear();
         self.refusing.clear();

@@ -6,7 +6,7 @@ use super::locks::lock_name;
 use super::{Served, Visit};
 use crate::command::Command;
 use crate::protocol::{Answer, CommitId, LockRequest, Outcome, StagedKeys, TxnId};
-use crate::staged::{Flush, Shadow, Visibility};
+use crate::staged::{Flush, Piece, Shadow, Visibility};
 
 /// The leader is locked for no more releases than this at a time.
 const RELEASES_AT_ONCE: usize = 2_048;
@@ -63,11 +63,19 @@ impl Visit<'_> {
 
     /// Gives the outcome, or, once it has that, copies over one more piece of the staged writes.
     pub(super) async fn decide(&self, id: CommitId, outcome: Outcome) -> Served {
-        let Some(shadow) = self.enter()?.shared.state.unresolved(id).cloned() else {
-            return self.replicate(Command::Decide(id, outcome)).await;
+        let next = {
+            let state = &self.enter()?.shared.state;
+            let staged = state.prepared.get(&id).and_then(|intent| intent.staged.as_ref());
+            state.unresolved(id).cloned().zip(staged.map(|staged| staged.visibility.clone()))
         };
+        let Some((shadow, visibility)) = next else { return self.replicate(Command::Decide(id, outcome)).await };
         self.admit_write().await;
-        let end = self.host.store.view().scan(&shadow.scan_spec(false, usize::MAX))?.covered.end;
-        self.replicate(Command::Resolve { id, shadow: shadow.storage, end }).await
+        let (writes, covered) = shadow.scan(&self.host.store.view(), false, usize::MAX, &visibility)?;
+        let applied = {
+            let (mut serving, end) = (self.enter()?, covered.end.clone());
+            serving.shared.next_piece = Some(Box::new(Piece { id, shadow: shadow.storage, covered, writes }));
+            self.propose(&mut serving, Command::Resolve { id, shadow: shadow.storage, end })
+        };
+        self.applied(applied).await
     }
 }
