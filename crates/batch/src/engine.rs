@@ -2,66 +2,83 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::execution::TaskContext;
 use datafusion::execution::config::SessionConfig;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::{self, Runtime};
-use weft_binder::{Columns, Scalar};
-use weft_exec::{BatchEngine, BatchPlan, Rows};
+use weft_binder::{Op, Scalar};
+use weft_exec::{BatchEngine, BatchPlan, BatchRun, Budget, Need, Offer, Rows, Supply};
 use weft_functions::Context;
-use weft_planner::Physical;
 use weft_txn::Statement;
-use weft_types::arrow::value_at;
+use weft_types::arrow::{ArrayBuilder, value_at};
 use weft_types::{SqlError, SqlResult, SqlState, Type, Value};
 
-use crate::build::Builder;
-use crate::error::unwrap;
+use crate::BATCH_ROWS;
+use crate::build::{Builder, schema};
+use crate::compare::Form;
+use crate::error::{from_arrow, unwrap};
 use crate::evaluate::{Environment, Frame};
-use crate::scan::BATCH_ROWS;
-use crate::step::{Operation, Step};
+use crate::members::Members;
+use crate::pool::Pool;
+use crate::scan::Cache;
+use crate::step::{Acceptor, Operation, Step};
 
 /// Below this, the row program is done before the operators are built and their threads woken.
 const LARGE_TABLE_ROWS: usize = 8192;
+/// A join whose keys are integers within so narrow a range finds them by position.
+const DIRECT_KEY_RANGE: usize = 1 << 18;
 
 /// Started by the first large query, so an idle node has none of its threads.
 static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     runtime::Builder::new_multi_thread().thread_name("weft-batch").thread_stack_size(16 << 20).enable_all().build()
 });
 
+#[derive(Clone)]
 pub struct DataFusionEngine {
     task: Arc<TaskContext>,
+    cache: Arc<Cache>,
 }
 
 impl DataFusionEngine {
-    /// All plans share `memory_bytes`. Past it, sorts and aggregates spill to temporary files.
-    pub fn new(memory_bytes: usize) -> SqlResult<DataFusionEngine> {
-        let resources = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)));
-        let config = SessionConfig::new().with_batch_size(BATCH_ROWS).with_sort_spill_reservation_bytes(1 << 20);
+    /// Past the budget, sorts, aggregates and joins spill to temporary files.
+    pub fn new(budget: Arc<Budget>) -> SqlResult<DataFusionEngine> {
+        let resources = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(budget.clone())));
+        let mut config = SessionConfig::new().with_batch_size(BATCH_ROWS).with_sort_spill_reservation_bytes(1 << 20);
+        config.options_mut().execution.perfect_hash_join_small_build_threshold = DIRECT_KEY_RANGE;
         let task =
             TaskContext::default().with_session_config(config).with_runtime(resources.build_arc().map_err(unwrap)?);
-        Ok(DataFusionEngine { task: Arc::new(task) })
+        Ok(DataFusionEngine { task: Arc::new(task), cache: Cache::new(budget) })
     }
 }
 
 impl BatchEngine for DataFusionEngine {
-    fn accept(&self, plan: &Physical, columns: &Columns) -> Option<Arc<dyn BatchPlan>> {
-        Some(Arc::new(Accepted { root: Step::accept(plan, columns)?, task: self.task.clone() }))
+    fn accept<'a>(&self, offer: &Offer<'a, '_>) -> Option<(Arc<dyn BatchPlan>, Vec<Need<'a>>)> {
+        let mut acceptor = Acceptor::new(offer);
+        let root = acceptor.root(offer.plan)?;
+        let listed = |need: usize| match acceptor.needs[need] {
+            Need::Rows(plan) => plan.outputs.first().map(|&id| Scalar::column(id, &offer.planned.definitions.columns)),
+            _ => None,
+        };
+        let subqueries = acceptor.subqueries.iter().map(|(node, need)| (node.clone(), *need, listed(*need))).collect();
+        Some((
+            Arc::new(Accepted { root, subqueries, is_bulk: offer.planned.is_bulk, engine: self.clone() }),
+            acceptor.needs,
+        ))
     }
 }
 
 struct Accepted {
     root: Step,
-    task: Arc<TaskContext>,
+    /// Each with its need, and with its column if it is a list.
+    subqueries: Vec<(Scalar, usize, Option<Scalar>)>,
+    is_bulk: bool,
+    engine: DataFusionEngine,
 }
-
-type RowStream = BoxStream<'static, SqlResult<Rows>>;
 
 impl BatchPlan for Accepted {
     fn open<'a>(
@@ -69,33 +86,66 @@ impl BatchPlan for Accepted {
         statement: &'a Statement,
         arguments: &'a [Value],
         context: &'a Context,
-    ) -> BoxFuture<'a, SqlResult<Option<RowStream>>> {
+        supplies: &'a [Supply],
+    ) -> BoxFuture<'a, SqlResult<Option<BatchRun>>> {
         Box::pin(async move {
-            let mode = context.session.setting("weft.engine").unwrap_or_default();
-            if mode == "row" || (mode != "batch" && !self.is_large(statement).await?) {
+            if !self.is_bulk && !self.is_large(statement, context).await? {
                 return Ok(None);
             }
-            let environment = Environment { arguments: arguments.to_vec(), context: context.clone() };
+            let environment = Arc::new(self.environment(arguments, context, supplies)?);
             let Some(limit) = self.limit(&environment)? else { return Ok(None) };
-            let mut rows = self.start(statement, environment, limit)?;
-            match rows.next().await {
-                // The row program may need less: it merges interleaved tables, and holds few long values at once.
-                Some(Err(error)) if error.state == SqlState::OUT_OF_MEMORY => Ok(None),
-                Some(first) => Ok(Some(futures::stream::iter([Ok(first?)]).chain(rows).boxed())),
-                None => Ok(Some(futures::stream::empty().boxed())),
+            for is_frugal in [false].into_iter().chain(self.root.has_join().then_some(true)) {
+                let (environment, cache, reports) = (environment.clone(), &self.engine.cache, Vec::new());
+                let builder =
+                    Builder { statement, environment, supplies, cache, partitions: 1, limit, is_frugal, reports };
+                let mut run = self.start(builder)?;
+                match run.rows.next().await.transpose() {
+                    Err(error) if error.state == SqlState::OUT_OF_MEMORY => {}
+                    first => {
+                        return Ok(Some(BatchRun {
+                            rows: futures::stream::iter(first?.map(Ok)).chain(run.rows).boxed(),
+                            ..run
+                        }));
+                    }
+                }
             }
+            // The row program may need less: it merges interleaved tables, and holds few long values at once.
+            Ok(None)
         })
     }
 }
 
 impl Accepted {
-    async fn is_large(&self, statement: &Statement) -> SqlResult<bool> {
-        for source in self.root.sources() {
-            if source.reaches(statement, LARGE_TABLE_ROWS).await? {
+    async fn is_large(&self, statement: &Statement, context: &Context) -> SqlResult<bool> {
+        let mode = context.session.setting("weft.engine").unwrap_or_default();
+        for scan in self.root.scans().into_iter().filter(|_| mode != "row") {
+            if mode == "batch" || scan.source.reaches(statement, LARGE_TABLE_ROWS).await? {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn environment(&self, arguments: &[Value], context: &Context, supplies: &[Supply]) -> SqlResult<Environment> {
+        let mut environment = Environment::new(arguments.to_vec(), context.clone());
+        for (node, need, listed) in &self.subqueries {
+            match (&node.op, &supplies[*need], listed) {
+                (Op::Subquery(own), Supply::Value(value), _) => {
+                    drop(environment.values.insert(own.subplan, value.clone()))
+                }
+                (Op::Subquery(own), Supply::Rows(rows), Some(column)) => {
+                    let (form, batches) =
+                        (Form::common(node.args[0].ty, column.ty), to_batches(std::slice::from_ref(column), rows)?);
+                    let keys = batches
+                        .iter()
+                        .map(|batch| form.apply(column.ty, batch.column(0)))
+                        .collect::<SqlResult<Vec<_>>>()?;
+                    environment.lists.get_mut().insert(own.subplan, Arc::new(Members::new(form, &keys)?));
+                }
+                _ => return Err(SqlError::internal("a subquery was not supplied")),
+            }
+        }
+        Ok(environment)
     }
 
     /// The offset and count, or `None` if they are the row program's to refuse or to answer at once.
@@ -111,21 +161,16 @@ impl Accepted {
             .then(|| (offset as usize, count.map(|count| count as usize))))
     }
 
-    /// Dropping the stream stops the work.
-    fn start(
-        &self,
-        statement: &Statement,
-        environment: Environment,
-        limit: (usize, Option<usize>),
-    ) -> SqlResult<RowStream> {
+    /// Dropping the rows stops the work.
+    fn start(&self, mut builder: Builder) -> SqlResult<BatchRun> {
         let threads =
             THREADS.as_ref().map_err(|error| SqlError::internal(format!("could not start threads: {error}")))?;
-        let partitions = threads.metrics().num_workers();
-        let plan = Builder { statement, environment: Arc::new(environment), partitions, limit }
-            .build(&self.root)
-            .map_err(unwrap)?;
+        if !self.root.is_pipeline() {
+            builder.partitions = threads.metrics().num_workers();
+        }
+        let plan = builder.build(&self.root, Vec::new()).map_err(unwrap)?;
         let mut channel = RecordBatchReceiverStream::builder(plan.schema(), 2);
-        let (sender, task) = (channel.tx(), self.task.clone());
+        let (sender, task) = (channel.tx(), self.engine.task.clone());
         let run = async move {
             let mut batches = execute_stream(plan, task)?;
             while let Some(batch) = batches.try_next().await? {
@@ -136,18 +181,33 @@ impl Accepted {
             Ok(())
         };
         channel.spawn_on(run, threads.handle());
-        let types: Vec<_> = self.root.outputs.iter().map(|output| output.ty).collect();
-        Ok(channel.build().map(move |batch| to_rows(&types, &batch.map_err(unwrap)?)).boxed())
+        let (types, reports) = (Vec::from_iter(self.root.outputs.iter().map(|output| output.ty)), builder.reports);
+        let rows = channel.build().map(move |batch| to_rows(&types, &batch.map_err(unwrap)?)).boxed();
+        Ok(BatchRun { rows, report: Box::new(move || reports.iter().map(|report| report()).collect()) })
     }
 }
 
 fn to_rows(types: &[Type], batch: &RecordBatch) -> SqlResult<Rows> {
-    let (mut rows, mut values) = (Rows::new(types.len()), Vec::with_capacity(types.len()));
+    let mut values = Vec::with_capacity(types.len() * batch.num_rows());
     for row in 0..batch.num_rows() {
         for (&ty, array) in types.iter().zip(batch.columns()) {
             values.push(value_at(ty, array, row)?);
         }
-        rows.push(values.drain(..));
     }
-    Ok(rows)
+    Ok(Rows::from_values(types.len(), batch.num_rows(), values))
+}
+
+pub(crate) fn to_batches(columns: &[Scalar], rows: &Rows) -> SqlResult<Vec<RecordBatch>> {
+    let batch = |start: usize| {
+        let part = start..rows.len().min(start + BATCH_ROWS);
+        let array = |(position, column): (usize, &Scalar)| {
+            let mut builder = ArrayBuilder::new(column.ty, part.len());
+            part.clone().for_each(|row| builder.push(&rows.row(row)[position]));
+            builder.try_finish()
+        };
+        let arrays = columns.iter().enumerate().map(array).collect::<SqlResult<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(part.len()));
+        RecordBatch::try_new_with_options(schema(columns), arrays, &options).map_err(from_arrow)
+    };
+    (0..rows.len()).step_by(BATCH_ROWS).map(batch).collect()
 }

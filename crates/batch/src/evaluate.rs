@@ -8,41 +8,73 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::{cmp, zip};
 use arrow::compute::{and_kleene, filter, is_null, not, or_kleene, take};
 use datafusion::physical_expr_common::utils::scatter;
-use weft_binder::{ColumnId, Op, Scalar};
-use weft_functions::{Body, Comparison, Context, Operand, Volatility};
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use weft_binder::{ColumnId, Op, Scalar, Subquery, SubqueryKind};
+use weft_functions::{Comparison, Context, Operand};
 use weft_types::arrow::{ArrayBuilder, check_computed_bytes, data_type, value_at};
 use weft_types::{SqlError, SqlResult, Type, Value};
 
 use crate::compare::Form;
 use crate::error::{from_arrow, unwrap};
+use crate::members::Members;
+use crate::{decimal, like};
 
 /// Stands for the value that [`Op::Share`] computed.
 const SHARED: ColumnId = ColumnId(u32::MAX);
-const DEPTH_MAX: usize = 64;
-const LIST_ITEMS_MAX: usize = 64;
+/// A longer list after IN is hashed.
+const COMPARED_ITEMS_MAX: usize = 3;
 
 /// What is fixed during one run of a plan.
 pub(crate) struct Environment {
-    pub arguments: Vec<Value>,
+    arguments: Vec<Value>,
     pub context: Context,
+    /// By subplan, the values of subqueries.
+    pub values: HashMap<usize, Value>,
+    /// By subplan, the rows of the subqueries after IN. The lists of constants get numbers too, from the top down.
+    pub lists: RwLock<HashMap<usize, Arc<Members>>>,
 }
 
-/// Whether [`Frame::evaluate`] can compute the expression, on any thread and in any order of rows.
-pub(crate) fn can_evaluate(scalar: &Scalar) -> bool {
-    fn within(scalar: &Scalar, depth: usize) -> bool {
-        let is_known = match &scalar.op {
-            Op::Call(function) => {
-                matches!(function.body, Body::Scalar(_)) && function.volatility != Volatility::Volatile
-            }
-            Op::Outer(_) | Op::Subquery(_) | Op::Policy => false,
-            // The row program hashes a long list, where this would search it for every row.
-            Op::InList => scalar.args.len() <= LIST_ITEMS_MAX,
-            Op::InArray => false,
-            _ => true,
-        };
-        is_known && depth < DEPTH_MAX && scalar.args.iter().all(|argument| within(argument, depth + 1))
+impl Environment {
+    pub fn new(arguments: Vec<Value>, context: Context) -> Environment {
+        Environment { arguments, context, values: HashMap::default(), lists: RwLock::default() }
     }
-    within(scalar, 0)
+
+    /// Computes the parts that are the same for all rows. One that fails is left to fail for the rows that reach it.
+    pub fn fold(&self, scalar: &Scalar) -> Scalar {
+        let mut folded = scalar.clone();
+        folded.substitute(&mut |node| {
+            let is_fixed = !node.nodes().any(|own| matches!(own.op, Op::Column(_) | Op::Operand));
+            let frame = Frame { columns: Vec::new(), rows: 1, environment: self };
+            let array = frame.evaluate(Some(node).filter(|node| is_fixed && node.as_constant().is_none())?).ok()?;
+            Some(Scalar::constant(value_at(node.ty, &array, 0).ok()?, node.ty))
+        });
+        folded.substitute(&mut |node| self.hashed(node));
+        folded
+    }
+
+    /// A search of a list of constants, as that of a subquery's rows.
+    fn hashed(&self, node: &Scalar) -> Option<Scalar> {
+        let (value, ty, items): (_, _, Vec<&Value>) = match (&node.op, &node.args[..]) {
+            (Op::InList, [value, items @ ..])
+                if items.len() > COMPARED_ITEMS_MAX && items.iter().all(|item| item.ty == items[0].ty) =>
+            {
+                (value, items[0].ty, items.iter().map(Scalar::as_constant).collect::<Option<_>>()?)
+            }
+            (Op::InArray, [value, array]) if let Some(Value::Array(items)) = array.as_constant() => {
+                (value, items.element(), items.values().iter().collect())
+            }
+            _ => return None,
+        };
+        let (form, mut builder) = (Form::common(value.ty, ty), ArrayBuilder::new(ty, items.len()));
+        items.into_iter().for_each(|item| builder.push(item));
+        let members = Members::new(form, &[form.apply(ty, &builder.try_finish().ok()?).ok()?]).ok()?;
+        let mut lists = self.lists.write();
+        let subplan = usize::MAX - lists.len();
+        lists.insert(subplan, Arc::new(members));
+        let subquery = Subquery { subplan, kind: SubqueryKind::Any, is_varying: false, is_volatile: false };
+        Some(Scalar::predicate(Op::Subquery(subquery), vec![value.clone()]))
+    }
 }
 
 /// The rows that an expression is evaluated for.
@@ -67,7 +99,7 @@ fn constant(ty: Type, value: &Value) -> SqlResult<Operand> {
 }
 
 /// The rows where a boolean array has this value, and so is not NULL.
-fn rows_where(array: &BooleanArray, truth: bool) -> BooleanBuffer {
+pub(crate) fn rows_where(array: &BooleanArray, truth: bool) -> BooleanBuffer {
     let matching = if truth { array.values().clone() } else { !array.values() };
     array.nulls().map_or(matching.clone(), |nulls| &matching & nulls.inner())
 }
@@ -97,6 +129,9 @@ impl Frame<'_> {
         let array = match (&scalar.op, args) {
             (Op::Constant(value) | Op::Literal { value, .. }, _) => return constant(ty, &value.0),
             (Op::Argument(position), _) => return constant(ty, &self.environment.arguments[*position]),
+            (Op::Subquery(own), []) if let Some(value) = self.environment.values.get(&own.subplan) => {
+                return constant(ty, value);
+            }
             (Op::Column(id), _) => self.column(*id)?,
             (Op::Operand, _) => self.column(SHARED)?,
             (Op::Share, [value, body]) => {
@@ -120,7 +155,12 @@ impl Frame<'_> {
     fn apply(&self, op: &Op, ty: Type, operands: &[Operand], rows: usize) -> SqlResult<ArrayRef> {
         let context = &self.environment.context;
         Ok(Arc::new(match (op, operands) {
+            (Op::Call(function), _) if let Some(results) = decimal::call(function, operands) => return Ok(results),
+            (Op::Call(function), _) if let Some(results) = like::call(function, operands, context)? => results,
             (Op::Call(function), _) => return function.call_batch(operands, rows, context),
+            (Op::Subquery(own), [value]) if let Some(list) = self.environment.lists.read().get(&own.subplan) => {
+                list.test(value.ty, &value.array)?
+            }
             (Op::Compare(comparison), [left, right]) => compare(*comparison, left, right)?,
             (Op::InList, [value, first, rest @ ..]) if rest.len() < 16 && !value.is_scalar => {
                 let either =
@@ -198,6 +238,11 @@ impl Frame<'_> {
 }
 
 fn compare(comparison: Comparison, left: &Operand, right: &Operand) -> SqlResult<BooleanArray> {
+    if let Some(results) =
+        (left.ty.base() == Type::Numeric).then(|| decimal::compare(comparison, left, right)).flatten()
+    {
+        return Ok(results);
+    }
     let form = Form::common(left.ty, right.ty);
     let side = |operand: &Operand| form.apply(operand.ty, &operand.array).map(|array| Side(array, operand.is_scalar));
     let kernel = match comparison {

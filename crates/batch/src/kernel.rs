@@ -12,10 +12,10 @@ use datafusion::physical_expr::PhysicalExpr;
 use weft_binder::{ColumnId, Scalar};
 use weft_types::arrow::check_computed_bytes;
 
+use crate::BATCH_ROWS;
 use crate::compare::Form;
 use crate::error::wrap;
 use crate::evaluate::{Environment, Frame};
-use crate::scan::BATCH_ROWS;
 
 /// Opaque to DataFusion, which neither rewrites it nor reasons about it. It equals only itself.
 pub(crate) struct Kernel {

@@ -1,145 +1,293 @@
 //! Decides which subplans this engine runs, and keeps its own copy of each.
 //!
-//! Only a subplan that reads all its input before its first row is taken: an aggregate, a DISTINCT or a sort. Below
-//! such a root, rows flow through several threads in no order.
+//! Below a sort or a limit at the root, rows flow through several threads in no order. Of a plan that was not made in
+//! bulk, only what reads all its input before its first row is taken: an aggregate, a DISTINCT or a sort.
 
 use std::sync::Arc;
 
-use weft_binder::{AggregateCall, ColumnId, Columns, Limit, Scalar, SortKey};
+use itertools::Itertools;
+use weft_binder::{AggregateCall, ColumnId, Limit, Op, Scalar, SortKey, SubqueryKind};
+use weft_exec::{Need, Offer};
+use weft_functions::Function;
 use weft_planner::{JoinKind, Node, Physical};
 
-use crate::evaluate::can_evaluate;
 use crate::scan::Source;
 
 const DEPTH_MAX: usize = 48;
 
-/// The aggregates whose result does not depend on the order of their input, but for the rounding of floats.
-const UNORDERED_AGGREGATES: [&str; 17] = [
-    "avg",
-    "bit_and",
-    "bit_or",
-    "bit_xor",
-    "bool_and",
-    "bool_or",
-    "count",
-    "every",
-    "max",
-    "min",
-    "stddev",
-    "stddev_pop",
-    "stddev_samp",
-    "sum",
-    "var_pop",
-    "var_samp",
-    "variance",
-];
-
+#[derive(Clone)]
 pub(crate) struct Step {
     pub operation: Operation,
     pub inputs: Vec<Step>,
     /// Each as a reference to its column.
     pub outputs: Vec<Scalar>,
+    /// Its number in EXPLAIN ANALYZE.
+    pub number: Option<usize>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Operation {
-    Scan(Arc<Source>),
+    Scan(Scan),
+    /// The rows that the row program supplies for this need.
+    Fed(usize),
     Filter(Scalar),
     Project(Vec<Scalar>),
-    Join {
-        kind: JoinKind,
-        keys: Vec<(Scalar, Scalar)>,
-        residual: Option<Scalar>,
-    },
+    Join(Join),
     /// The groups are the first outputs.
-    Aggregate(Vec<AggregateCall>),
+    Aggregate(Vec<Call>),
     Union,
     Sort(Vec<SortKey>),
     /// Over a sort, perhaps with a projection between.
     Limit(Limit),
 }
 
-fn evaluable<'a>(scalars: impl IntoIterator<Item = &'a Scalar>) -> Option<()> {
-    scalars.into_iter().all(can_evaluate).then_some(())
+#[derive(Clone)]
+pub(crate) struct Scan {
+    pub source: Arc<Source>,
+    /// The source's columns.
+    pub columns: Vec<Scalar>,
+    /// The need for its spans, unless it reads the whole index.
+    pub spans: Option<usize>,
+    pub terms: Vec<Scalar>,
+    /// One for each output.
+    pub values: Vec<Scalar>,
 }
 
-fn keeps_order(plan: &Physical) -> bool {
-    matches!(&plan.node, Node::Scan(scan) if scan.keeps_order) || plan.inputs().into_iter().any(keeps_order)
+#[derive(Clone)]
+pub(crate) struct Join {
+    pub kind: JoinKind,
+    pub keys: Vec<(Scalar, Scalar)>,
+    pub residual: Option<Scalar>,
+    /// Which input is kept in memory: the smaller.
+    pub held: usize,
 }
 
-impl Step {
-    pub fn accept(plan: &Physical, columns: &Columns) -> Option<Step> {
-        match &plan.node {
-            Node::Aggregate { .. } => Step::unordered(plan, columns, 0),
-            Node::Distinct { .. } => Step::unordered(plan, columns, 0).filter(|_| !keeps_order(plan)),
-            Node::Sort { .. } => Step::sorted(plan, columns),
-            Node::Limit { input, limit } if limit.ties.is_empty() => {
-                evaluable(limit.offset.iter().chain(&limit.count))?;
-                Some(Step::new(plan, columns, Operation::Limit(limit.clone()), vec![Step::sorted(input, columns)?]))
+#[derive(Clone)]
+pub(crate) struct Call {
+    /// `None` gives any value of the argument that is not NULL.
+    pub function: Option<&'static Function>,
+    pub args: Vec<Scalar>,
+    pub filter: Option<Scalar>,
+}
+
+pub(crate) struct Acceptor<'a, 'o> {
+    offer: &'o Offer<'a, 'o>,
+    pub needs: Vec<Need<'a>>,
+    /// The subqueries that expressions have, each with its need.
+    pub subqueries: Vec<(Scalar, usize)>,
+    /// The columns that are made here count down from the top, where the binder's never reach.
+    last_column: u32,
+}
+
+impl<'a, 'o> Acceptor<'a, 'o> {
+    pub fn new(offer: &'o Offer<'a, 'o>) -> Self {
+        Acceptor { offer, needs: Vec::new(), subqueries: Vec::new(), last_column: u32::MAX }
+    }
+
+    pub fn root(&mut self, plan: &'a Physical) -> Option<Step> {
+        let step = match &plan.node {
+            Node::Sort { .. } => self.sorted(plan)?,
+            Node::Limit { input, limit }
+                if limit.ties.is_empty() && plan.has_vectorizable_scalars(&self.offer.planned.subplans) =>
+            {
+                let input = self.sorted(input)?;
+                self.step(plan, Operation::Limit(limit.clone()), vec![input])?
             }
-            _ => None,
+            Node::Aggregate { .. } | Node::Distinct { .. } => self.unordered(plan, 0)?,
+            _ if self.offer.planned.is_bulk => self.unordered(plan, 0)?,
+            _ => return None,
+        };
+        // The row program takes rows from pages faster than from arrays.
+        let only_copies = matches!(&step.operation, Operation::Scan(scan) if scan.terms.is_empty());
+        let is_self_sufficient = self.offer.planned.is_bulk || self.needs.is_empty();
+        (!step.scans().is_empty() && !only_copies && is_self_sufficient).then_some(step)
+    }
+
+    fn need(&mut self, need: Need<'a>) -> usize {
+        self.needs.push(need);
+        self.needs.len() - 1
+    }
+
+    fn step(&mut self, plan: &'a Physical, operation: Operation, inputs: Vec<Step>) -> Option<Step> {
+        let planned = self.offer.planned;
+        let is_run_here = !matches!(operation, Operation::Fed(_) | Operation::Scan(_));
+        for node in plan.scalars().into_iter().filter(|_| is_run_here).flat_map(Scalar::nodes) {
+            let Op::Subquery(subquery) = node.op else { continue };
+            let need = match subquery.kind {
+                SubqueryKind::Any => Need::Rows(&planned.subplans[subquery.subplan].as_ref()?.plan),
+                _ => Need::Value(node),
+            };
+            let need = self.need(need);
+            self.subqueries.push((node.clone(), need));
         }
+        let outputs = plan.outputs.iter().map(|&id| Scalar::column(id, &planned.definitions.columns)).collect();
+        Some(Step {
+            operation,
+            inputs,
+            outputs,
+            number: self.offer.counted.iter().position(|&own| std::ptr::eq(own, plan)),
+        })
     }
 
-    fn new(plan: &Physical, columns: &Columns, operation: Operation, inputs: Vec<Step>) -> Step {
-        Step { operation, inputs, outputs: plan.outputs.iter().map(|&id| Scalar::column(id, columns)).collect() }
-    }
-
-    fn sorted(plan: &Physical, columns: &Columns) -> Option<Step> {
+    fn sorted(&mut self, plan: &'a Physical) -> Option<Step> {
         let (operation, input) = match &plan.node {
             Node::Sort { input, keys } if !keys.is_empty() => {
-                (Operation::Sort(keys.clone()), Step::unordered(input, columns, 0)?)
+                (Operation::Sort(keys.clone()), self.unordered(input, 0)?)
             }
-            Node::Project { input, exprs } if matches!(input.node, Node::Sort { .. }) => {
-                evaluable(exprs)?;
-                (Operation::Project(exprs.clone()), Step::sorted(input, columns)?)
+            Node::Project { input, exprs }
+                if matches!(input.node, Node::Sort { .. }) && plan.is_vectorizable(&self.offer.planned.subplans) =>
+            {
+                (Operation::Project(exprs.clone()), self.sorted(input)?)
             }
             _ => return None,
         };
-        Some(Step::new(plan, columns, operation, vec![input]))
+        self.step(plan, operation, vec![input])
     }
 
-    fn unordered(plan: &Physical, columns: &Columns, depth: usize) -> Option<Step> {
+    fn unordered(&mut self, plan: &'a Physical, depth: usize) -> Option<Step> {
+        if depth > DEPTH_MAX || !self.is_worth_running(plan, depth) {
+            let need = self.need(Need::Rows(plan));
+            return self.step(plan, Operation::Fed(need), Vec::new());
+        }
+        let inputs =
+            plan.inputs().into_iter().map(|input| self.unordered(input, depth + 1)).collect::<Option<Vec<_>>>()?;
         let operation = match &plan.node {
-            _ if depth > DEPTH_MAX => return None,
-            Node::Scan(scan) if scan.is_whole() && scan.lock.is_none() => {
-                Operation::Scan(Arc::new(Source::new(&scan.table, scan.index(), &scan.slots)?))
+            Node::Scan(scan) => {
+                let columns = plan
+                    .outputs
+                    .iter()
+                    .map(|&id| Scalar::column(id, &self.offer.planned.definitions.columns))
+                    .collect_vec();
+                let spans = (!scan.is_whole()).then(|| self.need(Need::Spans(scan)));
+                Operation::Scan(Scan {
+                    source: Arc::new(Source::new(scan)?),
+                    values: columns.clone(),
+                    columns,
+                    spans,
+                    terms: Vec::new(),
+                })
             }
-            Node::Filter { predicate, .. } => evaluable([predicate]).map(|()| Operation::Filter(predicate.clone()))?,
-            Node::Project { exprs, .. } => evaluable(exprs).map(|()| Operation::Project(exprs.clone()))?,
-            Node::HashJoin(join) | Node::InterleavedJoin(join, _) if !join.keys.is_empty() => {
-                evaluable(join.keys.iter().flat_map(|(left, right)| [left, right]).chain(&join.residual))?;
-                Operation::Join { kind: join.kind, keys: join.keys.clone(), residual: join.residual.clone() }
+            Node::Filter { predicate, .. } => Operation::Filter(predicate.clone()),
+            Node::Project { exprs, .. } => Operation::Project(exprs.clone()),
+            Node::HashJoin(join) => {
+                let held = usize::from(!self.offer.planned.is_bulk || join.right.rows <= join.left.rows);
+                Operation::Join(Join {
+                    kind: join.kind,
+                    keys: join.keys.clone(),
+                    residual: join.residual.clone(),
+                    held,
+                })
             }
-            Node::Aggregate { calls, .. } if !plan.outputs.is_empty() && calls.iter().all(is_mergeable) => {
-                Operation::Aggregate(calls.clone())
+            Node::Aggregate { calls, .. } => {
+                let step = self.step(plan, Operation::Union, inputs)?;
+                return Some(self.aggregate(step, calls));
             }
-            Node::Distinct { keys, .. } if is_same_set(keys, &plan.outputs) => Operation::Aggregate(Vec::new()),
+            Node::Distinct { .. } => Operation::Aggregate(Vec::new()),
             Node::Union(_) => Operation::Union,
             _ => return None,
         };
-        let inputs = plan.inputs().into_iter().map(|input| Step::unordered(input, columns, depth + 1));
-        Some(Step::new(plan, columns, operation, inputs.collect::<Option<_>>()?))
+        self.step(plan, operation, inputs).map(Step::fused)
+    }
+
+    /// Whether it can run here, and has a scan below it that can.
+    fn is_worth_running(&self, plan: &Physical, depth: usize) -> bool {
+        let has_scan = || {
+            matches!(plan.node, Node::Scan(_))
+                || plan.inputs().into_iter().any(|input| self.is_worth_running(input, depth + 1))
+        };
+        depth <= DEPTH_MAX && plan.is_vectorizable(&self.offer.planned.subplans) && has_scan()
+    }
+
+    fn column(&mut self, like: &Scalar) -> Scalar {
+        self.last_column -= 1;
+        Scalar::new(Op::Column(ColumnId(self.last_column)), Vec::new(), like.ty).with_typmod(like.typmod)
+    }
+
+    /// Gives `step` its operation. The calls with DISTINCT of each list of arguments are aggregated apart, over a
+    /// grouping by those arguments too, which can spill. The parts are then put side by side.
+    fn aggregate(&mut self, step: Step, calls: &[AggregateCall]) -> Step {
+        let (groups, results) = step.outputs.split_at(step.outputs.len() - calls.len());
+        let guarded =
+            |call: &AggregateCall| call.args.iter().map(|arg| guarded(arg, call.filter.as_ref())).collect_vec();
+        let lists = calls.iter().map(|call| call.is_distinct.then(|| guarded(call))).collect_vec();
+        let mut parts = Vec::new();
+        for (_, list) in lists.iter().enumerate().filter(|(position, list)| !lists[..*position].contains(list)) {
+            let (mut input, mut columns) = (step.inputs[0].clone(), None);
+            if let Some(list) = list {
+                let outputs = [groups, columns.insert(list.iter().map(|arg| self.column(arg)).collect_vec())].concat();
+                input = input.under(Operation::Project([groups, list].concat()), &outputs).fused();
+                input = input.under(Operation::Aggregate(Vec::new()), &outputs);
+            }
+            let own = || calls.iter().zip(results).zip(&lists).filter(|(_, own)| *own == list).map(|pair| pair.0);
+            let call = |(call, _): (&AggregateCall, _)| match &columns {
+                Some(columns) => Call { function: Some(call.function), args: columns.clone(), filter: None },
+                None => Call { function: Some(call.function), args: call.args.clone(), filter: call.filter.clone() },
+            };
+            let outputs = groups.iter().chain(own().map(|pair| pair.1)).cloned().collect_vec();
+            parts.push(input.under(Operation::Aggregate(own().map(call).collect()), &outputs));
+        }
+        let whole = match parts.len() {
+            0 => step.inputs[0].clone().under(Operation::Aggregate(Vec::new()), groups),
+            1 => parts.remove(0),
+            _ => {
+                let pad = |part: Step| {
+                    let value = |output: &Scalar| {
+                        if part.outputs.contains(output) { output.clone() } else { Scalar::null(output.ty) }
+                    };
+                    let values = step.outputs.iter().map(value).collect();
+                    part.under(Operation::Project(values), &step.outputs)
+                };
+                let all = Step { inputs: parts.into_iter().map(pad).collect(), number: None, ..step.clone() };
+                let calls =
+                    results.iter().map(|result| Call { function: None, args: vec![result.clone()], filter: None });
+                all.under(Operation::Aggregate(calls.collect()), &step.outputs)
+            }
+        };
+        Step { number: step.number, ..whole }
+    }
+}
+
+/// The argument for the rows that pass the filter, and NULL for the others, for which it is not evaluated.
+pub(crate) fn guarded(arg: &Scalar, filter: Option<&Scalar>) -> Scalar {
+    filter.map_or(arg.clone(), |filter| Scalar::new(Op::Case, vec![filter.clone(), arg.clone()], arg.ty))
+}
+
+impl Step {
+    fn under(self, operation: Operation, outputs: &[Scalar]) -> Step {
+        Step { operation, inputs: vec![self], outputs: outputs.to_vec(), number: None }
+    }
+
+    /// Moves a filter or a projection into the scan below it.
+    fn fused(mut self) -> Step {
+        let [Step { operation: Operation::Scan(scan), number, .. }] = &mut self.inputs[..] else { return self };
+        match &self.operation {
+            _ if scan.values != scan.columns => return self,
+            Operation::Filter(predicate) => scan.terms.extend(predicate.clone().conjuncts()),
+            Operation::Project(values) => scan.values = values.clone(),
+            _ => return self,
+        }
+        let number = self.number.or(*number);
+        Step { outputs: self.outputs, number, ..self.inputs.remove(0) }
     }
 
     pub fn ids(&self) -> Vec<ColumnId> {
         self.outputs.iter().filter_map(Scalar::as_column).collect()
     }
 
-    pub fn sources(&self) -> Vec<&Source> {
+    pub fn scans(&self) -> Vec<&Scan> {
         match &self.operation {
-            Operation::Scan(source) => vec![source],
-            _ => self.inputs.iter().flat_map(Step::sources).collect(),
+            Operation::Scan(scan) => vec![scan],
+            _ => self.inputs.iter().flat_map(Step::scans).collect(),
         }
     }
-}
 
-fn is_same_set(keys: &[ColumnId], outputs: &[ColumnId]) -> bool {
-    !keys.is_empty()
-        && keys.iter().all(|key| outputs.contains(key))
-        && outputs.iter().all(|output| keys.contains(output))
-}
+    /// Whether it only filters and computes, so that on one thread its rows come in the order of their keys.
+    pub fn is_pipeline(&self) -> bool {
+        matches!(self.operation, Operation::Scan(_) | Operation::Filter(_) | Operation::Project(_))
+            && self.inputs.iter().all(Step::is_pipeline)
+    }
 
-fn is_mergeable(call: &AggregateCall) -> bool {
-    let is_plain = !call.is_distinct && call.order.is_empty() && UNORDERED_AGGREGATES.contains(&call.function.name);
-    is_plain && evaluable(call.args.iter().chain(&call.filter)).is_some()
+    pub fn has_join(&self) -> bool {
+        matches!(self.operation, Operation::Join(_)) || self.inputs.iter().any(Step::has_join)
+    }
 }

@@ -36,7 +36,7 @@ impl Compiler<'_> {
         if let Body::Aggregate(start) = function.body {
             return Ok(Aggregator::BuiltIn(start));
         }
-        let defined = self.planned.aggregates.iter().find(|defined| defined.function == function);
+        let defined = self.planned.definitions.aggregates.iter().find(|defined| defined.function == function);
         let defined = defined.ok_or_else(|| SqlError::internal(format!("{} is not an aggregate", function.name)))?;
         let layout = Layout { left: &defined.columns[..1], right: &defined.columns[1..] };
         Ok(Aggregator::Defined(Arc::new(Steps {

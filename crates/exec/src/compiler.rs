@@ -25,6 +25,8 @@ pub(crate) struct Compiler<'a> {
     pub planned: &'a Planned,
     pub scalars: ScalarCompiler,
     ctes: HashMap<usize, Arc<CteProgram>>,
+    /// By the address of its node, each program that both the batch engine and its stand-in take rows from.
+    shared: HashMap<usize, Arc<dyn Program>>,
     /// The tables that its writes may touch.
     pub objects: Vec<(Oid, Access)>,
     /// For EXPLAIN ANALYZE, the nodes whose rows are counted. A node's position is its cell.
@@ -37,18 +39,6 @@ pub(crate) struct Compiler<'a> {
     depth: usize,
 }
 
-/// Whether the batch engine could take over `plan`: it reads whole tables in any order, and nothing else.
-fn is_bulk(plan: &Physical) -> bool {
-    match &plan.node {
-        Node::Scan(scan) => scan.is_whole() && !scan.keeps_order,
-        Node::LookupJoin(join) => is_bulk(&join.left),
-        Node::Apply { .. } | Node::Lock { .. } | Node::Modify { .. } | Node::Mutate { .. } | Node::Recursive { .. } => {
-            false
-        }
-        _ => !plan.inputs().is_empty() && plan.inputs().into_iter().all(is_bulk),
-    }
-}
-
 impl<'a> Compiler<'a> {
     pub(crate) fn new(surroundings: &'a Surroundings, planned: &'a Planned) -> Compiler<'a> {
         let scalars = ScalarCompiler::new(surroundings.clone(), !planned.lifted.is_empty());
@@ -58,6 +48,7 @@ impl<'a> Compiler<'a> {
             planned,
             scalars,
             ctes,
+            shared: HashMap::new(),
             objects,
             counted,
             has_stored_calls: false.into(),
@@ -134,11 +125,11 @@ impl<'a> Compiler<'a> {
         self.subplan_run(number, true)
     }
 
-    fn subplan_run(&mut self, number: usize, is_repeated: bool) -> SqlResult<Arc<Subplan>> {
+    pub(crate) fn subplan_run(&mut self, number: usize, is_repeated: bool) -> SqlResult<Arc<Subplan>> {
         if let Some(subplan) = self.scalars.subplans.get(&number) {
             return Ok(subplan.clone());
         }
-        let PlannedSubplan { plan, parameters, ctes, test } = self.planned_subplan(number)?;
+        let PlannedSubplan { plan, parameters, ctes, test, .. } = self.planned_subplan(number)?;
         let is_limited = std::mem::replace(&mut self.is_limited, test.is_none());
         let program =
             if is_repeated { self.as_rows_only(|compiler| compiler.program(plan)) } else { self.program(plan) }?;
@@ -169,27 +160,30 @@ impl<'a> Compiler<'a> {
         Ok(cte)
     }
 
+    pub(crate) fn shared_program(&mut self, plan: &Physical) -> SqlResult<Arc<dyn Program>> {
+        let program = self.program(plan)?;
+        self.shared.insert(std::ptr::from_ref(plan).addr(), program.clone());
+        Ok(program)
+    }
+
     pub(crate) fn program(&mut self, plan: &Physical) -> SqlResult<Arc<dyn Program>> {
-        if self.depth == DEPTH_MAX {
+        if let Some(program) = self.shared.get(&std::ptr::from_ref(plan).addr()) {
+            return Ok(program.clone());
+        } else if self.depth == DEPTH_MAX {
             return Err(SqlError::too_deep());
         }
         let outer = (self.depth, self.is_limited);
         let reads_all = |plan: &Physical| matches!(plan.node, Node::Sort { .. } | Node::Aggregate { .. });
         let is_offered = match &plan.node {
             Node::Scan(_) => false,
+            _ if self.planned.is_bulk => true,
             Node::Limit { input, .. } => reads_all(input),
             _ => reads_all(plan) || !self.is_limited,
         };
         self.is_limited = matches!(plan.node, Node::Limit { .. }) || (self.is_limited && !reads_all(plan));
         self.depth += 1;
-        let engine = self.surroundings.engine.batch().filter(|_| self.may_batch && is_offered && is_bulk(plan));
-        let mut program = match engine.and_then(|engine| engine.accept(plan, &self.planned.columns)) {
-            Some(batch) => {
-                let otherwise = self.as_rows_only(|compiler| compiler.node(plan))?;
-                self.batched(batch, otherwise)
-            }
-            None => self.node(plan)?,
-        };
+        let batched = if self.may_batch && is_offered { self.batched(plan)? } else { None };
+        let mut program = batched.map_or_else(|| self.node(plan), Ok)?;
         if let Some(cell) = self.counted.iter().position(|&counted| std::ptr::eq(counted, plan)) {
             program = self.counted(cell, program);
         }
@@ -200,7 +194,7 @@ impl<'a> Compiler<'a> {
         Ok(program)
     }
 
-    fn node(&mut self, plan: &Physical) -> SqlResult<Arc<dyn Program>> {
+    pub(crate) fn node(&mut self, plan: &Physical) -> SqlResult<Arc<dyn Program>> {
         let outputs = &plan.outputs;
         match &plan.node {
             Node::Scan(scan) => self.scan(scan),

@@ -41,6 +41,11 @@ impl Cursor {
     /// call, so that it can restart before the client has seen a row.
     pub async fn next(&mut self, context: &Context, max_rows: usize) -> SqlResult<Option<Rows>> {
         let Cursor { plan, statement, arguments, has_started, run } = self;
+        if let Some(revisions) = plan.revisions.as_ref().filter(|_| !*has_started)
+            && let Some(revised) = revisions.choose(plan, statement, arguments, context).await?
+        {
+            *plan = revised;
+        }
         let (is_first, surroundings) = (!std::mem::replace(has_started, true), &plan.surroundings);
         match &plan.body {
             Body::Point(_) if !is_first => Ok(None),

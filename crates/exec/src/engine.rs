@@ -1,37 +1,64 @@
 //! What a node's statements share: its sequences, its memory budget, and the engine for large subplans.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use weft_binder::Columns;
+use weft_binder::Scalar;
 use weft_catalog::CatalogStore;
 use weft_functions::Context;
-use weft_planner::Physical;
+use weft_kv::Span;
+use weft_planner::{Physical, Planned, Scan};
 use weft_txn::Statement;
 use weft_types::{SqlResult, Value, sql_error};
 
-use crate::{Routines, Rows};
+use crate::statistics::Statistics;
+use crate::{Actual, Budget, Routines, Rows};
 
 /// A reservation grows in steps of this size, and its first is free, so small statements never touch the budget.
 const RESERVATION_STEP_BYTES: usize = 256 << 10;
 
 /// Runs large subplans on whole columns.
 pub trait BatchEngine: Send + Sync {
-    /// It is offered, from the top down, each subplan that reads whole tables, writes nothing and is run once.
-    fn accept(&self, plan: &Physical, columns: &Columns) -> Option<Arc<dyn BatchPlan>>;
+    /// It is offered, from the top down, each subplan that is run once.
+    fn accept<'a>(&self, offer: &Offer<'a, '_>) -> Option<(Arc<dyn BatchPlan>, Vec<Need<'a>>)>;
+}
+
+pub struct Offer<'a, 'o> {
+    pub plan: &'a Physical,
+    pub planned: &'a Planned,
+    /// For EXPLAIN ANALYZE, the nodes to report on.
+    pub counted: &'o [&'o Physical],
+}
+
+/// What the row program has to compute before a batch plan can start.
+pub enum Need<'a> {
+    Rows(&'a Physical),
+    Value(&'a Scalar),
+    Spans(&'a Scan),
+}
+
+pub enum Supply {
+    Rows(Rows),
+    Value(Value),
+    Spans(Vec<Span>),
+}
+
+pub struct BatchRun {
+    pub rows: BoxStream<'static, SqlResult<Rows>>,
+    /// Once the rows have ended, what became of the counted nodes, by their positions.
+    pub report: Box<dyn Fn() -> Vec<(usize, Actual)> + Send>,
 }
 
 pub trait BatchPlan: Send + Sync {
-    /// The subplan's rows, or `None` to leave this run to its row program.
-    #[allow(clippy::type_complexity)]
+    /// `None` leaves this run to the row program. There is a supply for each need.
     fn open<'a>(
         &'a self,
         statement: &'a Statement,
         arguments: &'a [Value],
         context: &'a Context,
-    ) -> BoxFuture<'a, SqlResult<Option<BoxStream<'static, SqlResult<Rows>>>>>;
+        supplies: &'a [Supply],
+    ) -> BoxFuture<'a, SqlResult<Option<BatchRun>>>;
 }
 
 #[derive(Clone)]
@@ -41,20 +68,28 @@ struct Inner {
     store: CatalogStore,
     batch: Option<Arc<dyn BatchEngine>>,
     routines: std::sync::OnceLock<Arc<dyn Routines>>,
-    memory_bytes: usize,
-    reserved_bytes: AtomicUsize,
+    budget: Arc<Budget>,
+    statistics: Statistics,
 }
 
 impl Engine {
-    /// `memory_bytes` bounds what the row programs of all sessions hold together.
-    pub fn new(store: CatalogStore, batch: Option<Arc<dyn BatchEngine>>, memory_bytes: usize) -> Engine {
+    pub fn new(store: CatalogStore, batch: Option<Arc<dyn BatchEngine>>, budget: Arc<Budget>) -> Engine {
         Engine(Arc::new(Inner {
             store,
             batch,
             routines: Default::default(),
-            memory_bytes,
-            reserved_bytes: AtomicUsize::new(0),
+            budget,
+            statistics: Statistics::default(),
         }))
+    }
+
+    /// The next statement that needs a table's statistics gathers them anew.
+    pub fn forget_statistics(&self) {
+        self.0.statistics.forget();
+    }
+
+    pub(crate) fn statistics(&self) -> &Statistics {
+        &self.0.statistics
     }
 
     pub fn with_routines(self, routines: Arc<dyn Routines>) -> Engine {
@@ -99,13 +134,13 @@ impl Reservation {
     fn reserve(&mut self, engine: &Engine) -> SqlResult<()> {
         let inner = &self.engine.get_or_insert_with(|| engine.clone()).0;
         let more = self.used - std::mem::replace(&mut self.reserved, self.used);
-        if inner.reserved_bytes.fetch_add(more, Ordering::Relaxed) + more <= inner.memory_bytes {
+        if inner.budget.charge(more) {
             return Ok(());
         }
         Err(sql_error!(OUT_OF_MEMORY, "out of memory")
             .detail(format!(
                 "Running statements need more than the node's {} MB for queries.",
-                inner.memory_bytes >> 20
+                inner.budget.limit() >> 20
             ))
             .hint("Narrow the query, or start the node with a larger --memory."))
     }
@@ -114,7 +149,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some(engine) = &self.engine {
-            engine.0.reserved_bytes.fetch_sub(self.reserved, Ordering::Relaxed);
+            engine.0.budget.refund(self.reserved);
         }
     }
 }

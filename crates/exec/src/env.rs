@@ -59,8 +59,8 @@ pub(crate) struct Memory {
     pub subqueries: Cells<Option<Arc<SubqueryResult>>>,
     pub ctes: Cells<CteState>,
     pub work_tables: Cells<Rows>,
-    /// For EXPLAIN ANALYZE: each node's rows and runs.
-    pub counts: Cells<(u64, u64)>,
+    /// For EXPLAIN ANALYZE: what became of each node.
+    pub counts: Cells<crate::Actual>,
     /// In a statement with several writes, the rows that one has changed and the others must leave alone.
     pub revised: Option<HashSet<(Oid, Key)>>,
     /// In such a statement, the checks of parents and children that wait for its end.

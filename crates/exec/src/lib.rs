@@ -10,6 +10,7 @@
 //! - What sorts and hash tables hold is counted against the node's budget. They do not spill: past it they fail.
 
 mod accumulate;
+mod budget;
 mod builtin_trigger;
 mod cascade;
 mod compiler;
@@ -22,10 +23,12 @@ mod explain;
 mod expr;
 mod operator;
 mod plan;
+mod revision;
 mod routine;
 mod rows;
 mod scalar;
 mod standalone;
+mod statistics;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -35,10 +38,12 @@ pub use weft_binder::{
 };
 pub use weft_parser::{Literal, LiteralKind};
 
+pub use crate::budget::Budget;
 pub use crate::builtin_trigger::BUILT_IN_TRIGGERS;
 pub use crate::cursor::Cursor;
 pub use crate::describe::{Description, describe};
-pub use crate::engine::{BatchEngine, BatchPlan, Engine, Reservation};
+pub use crate::engine::{BatchEngine, BatchPlan, BatchRun, Engine, Need, Offer, Reservation, Supply};
+pub use crate::explain::{Actual, explain_column};
 pub use crate::plan::{Plan, Request, plan, plan_load};
 pub use crate::routine::{CallSite, Firing, Invocation, Routines};
 pub use crate::rows::Rows;

@@ -16,6 +16,7 @@ use crate::env::Surroundings;
 use crate::explain::{self, Explanation};
 use crate::expr::Expr;
 use crate::operator::{PointRead, Program};
+use crate::revision::Revisions;
 use crate::{Cursor, Engine};
 
 pub struct Request<'a> {
@@ -88,6 +89,8 @@ pub struct Plan {
     /// The actions of rules, in the order they run in. `None` is the statement itself.
     pub(crate) stages: Vec<Option<Arc<dyn Program>>>,
     pub(crate) explanation: Option<Explanation>,
+    /// Set if statistics could give a better plan.
+    pub(crate) revisions: Option<Box<Revisions>>,
 }
 
 pub(crate) enum Body {
@@ -133,8 +136,11 @@ pub fn plan(node: &ast::Node, request: &Request) -> SqlResult<Arc<Plan>> {
     let (statement, options) = match &node.node {
         Some(NodeEnum::ExplainStmt(explain)) => {
             let options = explain::Options::new(&explain.options)?;
-            let environment = Environment { literals: &[], ..request.environment() };
-            (weft_binder::bind_statement(explain.query.as_deref().unwrap_or(node), environment)?, Some(options))
+            let mut environment = Environment { literals: &[], ..request.environment() };
+            environment.parameter_types = environment.parameter_types.or(options.is_generic.then_some(&[]));
+            let mut statement = weft_binder::bind_statement(explain.query.as_deref().unwrap_or(node), environment)?;
+            statement.parameter_types.retain(|_| request.allow_parameters);
+            (statement, Some(options))
         }
         _ => (weft_binder::bind_statement(node, request.environment())?, None),
     };
@@ -149,17 +155,28 @@ pub(crate) fn with_stack_for<T>(size: usize, work: impl FnOnce() -> T) -> T {
 }
 
 fn compile(mut statement: BoundStatement, options: Option<explain::Options>, request: &Request) -> SqlResult<Plan> {
-    let (mut command, parameter_types) = (statement.command, std::mem::take(&mut statement.parameter_types));
-    let mut columns = statement.results.as_ref().map(|results| results.iter().map(|result| result.1.clone()).collect());
-    let mut usage = std::mem::take(&mut statement.definitions.usage);
-    let planned = weft_planner::plan_statement(statement, request.literals.len())?;
+    let (command, parameter_types) = (statement.command, std::mem::take(&mut statement.parameter_types));
+    let columns = statement.results.as_ref().map(|results| results.iter().map(|result| result.1.clone()).collect());
+    let (planned, revisable) = weft_planner::plan_statement(statement, request.literals.len())?;
+    let plan = assemble(&planned, (command, columns), options, request.surroundings())?;
+    let revisions = revisable.filter(|_| plan.usage.refusal.is_none()).map(Revisions::new);
+    Ok(Plan { parameter_types, lifted: planned.lifted, pinned: planned.pinned, revisions, ..plan })
+}
 
-    let surroundings = request.surroundings();
-    let mut compiler = Compiler::new(&surroundings, &planned);
+/// All of a plan that running it takes.
+fn assemble(
+    planned: &weft_planner::Planned,
+    (mut command, mut columns): (Command, Option<Vec<ResultColumn>>),
+    options: Option<explain::Options>,
+    surroundings: Surroundings,
+) -> SqlResult<Plan> {
+    let (mut compiler, mut usage) = (Compiler::new(&surroundings, planned), planned.definitions.usage.clone());
     let explanation = options.map(|options| {
-        (command, columns) = (Command::Explain, Some(vec![explain::column()]));
+        (command, columns) = (Command::Explain, Some(vec![options.column()]));
         usage.has_effects &= options.analyzes;
-        Explanation::new(options, weft_planner::explain(&planned, options.is_verbose), &mut compiler.counted)
+        let root;
+        (root, compiler.counted) = weft_planner::explain(planned);
+        Explanation { options, root }
     });
     let writes = planned.ctes.iter().enumerate().filter(|(_, cte)| cte.as_ref().is_some_and(|cte| cte.is_write));
     let stages = usage.stages.iter().map(|stage| stage.map(|number| compiler.cte(number)).transpose());
@@ -189,29 +206,35 @@ fn compile(mut statement: BoundStatement, options: Option<explain::Options>, req
         } else if !stages.is_empty() {
             Err("fires a rule")
         } else {
-            partitionable(&planned)
+            partitionable(planned)
         },
     );
-    let (lifted, pinned) = (planned.lifted, planned.pinned);
     Ok(Plan {
         command,
         columns,
-        parameter_types,
+        parameter_types: Vec::new(),
         usage,
         calls_routines,
         partitionable,
-        lifted,
-        pinned,
+        lifted: Vec::new(),
+        pinned: Vec::new(),
         surroundings,
         body,
         at_start,
         writes,
         stages,
         explanation,
+        revisions: None,
     })
 }
 
 impl Plan {
+    /// The same statement, run another way.
+    pub(crate) fn revised(&self, planned: &weft_planner::Planned) -> SqlResult<Plan> {
+        let options = self.explanation.as_ref().map(|explanation| explanation.options);
+        assemble(planned, (self.command, self.columns.clone()), options, self.surroundings.clone())
+    }
+
     #[inline]
     pub fn command(&self) -> Command {
         self.command

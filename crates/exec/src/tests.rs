@@ -29,7 +29,13 @@ impl Fixture {
         let catalog = store.latest().await.unwrap();
         let scope =
             Scope { search_path: vec!["public".into()], ..Scope::of_system(catalog.database("postgres").unwrap().oid) };
-        Fixture { node, catalog, scope, engine: Engine::new(store, None, MEMORY_BYTES), _folder: folder }
+        Fixture {
+            node,
+            catalog,
+            scope,
+            engine: Engine::new(store, None, Arc::new(crate::Budget::new(MEMORY_BYTES))),
+            _folder: folder,
+        }
     }
 
     fn request(&self) -> Request<'_> {

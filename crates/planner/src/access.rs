@@ -7,7 +7,7 @@ use weft_catalog::{Index, IndexKind, Table};
 use weft_functions::Comparison;
 use weft_types::{KeyOrder, Type, Value};
 
-use crate::estimate::{self, ARRAY_ELEMENTS, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
+use crate::estimate::{ARRAY_ELEMENTS, BOUNDED, EQUAL, FETCH_COST, JOINED, SEEK_COST, SORT_COST, TABLE_ROWS};
 use crate::order::{Goal, Order, OrderKey, Source};
 use crate::planner::{ColumnSet, Planner};
 use crate::{KeyChoice, KeyRange, Narrowing, Node, Physical, Scan};
@@ -162,6 +162,7 @@ impl TableLeaf {
             slots,
             is_reverse,
             keeps_order: false,
+            is_bulk: false,
             lock: None,
             narrowing,
         };
@@ -175,6 +176,25 @@ impl Access<'_> {
         self.ranges.used.iter().any(|used| used.0 == position)
     }
 
+    /// Whether it has all the merits of `other`, and one value for more of its key. Guesses cannot tell such apart once
+    /// both come down to a few rows.
+    fn narrows(&self, other: &Access) -> bool {
+        let ([own], [others]) = (&self.ranges.ranges[..], &other.ranges.ranges[..]) else { return false };
+        let is_longer = own.single_prefix().is_some() && own.prefix.len() > others.prefix.len().max(1);
+        let uses_all = other.ranges.used.iter().all(|used| self.uses(used.0));
+        is_longer
+            && uses_all
+            && self.is_ordered >= other.is_ordered
+            && !others.is_points(other.index)
+            && other.index.predicate.is_none()
+    }
+
+    /// Whether it reads long stretches of keys, as the batch engine wants.
+    pub(crate) fn is_few_ranges(&self) -> bool {
+        let is_stretch = |range: &KeyRange| !range.is_points(self.index) && range.single_prefix().is_some();
+        self.index.placement.shards.is_none() && self.ranges.ranges.iter().all(is_stretch)
+    }
+
     pub(crate) fn scanned_rows(&self) -> f64 {
         self.ranges.rows
     }
@@ -184,7 +204,7 @@ impl Access<'_> {
     }
 }
 
-impl Planner {
+impl Planner<'_> {
     /// The cheapest way to read `leaf`. Columns of other tables in `terms` are taken to be known.
     pub(crate) fn best_access<'a>(
         &self,
@@ -196,7 +216,12 @@ impl Planner {
         let partial = leaf.partial.iter().filter_map(|&oid| leaf.table.index(oid));
         let accesses =
             leaf.table.complete_indexes().chain(partial).map(|index| self.access(leaf, index, terms, needed, goal));
-        accesses.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("a table has a primary index")
+        let better = |a: Access<'a>, b: Access<'a>| match self.evidence {
+            None if a.narrows(&b) => a,
+            None if b.narrows(&a) => b,
+            _ => std::cmp::min_by(a, b, |a, b| a.cost.total_cmp(&b.cost)),
+        };
+        accesses.reduce(better).expect("a table has a primary index")
     }
 
     pub(crate) fn access<'a>(
@@ -209,12 +234,13 @@ impl Planner {
     ) -> Access<'a> {
         let ranges = self.ranges(leaf, index, terms);
         let unused = || terms.iter().enumerate().filter(|(at, _)| !ranges.used.iter().any(|used| used.0 == *at));
-        let rows = ranges.rows * estimate::combined(unused().map(|(_, term)| *term));
+        let rows = ranges.rows * self.selectivity(unused().map(|(_, term)| *term));
         let checked = || terms.iter().flat_map(|term| term.columns());
         let is_read = |id: &ColumnId| needed.contains(id) || checked().any(|column| column == *id);
         let is_covering =
             index.is_primary || leaf.row.iter().enumerate().all(|(slot, id)| index.covers(slot) || !is_read(id));
-        let mut cost = ranges.seeks * SEEK_COST + ranges.rows * if is_covering { 1.0 } else { 1.0 + FETCH_COST };
+        let (seek, fetch) = (SEEK_COST * self.seek_penalty(), FETCH_COST * self.seek_penalty());
+        let mut cost = ranges.seeks * seek + ranges.rows * if is_covering { 1.0 } else { 1.0 + fetch };
 
         let serves =
             |&reverse: &bool| goal.order.is_empty() || leaf.order(index, &ranges.ranges, reverse).satisfies(goal.order);
@@ -296,9 +322,13 @@ impl Planner {
                 }
             }
         }
+        let table_rows = self.table_rows(&leaf.table);
+        if self.evidence.is_some() {
+            share = self.selectivity(used.iter().map(|used| terms[used.0]));
+        }
         // Even a long prefix of a key that is not unique counts as more than one row, so that a whole key wins.
         let rows =
-            if range.is_points(index) { seeks.min(TABLE_ROWS * BOUNDED) } else { TABLE_ROWS * share + (1.0 - share) };
+            if range.is_points(index) { seeks.min(table_rows * BOUNDED) } else { table_rows * share + (1.0 - share) };
         Ranges { ranges: vec![range], used, seeks: seeks.min(rows), rows }
     }
 

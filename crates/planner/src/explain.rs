@@ -9,14 +9,23 @@ use weft_types::{Category, quote_identifier, quote_literal};
 
 use crate::{Join, JoinKind, Node, Physical, Planned, Scan};
 
-pub struct ExplainLine<'a> {
-    pub text: String,
-    /// The node that this line is the heading of.
-    pub node: Option<&'a Physical>,
+/// A node, with the projections and filters above it.
+pub struct Described {
+    /// Such as `IndexScan using t_pkey on t`.
+    pub title: String,
+    /// The parts of the title, for programs.
+    pub traits: Vec<(&'static str, String)>,
+    pub outputs: Vec<String>,
+    pub details: Vec<(&'static str, String)>,
+    pub rows: f64,
+    /// Its position among the nodes that [`explain`] lists.
+    pub number: usize,
+    pub inputs: Vec<Described>,
+    /// For the root, the WITH queries and the subplans, each with its name.
+    pub attached: Vec<(String, Described)>,
 }
 
-/// With `is_verbose`, each node also lists its outputs.
-pub fn explain(planned: &Planned, is_verbose: bool) -> Vec<ExplainLine<'_>> {
+pub fn explain(planned: &Planned) -> (Described, Vec<&Physical>) {
     let ctes = planned.ctes.iter().flatten().map(|cte| (format!("CTE {}", cte.name), &cte.plan));
     let subplans = planned
         .subplans
@@ -24,22 +33,13 @@ pub fn explain(planned: &Planned, is_verbose: bool) -> Vec<ExplainLine<'_>> {
         .zip(1..)
         .filter_map(|(subplan, number)| Some((format!("Apply SubPlan {number}"), &subplan.as_ref()?.plan)));
     let attached: Vec<(String, &Physical)> = ctes.chain(subplans).collect();
-    let mut nodes = vec![&planned.root];
-    nodes.extend(attached.iter().map(|plan| plan.1));
-    let mut visited = 0;
-    while let Some(node) = nodes.get(visited) {
-        nodes.extend(node.inputs());
-        visited += 1;
-    }
+    let nodes = planned.nodes();
     let is_qualified = nodes.iter().filter(|plan| matches!(plan.node, Node::Scan(_))).count() > 1;
-    let mut writer = Writer { planned, is_verbose, is_qualified, computed: HashMap::new(), lines: Vec::new() };
+    let mut writer = Writer { planned, is_qualified, computed: HashMap::new(), listed: Vec::new() };
     nodes.iter().rev().for_each(|node| writer.name_outputs(node));
-    writer.node(&planned.root, None);
-    for (title, plan) in attached {
-        writer.lines.push(ExplainLine { text: format!("  {title}"), node: None });
-        writer.node(plan, Some(4));
-    }
-    writer.lines
+    let mut root = writer.node(&planned.root);
+    root.attached = attached.into_iter().map(|(name, plan)| (name, writer.node(plan))).collect();
+    (root, writer.listed)
 }
 
 /// Longer descriptions of a computed column are cut, since one may be built from others again and again.
@@ -47,10 +47,9 @@ const COMPUTED_CHARS_MAX: usize = 200;
 
 struct Writer<'a> {
     planned: &'a Planned,
-    is_verbose: bool,
     is_qualified: bool,
     computed: HashMap<ColumnId, String>,
-    lines: Vec<ExplainLine<'a>>,
+    listed: Vec<&'a Physical>,
 }
 
 type Details = Vec<(&'static str, String)>;
@@ -80,8 +79,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// `arrow` is the column at which the node's arrow stands. The root has none.
-    fn node(&mut self, plan: &'a Physical, arrow: Option<usize>) {
+    fn node(&mut self, plan: &'a Physical) -> Described {
         // Projections and filters are details of the node below them.
         let (mut shown, mut filters) = (plan, Vec::new());
         while let Node::Project { input, .. } | Node::Filter { input, .. } = &shown.node {
@@ -90,17 +88,25 @@ impl<'a> Writer<'a> {
             }
             shown = input;
         }
-        let (title, details) = self.describe(shown);
-        let (text, indent) = match arrow {
-            None => (title, 2),
-            Some(column) => (format!("{:column$}->  {title}", ""), column + 6),
-        };
-        self.lines.push(ExplainLine { text, node: Some(plan) });
-        let outputs = self.is_verbose.then(|| ("Output", self.names(&plan.outputs)));
-        for (label, detail) in outputs.into_iter().chain(details).chain(filters).filter(|detail| !detail.1.is_empty()) {
-            self.lines.push(ExplainLine { text: format!("{:indent$}{label}: {detail}", ""), node: None });
+        let ((title, mut details), number) = (self.describe(shown), self.listed.len());
+        self.listed.push(plan);
+        details.extend(filters);
+        details.retain(|detail| !detail.1.is_empty());
+        let mut traits = vec![("Node Type", title.split(' ').next().unwrap_or_default().to_owned())];
+        match &shown.node {
+            Node::Scan(scan) => {
+                traits.extend([("Relation Name", scan.table.name.clone()), ("Alias", scan.alias.clone())]);
+                traits.extend(title.contains(" using ").then(|| ("Index Name", scan.index().name.clone())));
+            }
+            Node::HashJoin(Join { kind, .. })
+            | Node::LookupJoin(Join { kind, .. })
+            | Node::InterleavedJoin(Join { kind, .. }, _)
+            | Node::Apply { kind, .. } => traits.push(("Join Type", format!("{kind:?}"))),
+            _ => {}
         }
-        shown.inputs().into_iter().for_each(|input| self.node(input, Some(indent)));
+        let outputs = plan.outputs.iter().map(|&id| self.name(id)).collect();
+        let inputs = shown.inputs().into_iter().map(|input| self.node(input)).collect();
+        Described { title, traits, outputs, details, rows: plan.rows, number, inputs, attached: Vec::new() }
     }
 
     fn describe(&self, plan: &Physical) -> (String, Details) {
@@ -191,7 +197,7 @@ impl<'a> Writer<'a> {
     }
 
     fn name(&self, id: ColumnId) -> String {
-        let info = &self.planned.columns[id];
+        let info = &self.planned.definitions.columns[id];
         match (&info.relation, self.computed.get(&id)) {
             (Some(relation), _) if self.is_qualified => {
                 format!("{}.{}", quote_identifier(relation), quote_identifier(&info.name))

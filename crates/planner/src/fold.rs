@@ -51,7 +51,7 @@ fn factor(arms: Vec<Scalar>) -> Scalar {
     Scalar::all(shared)
 }
 
-impl Planner {
+impl Planner<'_> {
     pub(crate) fn raise(&mut self, expr: &datafusion_expr::Expr) -> SqlResult<Scalar> {
         let scalar = raise(expr, &self.definitions.columns)?;
         self.prepare(scalar)
@@ -78,10 +78,20 @@ impl Planner {
                 if self.literals[index] == LiteralUse::Unused {
                     self.literals[index] = LiteralUse::Lifted;
                 }
-                scalar.op = Op::Argument(self.lifted.len());
-                self.lifted.push(Lifted { literal: index, is_negated, ty: scalar.ty, example });
+                if self.evidence.is_none() {
+                    scalar.op = Op::Argument(self.lifted.len());
+                    self.lifted.push(Lifted { literal: index, is_negated, ty: scalar.ty, example });
+                } else {
+                    // What the first plan did not lift it pinned, and so it has the same value in every text.
+                    let is_own = |own: &Lifted| (own.literal, own.is_negated, own.ty) == (index, is_negated, scalar.ty);
+                    scalar.op =
+                        self.lifted.iter().position(is_own).map_or(Op::Constant(Constant(example)), Op::Argument);
+                }
             }
-            Op::Subquery(subquery) => self.plan_subplan(subquery.subplan, None)?,
+            Op::Subquery(subquery) => {
+                self.subplan_uses[subquery.subplan] += 1;
+                self.plan_subplan(subquery.subplan, None)?;
+            }
             _ => {}
         }
         scalar.args.iter_mut().try_for_each(|arg| self.link(arg))

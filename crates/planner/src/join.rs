@@ -6,9 +6,8 @@ use weft_functions::Comparison;
 use weft_types::SqlResult;
 
 use crate::access::{Access, TableLeaf};
-use crate::estimate;
 use crate::order::{Goal, Order};
-use crate::planner::{ColumnSet, Planner, filter, with_columns};
+use crate::planner::{ColumnSet, Planner, with_columns};
 use crate::{Join, JoinKind, Node, Physical};
 
 /// A merge reads all children in the parents' range. Below this share of the parents, looking theirs up is cheaper.
@@ -71,7 +70,7 @@ fn left_order(kind: JoinKind, left: &Physical, terms: &[Scalar], has_one_match: 
     order
 }
 
-impl Planner {
+impl Planner<'_> {
     /// A leaf on its own.
     pub(crate) fn read(&self, leaf: Leaf, needed: &ColumnSet, goal: Goal) -> Physical {
         match leaf.input {
@@ -80,7 +79,7 @@ impl Planner {
                 let access = self.best_access(&table, &leaf.terms.iter().collect::<Vec<_>>(), needed, goal);
                 let gate = crate::prune::gate(&table, &leaf.terms);
                 let (scan, remaining) = table.scan(access, leaf.terms, needed);
-                crate::prune::gated(filter(scan, remaining), gate)
+                crate::prune::gated(self.filter(scan, remaining), gate)
             }
         }
     }
@@ -103,6 +102,10 @@ impl Planner {
         let terms = terms.map(Scalar::conjuncts).unwrap_or_default();
         let all_needed = with_columns(needed, &terms);
         let left = self.plan(left, &all_needed, if kind == JoinKind::Full { Goal::default() } else { goal })?;
+        if self.is_bulk {
+            let right = self.plan(right, &all_needed, Goal::default())?;
+            return Ok(self.fixed_join_in_bulk(kind, [left, right], terms, needed));
+        }
         let right = self.fixed_leaf(right, &all_needed)?;
         Ok(self.join(kind, left, right, terms, needed, goal))
     }
@@ -124,12 +127,14 @@ impl Planner {
             if let Some(merge) = self.merge(&left, table, &links, &right.terms, &all_needed) {
                 let terms = merge.bounds.into_iter().chain(right.terms).collect();
                 let (scan, remaining) = table.scan(merge.access, terms, &all_needed);
-                let right = filter(scan, remaining);
+                let right = self.filter(scan, remaining);
                 return self.interleaved_join(kind, [left, right], &merge.keys, links, lookup.rows, needed);
             }
             let alone = self.best_access(table, &terms[links.len()..], &all_needed, Goal::default());
             let left_rows = goal.limit.map_or(left.rows, |limit| left.rows.min(limit));
-            if (0..links.len()).any(|position| lookup.uses(position)) && left_rows <= alone.scanned_rows() {
+            if (0..links.len()).any(|position| lookup.uses(position))
+                && left_rows * self.seek_penalty() <= alone.scanned_rows()
+            {
                 let rows = lookup.rows;
                 let mut order = left_order(kind, &left, &links, false);
                 let (scan, remaining) = table.scan(lookup, links.into_iter().chain(right.terms).collect(), needed);
@@ -143,7 +148,7 @@ impl Planner {
             matches = Some(lookup.rows);
         }
         let right = self.read(right, &all_needed, Goal::default());
-        let matches = matches.unwrap_or_else(|| right.rows * estimate::combined(&links));
+        let matches = matches.unwrap_or_else(|| right.rows * self.selectivity(&links));
         let keeps_left_order = !goal.order.is_empty() && left.order.satisfies(goal.order);
         if kind == JoinKind::Inner && left.rows < right.rows && !keeps_left_order {
             let matches = matches * left.rows / right.rows;
@@ -186,6 +191,12 @@ impl Planner {
             }
             // Bounds that cannot be restated would leave the table to be read whole for a few rows on the left.
             if keys.is_empty() || (bounds.is_empty() && !source.conditions.is_empty()) {
+                return None;
+            }
+            // Siblings that have more in common than their parent would be compared each with each.
+            let is_parent =
+                keys.len() == index.key.len() || left.order.unique_after.is_some_and(|count| count <= keys.len());
+            if !is_parent && links.iter().filter(|term| term.op == Op::Compare(Comparison::Eq)).count() > keys.len() {
                 return None;
             }
             let all_terms: Vec<&Scalar> = bounds.iter().chain(terms).collect();
@@ -232,7 +243,7 @@ impl Planner {
     }
 }
 
-fn hash_join(
+pub(crate) fn hash_join(
     kind: JoinKind,
     left: Physical,
     right: Physical,

@@ -9,10 +9,12 @@ use weft_functions::Comparison;
 use weft_types::{SqlResult, sql_error};
 
 use crate::access::TableLeaf;
-use crate::estimate::{self, BUILD_COST, SORT_COST};
+use crate::bulk::{BULK_LEAVES_MAX, implied_term};
+use crate::estimate::{BUILD_COST, SORT_COST};
 use crate::join::{Input, Leaf};
 use crate::order::Goal;
-use crate::planner::{ColumnSet, Planner, filter, with_columns};
+use crate::planner::{ColumnSet, Planner, with_columns};
+use crate::vector::is_vectorizable;
 use crate::{JoinKind, Node, Physical};
 
 /// Choosing an order takes time cubic in the number of leaves.
@@ -32,9 +34,9 @@ struct Block<'p> {
 }
 
 /// A term that needs several leaves.
-struct Link {
-    term: Scalar,
-    leaves: Vec<usize>,
+pub(crate) struct Link {
+    pub term: Scalar,
+    pub leaves: Vec<usize>,
 }
 
 fn is_inner_join(plan: &LogicalPlan) -> bool {
@@ -66,7 +68,7 @@ fn linking<'a>(links: &'a [Link], joined: &'a [bool], next: usize) -> impl Itera
     links.iter().filter(applies).map(|link| &link.term)
 }
 
-impl Planner {
+impl Planner<'_> {
     /// `hoistable` is how many nested projections may still be moved above the block.
     fn flatten<'p>(
         &mut self,
@@ -145,7 +147,7 @@ impl Planner {
     pub(crate) fn plan_block(&mut self, plan: &LogicalPlan, needed: &ColumnSet, goal: Goal) -> SqlResult<Physical> {
         let mut block = Block::default();
         self.flatten(plan, needed, if is_inner_join(plan) { HOISTED_DEPTH_MAX } else { 0 }, &mut block)?;
-        let Block { leaves: plans, terms, computed } = block;
+        let Block { leaves: plans, mut terms, computed } = block;
         if plans.len() > LEAVES_MAX {
             return Err(sql_error!(STATEMENT_TOO_COMPLEX, "a query can join at most {LEAVES_MAX} relations"));
         }
@@ -154,8 +156,24 @@ impl Planner {
             return Ok(Physical::new(Node::Values(Vec::new()), outputs().collect(), 0.0));
         }
         let inner_needed = with_columns(needed, computed.iter().map(|computed| &computed.1));
-        let (leaves, links) = self.leaves(&plans, terms, &inner_needed, goal)?;
-        let joined = self.join_all(leaves, links, &inner_needed, goal);
+        let joined = if self.is_bulk && plans.len() <= BULK_LEAVES_MAX {
+            // What only the row program can evaluate waits for the rows that are left after the joins.
+            let mut late: Vec<Scalar> = terms.extract_if(.., |term| !is_vectorizable(term, &self.subplans)).collect();
+            let inner_needed = with_columns(&inner_needed, &late);
+            let (leaves, links) = self.leaves(&plans, terms, &inner_needed, Goal::default())?;
+            let mut joined = self.join_in_bulk(leaves, links, &inner_needed);
+            if !joined.is_sorted() {
+                joined = self.unnest(joined, &mut Vec::from_iter(&mut late))?;
+            }
+            let (unnested, late) = late.into_iter().partition(|term| is_vectorizable(term, &self.subplans));
+            self.filter(self.filter(joined, unnested), late)
+        } else {
+            let was_bulk = std::mem::take(&mut self.is_bulk);
+            let (leaves, links) = self.leaves(&plans, terms, &inner_needed, goal)?;
+            self.is_bulk = was_bulk;
+            let joined = self.join_all(leaves, links, &inner_needed, goal);
+            if was_bulk { Physical { order: Default::default(), ..joined } } else { joined }
+        };
         if computed.is_empty() {
             return Ok(joined);
         }
@@ -187,7 +205,13 @@ impl Planner {
                 match leaves[..] {
                     [] => local[0].push(term),
                     [only] => local[only].push(term),
-                    _ => links.push(Link { term, leaves }),
+                    _ => {
+                        for &leaf in leaves.iter().filter(|_| self.is_bulk) {
+                            local[leaf]
+                                .extend(implied_term(&term, |part| part.columns().all(|id| owners[&id] == leaf)));
+                        }
+                        links.push(Link { term, leaves });
+                    }
                 }
             }
         }
@@ -195,10 +219,10 @@ impl Planner {
         let leaves = plans.iter().zip(local).map(|(plan, terms)| {
             Ok(match table_leaf(plan) {
                 Some(table) => self.table_input(table, terms)?,
-                None => Leaf {
-                    input: Input::Planned(filter(self.plan(plan, &needed, goal)?, terms).into()),
-                    terms: Vec::new(),
-                },
+                None => {
+                    let planned = self.plan(plan, &needed, goal)?;
+                    Leaf { input: Input::Planned(self.filter(planned, terms).into()), terms: Vec::new() }
+                }
             })
         });
         Ok((leaves.collect::<SqlResult<_>>()?, links))
@@ -301,7 +325,7 @@ impl Planner {
                 Estimate { rows: access.rows, cost: access.cost, is_ordered: access.is_ordered }
             }
             Input::Planned(plan) => Estimate {
-                rows: plan.rows * estimate::combined(links.iter().copied()),
+                rows: plan.rows * self.selectivity(links.iter().copied()),
                 cost: plan.rows,
                 is_ordered: plan.order.satisfies(goal.order),
             },

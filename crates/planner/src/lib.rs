@@ -9,10 +9,13 @@
 //! - A plan is right for all values of its arguments: key ranges are expressions, evaluated when it runs.
 //! - A literal whose value shaped the plan is reported as pinned.
 //!
-//! There are no table statistics. All tables count as equally large, and the estimates favour the plans whose cost
-//! follows the size of their result.
+//! A statement is first planned from guesses: all tables count as equally large, and the estimates favour the plans
+//! whose cost follows the size of their result. If its tables turn out to be large, [`Revisable`] plans it again from
+//! samples, once for the row program and once *in bulk*, for the batch engine.
 
 mod access;
+mod bulk;
+mod cost;
 mod estimate;
 mod explain;
 mod fold;
@@ -24,14 +27,22 @@ mod partial;
 mod physical;
 mod planner;
 mod prune;
+mod revise;
 mod rules;
+mod statistics;
+mod unnest;
+mod vector;
 
-use weft_binder::{BoundStatement, ColumnId, Columns, Test};
+use std::sync::Arc;
+
+use weft_binder::{BoundStatement, ColumnId, Command, Definitions, Test};
 use weft_types::{SqlResult, Type, Value};
 
-pub use crate::explain::{ExplainLine, explain};
+pub use crate::explain::{Described, explain};
 pub use crate::physical::*;
 use crate::planner::Planner;
+pub use crate::revise::{LARGE_ROWS, Preference, Revisable};
+pub use crate::statistics::{Evidence, TableStatistics};
 
 /// A statement's plan, with all that it refers to by number.
 pub struct Planned {
@@ -39,9 +50,9 @@ pub struct Planned {
     /// `None` where nothing is left that would run it, as in `ctes`.
     pub subplans: Vec<Option<PlannedSubplan>>,
     pub ctes: Vec<Option<PlannedCte>>,
-    pub work_tables: usize,
-    pub aggregates: Vec<weft_binder::UserAggregate>,
-    pub columns: Columns,
+    pub definitions: Arc<Definitions>,
+    /// Whether it was made for the batch engine, and relies on no order but that of its sorts.
+    pub is_bulk: bool,
     /// What each argument is read from, for a statement without parameters.
     pub lifted: Vec<Lifted>,
     /// The literals that must be the same for the plan to serve another text.
@@ -53,6 +64,8 @@ pub struct PlannedSubplan {
     pub parameters: Vec<ColumnId>,
     pub ctes: Vec<usize>,
     pub test: Option<Test>,
+    /// Of one run, if it was planned from samples.
+    price: f64,
 }
 
 pub struct PlannedCte {
@@ -71,9 +84,12 @@ pub struct Lifted {
 }
 
 /// `literals` is how many literal tokens the statement was bound with. The root's outputs are the statement's results.
-pub fn plan_statement(statement: BoundStatement, literals: usize) -> SqlResult<Planned> {
+pub fn plan_statement(statement: BoundStatement, literals: usize) -> SqlResult<(Planned, Option<Revisable>)> {
     let results: Vec<ColumnId> = statement.results.iter().flatten().map(|result| result.0).collect();
-    let mut planner = Planner::new(statement.definitions, literals);
+    let kept = matches!(statement.command, Command::Select | Command::Insert).then(|| statement.plan.clone());
+    let mut planner = Planner::new(Arc::new(statement.definitions), literals);
     let root = planner.plan_exactly(statement.plan, &results)?;
-    planner.finish(root)
+    let planned = planner.finish(root)?;
+    let revisable = kept.and_then(|plan| Revisable::new(&planned, plan, results, literals));
+    Ok((planned, revisable))
 }

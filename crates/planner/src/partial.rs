@@ -11,8 +11,9 @@ use crate::fold::LiteralUse;
 use crate::join::{Input, Leaf};
 use crate::planner::Planner;
 
-impl Planner {
+impl Planner<'_> {
     pub(crate) fn table_input(&mut self, mut table: TableLeaf, mut terms: Vec<Scalar>) -> SqlResult<Leaf> {
+        self.note_table(&table.table, &table.row);
         // One that cannot be folded fails for every row, and then the table has none to look for.
         let derived = std::mem::take(&mut table.derived).into_iter();
         table.derived = derived.filter_map(|(slot, value)| Some((slot, self.prepare(value).ok()?))).collect();

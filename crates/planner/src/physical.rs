@@ -148,6 +148,8 @@ pub struct Scan {
     pub is_reverse: bool,
     /// Whether a node above relies on the order of the rows.
     pub keeps_order: bool,
+    /// Whether it is meant for the batch engine. It then reads a few ranges of the primary index.
+    pub is_bulk: bool,
     /// Set only on a lookup of primary keys, which then reads its rows by locking them.
     pub lock: Option<(LockMode, LockWait)>,
     /// Set only on a scan of a whole table, which may then skip rows that a filter above it would refuse.
@@ -262,6 +264,11 @@ impl Physical {
             | Node::Lock { input, .. }
             | Node::Modify { input, .. } => vec![input],
         }
+    }
+
+    /// Whether its rows come in an order that a sort gave them.
+    pub(crate) fn is_sorted(&self) -> bool {
+        !self.order.keys.is_empty() && self.order.source.is_none()
     }
 
     /// Marks the scan from which this node's order comes.

@@ -1,6 +1,7 @@
 //! The pass from a logical plan to a physical one. Each step is told which columns are needed of it, and may give more.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use datafusion_common::JoinType;
 use datafusion_expr::{LogicalPlan, Projection};
@@ -11,10 +12,10 @@ use weft_binder::{
 use weft_txn::LockMode;
 use weft_types::{KeyOrder, SqlError, SqlResult, Type};
 
-use crate::estimate::{self, EQUAL, TABLE_ROWS};
+use crate::estimate::{Samples, TABLE_ROWS};
 use crate::fold::LiteralUse;
 use crate::order::{Goal, Order};
-use crate::{JoinKind, Lifted, Node, Physical, Planned, PlannedCte, PlannedSubplan, rules};
+use crate::{Evidence, JoinKind, Lifted, Node, Physical, Planned, PlannedCte, PlannedSubplan, rules};
 
 /// A guess at the rows of a system view, a function or a recursion.
 const FEW_ROWS: f64 = 100.0;
@@ -41,26 +42,6 @@ pub(crate) fn conjunction(mut terms: Vec<Scalar>) -> Scalar {
     Scalar::all(terms)
 }
 
-pub(crate) fn filter(mut input: Physical, terms: Vec<Scalar>) -> Physical {
-    if terms.is_empty() {
-        return input;
-    }
-    if let Node::System { slots, key: key @ None, .. } = &mut input.node {
-        let is_fixed =
-            |value: &Scalar| value.columns().next().is_none() && !value.is_volatile() && !value.has_subquery();
-        let slot = |column: &Scalar| Some(slots[input.outputs.iter().position(|&id| Some(id) == column.as_column())?]);
-        let equalities =
-            terms.iter().filter(|term| term.op == weft_binder::Op::Compare(weft_functions::Comparison::Eq));
-        let sides = equalities.flat_map(|term| [(&term.args[0], &term.args[1]), (&term.args[1], &term.args[0])]);
-        // The columns that tell rows apart best come first in PostgreSQL's catalogs.
-        *key = sides
-            .filter(|(_, value)| is_fixed(value))
-            .filter_map(|(column, value)| Some((slot(column)?, value.clone())))
-            .min_by_key(|key| key.0);
-    }
-    input.under(estimate::combined(&terms), |input| Node::Filter { input, predicate: conjunction(terms) })
-}
-
 pub(crate) fn project(mut input: Physical, values: Vec<(ColumnId, Scalar)>) -> Physical {
     let (outputs, exprs): (Vec<_>, Vec<_>) = values.into_iter().unzip();
     for (&output, expr) in outputs.iter().zip(&exprs) {
@@ -69,21 +50,33 @@ pub(crate) fn project(mut input: Physical, values: Vec<(ColumnId, Scalar)>) -> P
     Physical { outputs, ..input.under(1.0, |input| Node::Project { input, exprs }) }
 }
 
-pub(crate) struct Planner {
-    pub definitions: Definitions,
+pub(crate) struct Planner<'a> {
+    pub definitions: Arc<Definitions>,
     pub subplans: Vec<Option<PlannedSubplan>>,
-    ctes: Vec<Option<PlannedCte>>,
+    /// How many expressions run each subplan.
+    pub subplan_uses: Vec<usize>,
+    pub ctes: Vec<Option<PlannedCte>>,
     pub literals: Vec<LiteralUse>,
     pub lifted: Vec<Lifted>,
+    pub evidence: Option<Evidence<'a>>,
+    pub samples: Samples,
+    /// Whether it plans for the batch engine, and whether it does so even where that costs more.
+    pub is_bulk: bool,
+    pub insists: bool,
 }
 
-impl Planner {
-    pub(crate) fn new(definitions: Definitions, literals: usize) -> Planner {
+impl Planner<'_> {
+    pub(crate) fn new(definitions: Arc<Definitions>, literals: usize) -> Self {
         Planner {
             subplans: definitions.subplans.iter().map(|_| None).collect(),
+            subplan_uses: vec![0; definitions.subplans.len()],
             ctes: definitions.ctes.iter().map(|_| None).collect(),
             literals: vec![LiteralUse::Unused; literals],
             lifted: Vec::new(),
+            evidence: None,
+            samples: Samples::default(),
+            is_bulk: false,
+            insists: false,
             definitions,
         }
     }
@@ -94,15 +87,30 @@ impl Planner {
                 self.plan_cte(id)?;
             }
         }
-        let Planner {
-            definitions: Definitions { columns, work_tables, aggregates, .. },
-            subplans,
-            ctes,
-            literals,
-            lifted,
-        } = self;
+        let Planner { definitions, subplans, ctes, literals, lifted, is_bulk, .. } = self;
         let pinned = (0..literals.len()).filter(|&index| literals[index] != LiteralUse::Lifted).collect();
-        Ok(Planned { root, subplans, ctes, work_tables, aggregates, columns, lifted, pinned })
+        Ok(Planned { root, subplans, ctes, definitions, is_bulk, lifted, pinned })
+    }
+
+    pub(crate) fn filter(&self, mut input: Physical, terms: Vec<Scalar>) -> Physical {
+        if terms.is_empty() {
+            return input;
+        }
+        if let Node::System { slots, key: key @ None, .. } = &mut input.node {
+            let is_fixed =
+                |value: &Scalar| value.columns().next().is_none() && !value.is_volatile() && !value.has_subquery();
+            let slot =
+                |column: &Scalar| Some(slots[input.outputs.iter().position(|&id| Some(id) == column.as_column())?]);
+            let equalities =
+                terms.iter().filter(|term| term.op == weft_binder::Op::Compare(weft_functions::Comparison::Eq));
+            let sides = equalities.flat_map(|term| [(&term.args[0], &term.args[1]), (&term.args[1], &term.args[0])]);
+            // The columns that tell rows apart best come first in PostgreSQL's catalogs.
+            *key = sides
+                .filter(|(_, value)| is_fixed(value))
+                .filter_map(|(column, value)| Some((slot(column)?, value.clone())))
+                .min_by_key(|key| key.0);
+        }
+        input.under(self.selectivity(&terms), |input| Node::Filter { input, predicate: conjunction(terms) })
     }
 
     pub(crate) fn column(&self, id: ColumnId) -> Scalar {
@@ -141,9 +149,14 @@ impl Planner {
         let subplan = &self.definitions.subplans[id];
         let outputs = subplan.outputs.iter().copied().filter(|id| needed.is_none_or(|needed| needed.contains(id)));
         let (parameters, ctes, mut test) = (subplan.parameters.clone(), subplan.ctes.clone(), subplan.test.clone());
-        let plan = self.plan_exactly(subplan.plan.clone(), &outputs.collect::<Vec<_>>())?;
+        let (logical, outputs, was_bulk) = (subplan.plan.clone(), outputs.collect::<Vec<_>>(), self.is_bulk);
+        // What runs once for each row is the row program's.
+        self.is_bulk &= parameters.is_empty();
+        let plan = self.plan_exactly(logical, &outputs)?;
+        self.is_bulk = was_bulk;
+        let price = if self.evidence.is_some() { self.price_of_rows(&plan).total() } else { 0.0 };
         self.prepare_all(test.iter_mut().map(|test| &mut test.condition))?;
-        self.subplans[id] = Some(PlannedSubplan { plan, parameters, ctes, test });
+        self.subplans[id] = Some(PlannedSubplan { plan, parameters, ctes, test, price });
         Ok(())
     }
 
@@ -208,8 +221,15 @@ impl Planner {
         };
         let order: Option<Vec<SortKey>> = goal.order.iter().map(original).collect();
         let goal = order.as_ref().map_or(Goal::default(), |order| Goal { order, ..goal });
-        let input =
+        let mut input =
             self.plan(&projection.input, &with_columns(&ColumnSet::new(), values.iter().map(|v| &v.1)), goal)?;
+        // A join would lose the order of a sort.
+        if self.is_bulk && !input.is_sorted() {
+            input = self.unnest(input, &mut Vec::from_iter(values.iter_mut().map(|value| &mut value.1)))?;
+        }
+        for (copy, value) in &values {
+            value.as_column().into_iter().for_each(|original| self.note_copy(original, *copy));
+        }
         Ok(if values.iter().all(|(id, value)| value.as_column() == Some(*id)) { input } else { project(input, values) })
     }
 
@@ -246,7 +266,8 @@ impl Planner {
             }
             Operator::Guard(predicate) => {
                 let terms = self.prepare(predicate.clone())?.conjuncts();
-                filter(self.input(node, &with_columns(needed, &terms), goal)?, terms)
+                let input = self.input(node, &with_columns(needed, &terms), goal)?;
+                self.filter(input, terms)
             }
             Operator::Expand { calls, ordinality } => {
                 let (added, mut calls): (Vec<ColumnId>, Vec<Scalar>) = calls.iter().cloned().unzip();
@@ -274,7 +295,9 @@ impl Planner {
             Operator::Window(window) => self.plan_window(node, window.clone(), needed)?,
             Operator::Distinct(keys) => {
                 let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal { limit: None, ..goal })?;
-                input.under(0.5, |input| Node::Distinct { input, keys: keys.clone() })
+                let share =
+                    if self.evidence.is_some() { self.groups(keys, input.rows) / input.rows.max(1.0) } else { 0.5 };
+                input.under(share, |input| Node::Distinct { input, keys: keys.clone() })
             }
             Operator::Sort(keys) => {
                 let needed = with_ids(needed, keys.iter().map(|key| key.column));
@@ -308,7 +331,11 @@ impl Planner {
 
     fn plan_limit(&mut self, node: &Relational, mut limit: Limit, needed: &ColumnSet) -> SqlResult<Physical> {
         self.prepare_all(limit.offset.iter_mut().chain(&mut limit.count))?;
-        let guess = |value: &Scalar| value.as_constant().map_or(Some(FEW_ROWS), |value| Some(value.as_i64()? as f64));
+        let known = |value: &Scalar| match value.op {
+            Op::Argument(position) => self.evidence?.arguments.get(position).cloned(),
+            _ => value.as_constant().cloned(),
+        };
+        let guess = |value: &Scalar| known(value).map_or(Some(FEW_ROWS), |value| Some(value.as_i64()? as f64));
         let count = limit.count.as_ref().and_then(guess);
         let taken = count.map(|count| count + limit.offset.as_ref().and_then(guess).unwrap_or(0.0));
         let input =
@@ -345,10 +372,10 @@ impl Planner {
         if let Some(key) = extreme.filter(|&key| input.order.satisfies(&[key])) {
             input.rely_on_order();
             let first = Limit { offset: None, count: Some(Scalar::constant(1i64, Type::Int8)), ties: Vec::new() };
-            let present = filter(input, vec![self.column(key.column).is_null().negated()]);
+            let present = self.filter(input, vec![self.column(key.column).is_null().negated()]);
             input = Physical { rows: 1.0, ..present.under(1.0, |input| Node::Limit { input, limit: first }) };
         }
-        let rows = if groups.is_empty() { 1.0 } else { input.rows.min(TABLE_ROWS * EQUAL * groups.len() as f64) };
+        let rows = self.groups(groups, input.rows);
         let outputs = groups.iter().copied().chain(calls.iter().map(|call| call.output)).collect();
         Ok(Physical::new(Node::Aggregate { input: Box::new(input), groups: groups.to_vec(), calls }, outputs, rows))
     }

@@ -239,6 +239,13 @@ pub enum Operation {
         reads: Arc<[Read]>,
         to: Timestamp,
     },
+    /// A `Refresh` that takes the place of a scan of so many rows, and counts as load.
+    Confirm {
+        reads: Arc<[Read]>,
+        to: Timestamp,
+        rows: usize,
+    },
+    Sample(weft_store::SampleSpec),
     Lock(LockRequest),
     Unlock(TxnId),
     /// Keeps each lock in no more than the given mode, and stops waiting for it.
@@ -280,6 +287,7 @@ pub enum Answer {
     Done,
     Rows(Rows),
     Chunk(ScanChunk),
+    Sample(weft_store::RowSample),
     Changes(Vec<(Key, Option<Row>)>),
     /// The rows as of `at`, which are the latest, and whether any is newer than the snapshot.
     Locked {

@@ -66,8 +66,10 @@ impl Engine {
         let memory_bytes = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX);
         weft_parser::limit_memory(memory_bytes);
         weft_functions::limit_memory(memory_bytes);
-        let batch = Arc::new(DataFusionEngine::new(memory_bytes)?);
-        let executor = weft_exec::Engine::new(store.clone(), Some(batch), memory_bytes)
+        // The rest is for the page cache and the write buffers.
+        let budget = Arc::new(weft_exec::Budget::new(memory_bytes / 5 * 3));
+        let batch = Arc::new(DataFusionEngine::new(budget.clone())?);
+        let executor = weft_exec::Engine::new(store.clone(), Some(batch), budget)
             .with_routines(Arc::<weft_routine::Library>::default());
         let (plans, sessions) = Default::default();
         let jobs = Jobs { store: store.clone(), engine: executor.clone() };

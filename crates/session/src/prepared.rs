@@ -15,7 +15,7 @@ use crate::plan_cache::{KEY_BYTES_MAX, Planned};
 use crate::query::{self, Query, is_query};
 use crate::results::{Delivery, Outcome};
 use crate::session::locate;
-use crate::utility::{shown_columns, text_column};
+use crate::utility::shown_columns;
 use crate::{Client, Session};
 
 /// The columns of a statement's rows, or `None` if it gives no rows.
@@ -125,7 +125,7 @@ impl Session {
             Prepared::Query(query) => query.first.columns().map(Cow::Borrowed),
             Prepared::Utility { parsed, .. } => match parsed.node.node.as_ref()? {
                 NodeEnum::VariableShowStmt(show) => Some(shown_columns(&show.name).into()),
-                NodeEnum::ExplainStmt(_) => Some(vec![text_column("QUERY PLAN")].into()),
+                NodeEnum::ExplainStmt(explain) => Some(vec![weft_exec::explain_column(explain)].into()),
                 NodeEnum::ExecuteStmt(execute) => match &**self.statements.get(&execute.name)? {
                     Prepared::Query(query) => query.first.columns().map(Cow::Borrowed),
                     _ => None,

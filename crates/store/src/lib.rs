@@ -23,6 +23,7 @@ pub mod log;
 mod merge;
 #[cfg(test)]
 mod model_test;
+mod sample;
 mod scan;
 mod size;
 mod store;
@@ -35,6 +36,7 @@ pub use checkpoint::{Checkpoint, Edit};
 pub use error::{StoreError, StoreResult};
 pub use redb::backends::FileBackend;
 pub use redb::{BackendError, StorageBackend};
+pub use sample::{RowSample, SampleSpec};
 pub use scan::{ScanChunk, ScanSpec};
 pub use size::Size;
 pub use store::{Store, StoreOptions};

@@ -14,6 +14,7 @@
 
 mod admin;
 mod advisory;
+mod analysis;
 mod buffer;
 mod commit;
 mod deadlock;
@@ -52,3 +53,4 @@ pub use transaction::{Isolation, Staleness, Transaction};
 pub use weft_replica::inspection::Heat;
 pub use weft_replica::protocol::{Decision, LockMode, Recall, Sought};
 pub use weft_replica::{Balancing, Load, Policy, PolicyChange, Sample, SampleKind};
+pub use weft_store::SampleSpec;

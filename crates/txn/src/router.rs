@@ -200,7 +200,18 @@ impl Gateway {
 
 fn is_replicated(operation: &Operation) -> bool {
     use Operation::*;
-    !matches!(operation, Get { .. } | Scan(_) | Changes { .. } | Refresh { .. } | Lock(_) | Unlock(_) | Weaken { .. })
+    !matches!(
+        operation,
+        Get { .. }
+            | Scan(_)
+            | Changes { .. }
+            | Refresh { .. }
+            | Confirm { .. }
+            | Sample(_)
+            | Lock(_)
+            | Unlock(_)
+            | Weaken { .. }
+    )
 }
 
 /// A leader answers each operation in its own ways only.

@@ -1,6 +1,7 @@
 //! Operators, and the streams through which they pull rows from one another.
 
 mod aggregate;
+mod batch;
 mod cte;
 mod join;
 mod limit;

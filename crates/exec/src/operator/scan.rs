@@ -93,7 +93,7 @@ impl Compiler<'_> {
             KeyChoice::Values(values) => self.single_use_all(values, layout).map(Choice::Values),
             KeyChoice::Null => Ok(Choice::Null),
             KeyChoice::Elements(array) => self.single_use(array, layout).map(Choice::Elements),
-            KeyChoice::Subplan(number) => self.subplan(*number).map(Choice::Subplan),
+            KeyChoice::Subplan(number) => self.subplan_run(*number, false).map(Choice::Subplan),
         });
         let prefix = prefix.collect::<SqlResult<_>>()?;
         let bounds = range.bounds.iter().map(|(comparison, value)| Ok((*comparison, self.single_use(value, layout)?)));

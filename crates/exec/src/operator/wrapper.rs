@@ -1,19 +1,16 @@
-//! Programs that stand in front of another: to hand it to the batch engine, to count its rows, or to give it stack.
+//! Programs that stand in front of another: to count its rows, or to give it stack.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use futures::stream::BoxStream;
 use weft_types::SqlResult;
 
 use super::{Operator, Program};
+use crate::Rows;
 use crate::compiler::Compiler;
 use crate::env::Env;
-use crate::{BatchPlan, Rows};
 
 enum Wrapper {
-    Batch(Arc<dyn BatchPlan>),
     Count(usize),
     Deep,
 }
@@ -21,10 +18,6 @@ enum Wrapper {
 struct Wrapped(Wrapper, Arc<dyn Program>);
 
 impl Compiler<'_> {
-    pub(crate) fn batched(&self, plan: Arc<dyn BatchPlan>, otherwise: Arc<dyn Program>) -> Arc<dyn Program> {
-        Arc::new(Wrapped(Wrapper::Batch(plan), otherwise))
-    }
-
     pub(crate) fn counted(&self, cell: usize, program: Arc<dyn Program>) -> Arc<dyn Program> {
         Arc::new(Wrapped(Wrapper::Count(cell), program))
     }
@@ -41,14 +34,13 @@ fn with_stack<T>(work: impl FnOnce() -> T) -> T {
 impl Program for Wrapped {
     fn open(self: Arc<Self>) -> Box<dyn Operator> {
         let inner = with_stack(|| self.1.clone().open());
-        Box::new(WrappedOperator { program: self, inner, batches: None, has_started: false })
+        Box::new(WrappedOperator { program: self, inner, has_started: false })
     }
 }
 
 struct WrappedOperator {
     program: Arc<Wrapped>,
     inner: Box<dyn Operator>,
-    batches: Option<BoxStream<'static, SqlResult<Rows>>>,
     has_started: bool,
 }
 
@@ -57,20 +49,13 @@ impl Operator for WrappedOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
         let is_first = !std::mem::replace(&mut self.has_started, true);
         match &self.program.0 {
-            Wrapper::Batch(plan) => {
-                if is_first {
-                    self.batches = plan.open(env.statement, env.arguments, env.context).await?;
-                }
-                match &mut self.batches {
-                    Some(batches) => batches.next().await.transpose(),
-                    None => self.inner.next(env, want).await,
-                }
-            }
             Wrapper::Count(cell) => {
+                let started = std::time::Instant::now();
+                env.memory.counts.at(*cell).runs += u64::from(is_first);
                 let rows = self.inner.next(env, want).await?;
-                let (given, runs) = env.memory.counts.at(*cell);
-                *given += rows.as_ref().map_or(0, Rows::len) as u64;
-                *runs += u64::from(is_first);
+                let actual = env.memory.counts.at(*cell);
+                actual.rows += rows.as_ref().map_or(0, Rows::len) as u64;
+                actual.time += started.elapsed();
                 Ok(rows)
             }
             Wrapper::Deep => {

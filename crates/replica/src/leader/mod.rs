@@ -1,5 +1,6 @@
 //! Serving a split: the state that requests share with the driver, and the checks that every request passes.
 
+mod analysis;
 mod commit;
 mod inherit;
 mod locks;
@@ -198,6 +199,8 @@ impl<'a> Visit<'a> {
             Operation::Versions(spec) => self.versions(spec).await,
             Operation::Changes { storage, span, since, at } => self.changes(*storage, span, *since, *at).await,
             Operation::Refresh { reads, to } => self.refresh(reads, *to).await,
+            Operation::Confirm { reads, to, rows } => self.confirm(reads, *to, *rows).await,
+            Operation::Sample(spec) => self.sample(spec),
             Operation::Lock(request) => self.lock(request).await,
             Operation::Unlock(txn) => {
                 self.enter()?.shared.locks.release(*txn);

@@ -1,0 +1,78 @@
+//! Aggregates, in two stages: each thread groups its own rows, and the partial groups are divided by key and merged.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::logical_expr::AggregateUDF;
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::expressions::lit;
+use datafusion::physical_plan::Partitioning;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use weft_binder::{ColumnId, Scalar};
+use weft_types::{NO_TYPMOD, Type};
+
+use super::{Builder, Plan, column, name, named, pick};
+use crate::aggregate::Adapter;
+use crate::compare::Form;
+use crate::step::{Call, Step, guarded};
+
+/// Values of char(n) have one length and those of numeric(p, s) one scale, so equal ones have equal bytes.
+fn form(group: &Scalar) -> Form {
+    let is_fixed = matches!(group.ty, Type::Bpchar | Type::Numeric) && group.typmod != NO_TYPMOD;
+    if is_fixed { Form::Plain } else { Form::of(group) }
+}
+
+impl Builder<'_> {
+    pub(super) fn aggregate(&mut self, step: &Step, calls: &[Call], ids: &[ColumnId], input: Plan) -> Result<Plan> {
+        let (groups, results) = step.outputs.split_at(step.outputs.len() - calls.len());
+        let (input_schema, mut aggregates, mut filters) = (input.schema(), Vec::new(), Vec::new());
+        // Adds an aggregate, and gives the position of its column.
+        let mut add = |Call { function, args, filter }: &Call, result: Type| -> Result<usize> {
+            let types = args.iter().map(|arg| arg.ty).collect();
+            let udf =
+                AggregateUDF::new_from_impl(Adapter::new(*function, types, result, self.environment.context.clone()));
+            // DataFusion evaluates the arguments of the rows that a filter rejects too.
+            let value = |arg: &Scalar| self.value(&guarded(arg, filter.as_ref().filter(|_| !arg.args.is_empty())), ids);
+            let arguments = args.iter().map(value).chain(args.is_empty().then(|| lit(true)));
+            let position = groups.len() + aggregates.len();
+            let builder = AggregateExprBuilder::new(Arc::new(udf), arguments.collect()).schema(input_schema.clone());
+            aggregates.push(Arc::new(builder.alias(name(position)).build()?));
+            filters.push(filter.as_ref().map(|filter| self.value(filter, ids)));
+            Ok(position)
+        };
+        let mut positions = Vec::new();
+        for (position, group) in groups.iter().enumerate() {
+            let any_value = Call { function: None, args: vec![group.clone()], filter: None };
+            positions.push(if form(group) == Form::Plain { position } else { add(&any_value, group.ty)? });
+        }
+        for (call, result) in calls.iter().zip(results) {
+            positions.push(add(call, result.ty)?);
+        }
+
+        let keys =
+            PhysicalGroupBy::new_single(named(groups.iter().map(|group| self.expression(group, form(group), ids))));
+        let (final_keys, no_filters) = (keys.as_final(), vec![None; filters.len()]);
+        let partial = AggregateExec::try_new(
+            AggregateMode::Partial,
+            keys,
+            aggregates.clone(),
+            filters,
+            input,
+            input_schema.clone(),
+        )?;
+        let partial: Plan = Arc::new(partial);
+        let (mode, exchange): (_, Plan) = if groups.is_empty() {
+            (AggregateMode::Final, Arc::new(CoalescePartitionsExec::new(partial)))
+        } else {
+            let keys = (0..groups.len()).map(|position| column(&partial, position)).collect();
+            let divided = RepartitionExec::try_new(partial, Partitioning::Hash(keys, self.partitions))?;
+            (AggregateMode::FinalPartitioned, Arc::new(divided))
+        };
+        let merged: Plan =
+            Arc::new(AggregateExec::try_new(mode, final_keys, aggregates, no_filters, exchange, input_schema)?);
+        self.report_spills(step, &merged);
+        pick(merged, positions)
+    }
+}
