@@ -35,13 +35,24 @@ async fn the_compatible_part_on_postgresql() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_corpora_pass_no_less_than_they_did() {
+async fn postgresql_regression_tests_pass_no_less_than_they_did() {
+    holds_the_floor("pg-regress/", 1).await;
+}
+
+/// The files are much alike, and a debug build takes long over them.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sample_of_sqllogictest_passes_no_less_than_it_did() {
+    holds_the_floor("sqlite/", 4).await;
+}
+
+async fn holds_the_floor(corpus: &str, one_file_in: usize) {
     let Some(corpora) = std::env::var_os("WEFT_CORPORA") else {
         return eprintln!("skipped: WEFT_CORPORA does not name the corpora's folder");
     };
     let (cluster, mut regressions) = (start(1).await, Vec::new());
     let options = Options::new(&cluster.url(0)).unwrap();
-    for (name, least) in Floor::read(Path::new(FLOOR)).unwrap().0 {
+    let files = Floor::read(Path::new(FLOOR)).unwrap().0.into_iter().filter(|file| file.0.starts_with(corpus));
+    for (name, least) in files.step_by(one_file_in) {
         let report = run_file(&Path::new(&corpora).join(&name), &options).await.unwrap();
         regressions.extend((report.passed < least).then(|| format!("{name}: {} pass, and {least} did", report.passed)));
         regressions.extend(
