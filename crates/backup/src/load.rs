@@ -103,7 +103,10 @@ impl Load {
                 Err(error)
                     if attempt < ATTEMPTS_MAX
                         && (is_restart(&error) || error.state == SqlState::SERIALIZATION_FAILURE) => {}
-                published => { published?; break; }
+                published => {
+                    published?;
+                    break;
+                }
             }
         }
         self.notices = relocation.notices;

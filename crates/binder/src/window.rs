@@ -224,6 +224,16 @@ impl Binder<'_> {
             let farthest = self.implicit(infinity(is_end == direction.descending), key_type, "RANGE")?;
             limit = Scalar::new(Op::Case, vec![cancels, farthest, limit], key_type);
         }
+        if order[0].0.ty.base() == Type::TimeTz {
+            // Times of one instant are ordered by their zones, from east to west.
+            let zone = self.builtin("date_part", vec![Scalar::constant("timezone", Type::Text), order[0].0.clone()])?;
+            let zone = self.operator("-", vec![zone], -1)?;
+            let [key, limit] = [key, limit].map(|own| {
+                let pair = crate::record::anonymous_row(vec![own.clone(), zone.clone()]);
+                Scalar::new(Op::Case, vec![own.is_null(), Scalar::null(pair.ty), pair.clone()], pair.ty)
+            });
+            return Ok(FrameBound::Distance { is_negative, limit, key });
+        }
         Ok(FrameBound::Distance { is_negative, limit, key })
     }
 

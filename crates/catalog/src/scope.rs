@@ -203,9 +203,10 @@ mod tests {
     use crate::{Meta, Object, Role, RowType, View, system};
 
     fn view(oid: Oid, schema: Oid, name: &str) -> (Oid, Option<Object>) {
-        let (meta, persistence, query, columns, triggers, options) = Default::default();
+        let (meta, persistence, query, columns, triggers, rules, options) = Default::default();
         let (name, row_type, rule_oid) = (name.into(), RowType { oid: oid + 100, array_oid: oid + 200 }, oid + 300);
-        let view = View { oid, schema, name, meta, persistence, row_type, rule_oid, query, columns, triggers, options };
+        let view =
+            View { oid, schema, name, meta, persistence, row_type, rule_oid, query, columns, triggers, rules, options };
         (oid, Some(view.into()))
     }
 

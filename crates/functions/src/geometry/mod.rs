@@ -71,7 +71,7 @@ pub(crate) fn declare(all: &mut Declarations) {
         &["*"],
         MOVED,
         function!(scalar (a: Figure, by: Point) -> Figure =
-        mapped(a, by.x.hypot(by.y), |p| Point { x: p.x * by.x - p.y * by.y, y: p.x * by.y + p.y * by.x })),
+        mapped(a, plane::hypot(by.x, by.y), |p| Point { x: p.x * by.x - p.y * by.y, y: p.x * by.y + p.y * by.x })),
     );
     for_types(all, &["/"], MOVED, function!(scalar (a: Figure, by: Point) -> Figure = divided(a, by)?));
     for_types(all, &["+"], "path", function!(scalar (a: Figure, b: Figure) -> Option<Figure> = joined(&a, &b)));
@@ -135,7 +135,7 @@ fn mapped(figure: Figure, scale: f64, map: impl Fn(Point) -> Point) -> Figure {
 
 fn divided(figure: Figure, by: Point) -> SqlResult<Figure> {
     let norm = Some(by.x * by.x + by.y * by.y).filter(|&norm| norm != 0.0).ok_or_else(SqlError::division_by_zero)?;
-    Ok(mapped(figure, 1.0 / by.x.hypot(by.y), |p| Point {
+    Ok(mapped(figure, 1.0 / plane::hypot(by.x, by.y), |p| Point {
         x: (p.x * by.x + p.y * by.y) / norm,
         y: (p.y * by.x - p.x * by.y) / norm,
     }))

@@ -8,7 +8,17 @@ use super::is_close;
 pub(super) type Edge = [Point; 2];
 
 pub(super) fn gap(a: Point, b: Point) -> f64 {
-    (a.x - b.x).hypot(a.y - b.y)
+    hypot(a.x - b.x, a.y - b.y)
+}
+
+/// Rounds as PostgreSQL's does, which the standard library's does not.
+pub(super) fn hypot(x: f64, y: f64) -> f64 {
+    let (long, short) = (x.abs().max(y.abs()), x.abs().min(y.abs()));
+    if x.is_finite() && y.is_finite() && short > 0.0 {
+        long * (1.0 + (short / long).powi(2)).sqrt()
+    } else {
+        x.hypot(y)
+    }
 }
 
 pub(super) fn radius(figure: &Figure) -> f64 {
