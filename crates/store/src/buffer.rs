@@ -87,12 +87,17 @@ impl Buffer {
         });
     }
 
-    /// The bytes of the newest rows in `span`.
+    /// The bytes of the newest rows in `span`. Writers are let in along the way.
     pub fn row_bytes(&self, storage: StorageId, span: &Span) -> u64 {
-        let mut bytes = 0;
-        self.visit(storage, span, |entry| {
-            bytes += entry.versions().next().and_then(|(_, row)| row).map_or(0, |row| entry.key.len() + row.len());
-        });
+        let (mut bytes, mut rest) = (0, span.clone());
+        while let Some(rows) = self.storages.read().get(&storage) {
+            let mut entries = rows.ascending(&rest);
+            for entry in entries.by_ref().take(WRITES_PER_LOCK) {
+                bytes += entry.versions().next().and_then(|(_, row)| row).map_or(0, |row| entry.key.len() + row.len());
+            }
+            let Some(next) = entries.next() else { break };
+            rest.start = Key::from_slice(next.key);
+        }
         bytes as u64
     }
 

@@ -47,7 +47,12 @@ impl Gateway {
 
     /// In key order.
     pub async fn splits(&self) -> TxnResult<Vec<SplitStatus>> {
-        Ok(self.survey().await)
+        Ok(self.survey(true).await)
+    }
+
+    /// Like [`Gateway::splits`], but cheaper: the sizes leave out what was written since the last checkpoint.
+    pub async fn splits_as_saved(&self) -> Vec<SplitStatus> {
+        self.survey(false).await
     }
 
     /// As this node knows it, which may be a moment behind.
@@ -99,8 +104,8 @@ impl Gateway {
         }
     }
 
-    async fn survey(&self) -> Vec<SplitStatus> {
-        let mut reports = self.complete_reports(true).await.splits.into_iter().peekable();
+    async fn survey(&self, is_exact: bool) -> Vec<SplitStatus> {
+        let mut reports = self.complete_reports(is_exact).await.splits.into_iter().peekable();
         let directory = self.host().directory();
         let statuses = directory.overlapping(&Span::all()).iter().map(|route| {
             let descriptor = &route.descriptor;

@@ -24,9 +24,11 @@ pub async fn cluster_rows(
     let splits = async || gateway.splits().await.map_err(txn_error);
     Ok(match view {
         SystemTable::Nodes => nodes::rows(gateway, &splits().await?),
-        SystemTable::Health => vec![nodes::health(gateway, &splits().await?)],
+        SystemTable::Health => vec![nodes::health(gateway, &gateway.splits_as_saved().await)],
         SystemTable::Splits => splits::rows(catalog, database, &splits().await?),
-        SystemTable::Hotspots => hotspots::rows(catalog, database, &splits().await?, gateway.nodes().len()),
+        SystemTable::Hotspots => {
+            hotspots::rows(catalog, database, &gateway.splits_as_saved().await, gateway.nodes().len())
+        }
         SystemTable::Heat => heat::rows(catalog, database, &gateway.heat().await),
         SystemTable::Decisions => gateway.decisions().await.into_iter().map(decision_row).collect(),
         SystemTable::ClusterSettings => settings::rows(&gateway.policy()),

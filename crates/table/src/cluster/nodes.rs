@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use weft_catalog::txn_error;
 use weft_kv::NodeId;
 use weft_txn::{Gateway, NodeStatus, SplitStatus};
 use weft_types::{SqlResult, Value, sql_error};
@@ -45,7 +44,7 @@ pub(super) fn health(gateway: &Gateway, splits: &[SplitStatus]) -> Vec<Value> {
 }
 
 pub(super) async fn check_leaving(gateway: &Gateway, leaving: &BTreeSet<NodeId>) -> SqlResult<()> {
-    let (nodes, splits, policy) = (gateway.nodes(), gateway.splits().await.map_err(txn_error)?, gateway.policy());
+    let (nodes, splits, policy) = (gateway.nodes(), gateway.splits_as_saved().await, gateway.policy());
     let staying = nodes.iter().filter(|node| node.is_live && !leaving.contains(&node.id)).count();
     for id in leaving.iter().filter(|id| !policy.leaving.contains(id) && !policy.retired.contains(id)) {
         if !nodes.iter().any(|node| node.id == *id) {
