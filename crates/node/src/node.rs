@@ -25,6 +25,8 @@ use crate::peer::{self, Greeting, Links, PeerTls, generate_secret};
 use crate::repair::{is_damage, note_damage};
 
 pub(crate) const SEGMENT_BYTES: u64 = 8 << 20;
+/// Set aside for the program itself and for what is in passing, before the page cache gets its share.
+const UNCACHED_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub struct NodeConfig {
@@ -60,8 +62,8 @@ impl NodeConfig {
 
     /// Gives the write buffers and the page cache their shares of the node's memory.
     pub fn set_memory(&mut self, bytes: u64) {
-        self.host.buffer_bytes = (bytes / 32).min(64 << 20) as usize;
-        self.store.cache_bytes = (bytes / 3) as usize;
+        self.host.buffer_bytes = (bytes / 48).min(64 << 20) as usize;
+        self.store.cache_bytes = (bytes.saturating_sub(UNCACHED_BYTES) / 3).max(bytes / 8) as usize;
     }
 }
 

@@ -59,7 +59,7 @@ impl Store {
     pub fn checkpoint(&self, checkpoint: Checkpoint) -> StoreResult<()> {
         let frozen = self.view().frozen.clone().expect("a checkpoint follows a freeze");
         // Such a checkpoint is on a timer, which is how a quiet node comes to give its memory back.
-        if frozen.bytes() < self.page_bytes {
+        if frozen.bytes() < self.page_bytes && checkpoint.edits.is_empty() {
             self.file.cache.shed_unused();
         }
         let mut change = Change::begin(self)?;

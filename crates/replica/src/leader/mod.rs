@@ -293,15 +293,15 @@ impl<'a> Visit<'a> {
         applied.await.map_err(|_| Rejection::Uncertain)
     }
 
-    /// Holds writers back while checkpoints are behind: a little at first, and fully at four times the usual buffer.
+    /// Holds writers back while checkpoints are behind: a little at first, and fully at three times the usual buffer.
     async fn admit_write(&self) {
         let usual = self.host.options.buffer_bytes;
         for _ in 0..10 * SECOND / (10 * MILLISECOND) {
-            let excess = self.host.store.buffered_bytes().saturating_sub(2 * usual).min(2 * usual);
+            let excess = self.host.store.buffered_bytes().saturating_sub(2 * usual).min(usual);
             if excess > 0 {
-                self.host.env.sleep(10 * MILLISECOND * excess as u64 / (2 * usual) as u64).await;
+                self.host.env.sleep(10 * MILLISECOND * excess as u64 / usual as u64).await;
             }
-            if excess < 2 * usual {
+            if excess < usual {
                 return;
             }
         }
