@@ -1,5 +1,6 @@
 //! The comparison with PostgreSQL. Each suite starts both systems afresh, and checks their answers.
 
+mod analytics;
 mod bulk;
 mod chart;
 mod clients;
@@ -34,6 +35,12 @@ pub enum Suite {
     Bulk,
     /// TPC-B on three nodes, against a primary with two standbys
     Replicated,
+    /// TPC-H at a tenth of the scale, beside pgbench, and after updates
+    Tpch,
+    /// The same with three nodes of Weft
+    TpchCluster,
+    /// Star joins, DISTINCT counts, LIKE, windows, top-N and jsonb
+    Visits,
     /// Many other statements, from one client
     Sweep,
     /// pgbench on ten times as much data as the systems have memory for
@@ -46,7 +53,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut ratios = Vec::new();
     for &suite in &options.suites {
         let systems = match suite {
-            Suite::Replicated => Systems::replicated(options).await?,
+            Suite::Replicated | Suite::TpchCluster => Systems::replicated(options).await?,
             Suite::Cramped => Systems::with_memory(options, pgbench::CRAMPED_MB).await?,
             _ => Systems::single(options).await?,
         };
@@ -58,6 +65,8 @@ pub async fn run(options: &Options) -> Result<()> {
             Suite::Web => web::run(&mut contest).await,
             Suite::Bulk => bulk::run(&mut contest).await,
             Suite::Replicated => pgbench::replicated(&mut contest).await,
+            Suite::Tpch | Suite::TpchCluster => analytics::tpch::run(&mut contest).await,
+            Suite::Visits => analytics::visits::run(&mut contest).await,
             Suite::Sweep => sweep::run(&mut contest).await,
             Suite::Cramped => pgbench::cramped(&mut contest).await,
             Suite::Endurance => endurance::run(&contest).await,
