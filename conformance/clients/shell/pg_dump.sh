@@ -5,10 +5,6 @@ load_schema
 dump() {
   pg_dump --restrict-key=fixed "$1" | grep -v '^-- Dumped'
 }
-# Each server lays out a view's query in its own way.
-without_views() {
-  sed -E '/^CREATE (MATERIALIZED )?VIEW/,/;$/d' "$1"
-}
 dump "$DATABASE_URL" >"$work/original.sql"
 
 source=$DATABASE_URL number=0
@@ -22,11 +18,7 @@ for server in "$SERVER_URL" ${OTHER_SERVER_URL:+"$OTHER_SERVER_URL" "$SERVER_URL
   source=$server/$name
   pg_restore --exit-on-error --single-transaction -d "$source" "$work/archive"
   dump "$source" >"$work/copy.sql"
-  if [ $number -eq 1 ]; then
-    diff "$work/original.sql" "$work/copy.sql"
-  else
-    diff <(without_views "$work/original.sql") <(without_views "$work/copy.sql")
-  fi
+  diff "$work/original.sql" "$work/copy.sql"
   diff <(sql -c "TABLE shop.totals ORDER BY 1" -c "TABLE shop.best") <(TARGET=$source sql -c "TABLE shop.totals ORDER BY 1" -c "TABLE shop.best")
   TARGET=$source expect "4 | 1030" "INSERT INTO shop.orders (customer_id, price) VALUES (2, 1) RETURNING id, invoice"
   TARGET=$source sql -c "DELETE FROM shop.orders WHERE id = 4" -c "SELECT setval('shop.orders_id_seq', 3), setval('shop.invoice_numbers', 1020)"

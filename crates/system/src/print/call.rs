@@ -45,7 +45,7 @@ fn binds_tighter(inner: &str, outer: &str, is_left: bool) -> bool {
 
 impl Printer<'_> {
     /// The chosen operator, and its symbol as it must be written.
-    fn choose_operator(&self, name: &[&str], types: &[Type]) -> Option<(&'static Function, String)> {
+    pub(super) fn choose_operator(&self, name: &[&str], types: &[Type]) -> Option<(&'static Function, String)> {
         let (schema, symbol) = self.view.split_qualified(&self.view.scope, name).ok()?;
         let own = |schema| self.view.find_operators(&self.view.scope, schema, symbol).into_iter();
         let signatures = own(schema)

@@ -19,6 +19,8 @@ pub(crate) struct Printer<'a> {
     /// Leaves out the parentheses that precedence makes needless.
     pub(super) is_pretty: bool,
     depth: std::cell::Cell<usize>,
+    /// The queries that enclose what is being printed, outermost first.
+    pub(super) levels: std::cell::RefCell<Vec<super::scope::Level>>,
 }
 
 /// What decides whether a printed expression needs parentheses where it is used.
@@ -52,7 +54,7 @@ pub(super) fn string(text: &str) -> String {
 
 impl<'a> Printer<'a> {
     pub fn new(view: &'a Viewpoint, is_pretty: bool) -> Printer<'a> {
-        Printer { view, columns: &[], value: None, is_pretty, depth: 0.into() }
+        Printer { view, columns: &[], value: None, is_pretty, depth: 0.into(), levels: Default::default() }
     }
 
     /// For the expressions of a relation or a domain.
@@ -68,6 +70,8 @@ impl<'a> Printer<'a> {
     /// subquery, is given as it is stored.
     pub fn print(&self, sql: &str, target: Option<Type>) -> String {
         let printed = weft_parser::parse_expression(sql).ok().and_then(|node| self.node(&node));
+        // Indenting the lines of a CASE would change a string that has several.
+        let printed = printed.filter(|printed| !(sql.contains('\n') && printed.text.contains("\nCASE")));
         printed.map_or_else(|| format!("({sql})"), |printed| self.typed(printed, target.unwrap_or(Type::Text)).text)
     }
 
@@ -175,12 +179,15 @@ impl<'a> Printer<'a> {
         ))
     }
 
-    pub(super) fn node(&self, node: &ast::Node) -> Option<Printed> {
-        self.depth.set(self.depth.get() + 1);
-        let printed =
-            node.node.as_ref().filter(|_| self.depth.get() <= DEPTH_MAX).and_then(|node| self.construct(node));
-        self.depth.set(self.depth.get() - 1);
+    pub(super) fn deeper<T>(&self, print: impl FnOnce() -> Option<T>) -> Option<T> {
+        let depth = self.depth.replace(self.depth.get() + 1);
+        let printed = if depth < DEPTH_MAX { print() } else { None };
+        self.depth.set(depth);
         printed
+    }
+
+    pub(super) fn node(&self, node: &ast::Node) -> Option<Printed> {
+        self.deeper(|| self.construct(node.node.as_ref()?))
     }
 
     fn construct(&self, node: &NodeEnum) -> Option<Printed> {
@@ -191,7 +198,8 @@ impl<'a> Printer<'a> {
                 .filter(|_| name_parts(&reference.fields).len() == reference.fields.len())?,
             NodeEnum::TypeCast(cast) => self.explicit_cast(cast)?,
             NodeEnum::AExpr(operation) => self.operation(operation)?,
-            NodeEnum::FuncCall(call) => self.call(call)?,
+            NodeEnum::FuncCall(call) => self.whole_call(call)?,
+            NodeEnum::SubLink(link) => self.sublink(link)?,
             NodeEnum::SqlvalueFunction(function) => self.value_function(function),
             NodeEnum::BoolExpr(junction) => {
                 let shape = match junction.boolop() {
@@ -268,6 +276,9 @@ impl<'a> Printer<'a> {
     }
 
     fn column(&self, parts: &[&str]) -> Option<Printed> {
+        if !self.levels.borrow().is_empty() {
+            return self.query_column(parts);
+        }
         let (name, qualifiers) = parts.split_last()?;
         let Some(column) =
             self.columns.iter().find(|column| column.state == ColumnState::Visible && column.name == *name)

@@ -5,7 +5,10 @@ mod call;
 mod constraint;
 mod expression;
 mod index;
+mod query;
 mod routine;
+mod scope;
+mod window;
 
 pub(crate) use constraint::action_name;
 pub(crate) use expression::Printer;
@@ -122,9 +125,23 @@ impl Viewpoint {
         }
     }
 
-    /// The query as it is stored, with its names qualified.
-    pub fn view_definition(&self, oid: Oid, _is_pretty: bool) -> Option<String> {
-        self.query_of(oid).map(|query| format!(" {query};"))
+    /// A query with a construct that the printer does not know is given as it is stored, on one line with its names
+    /// qualified. So is one with a string of several lines, which indenting would change.
+    pub fn view_definition(&self, oid: Oid, is_pretty: bool) -> Option<String> {
+        let stored = self.query_of(oid)?;
+        let visible =
+            self.object(oid)?.columns().iter().filter(|column| column.state == weft_catalog::ColumnState::Visible);
+        let columns = visible.map(|column| (column.name.clone(), column.ty)).collect_vec();
+        let print = || {
+            let (query, wanted) =
+                (weft_parser::parse_query(stored).ok()?, query::Wanted { columns: &columns, is_anonymous: false });
+            let (text, _) =
+                Printer::new(self, is_pretty).query(&query, wanted, true).filter(|_| !stored.contains('\n'))?;
+            // A dump is restored from this text, so the binder checks the printer's idea of the types.
+            let described = weft_exec::describe(&weft_parser::parse_statement(&text).ok()?, &self.request()).ok()?;
+            described.columns.iter().map(|column| column.ty).eq(columns.iter().map(|column| column.1)).then_some(text)
+        };
+        Some(print().unwrap_or_else(|| format!(" {stored}")) + ";")
     }
 
     /// Whether the relation is a view of the plain rows of one other, and so can be written through.
