@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringBuilder};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use weft_binder::Scalar;
@@ -75,8 +75,11 @@ impl Form {
                 Ok(Arc::new(widened()?.as_primitive::<Float64Type>().unary::<_, Float64Type>(normal)))
             }
             Form::Trimmed => {
-                let trimmed = array.as_string::<i32>().iter().map(|text| text.map(|text| text.trim_end_matches(' ')));
-                Ok(Arc::new(StringArray::from_iter(trimmed)))
+                let texts = array.as_string::<i32>();
+                let mut trimmed = StringBuilder::with_capacity(texts.len(), texts.len() * 8);
+                let length = |text: &str| text.bytes().rposition(|byte| byte != b' ').map_or(0, |last| last + 1);
+                texts.iter().for_each(|text| trimmed.append_option(text.map(|text| &text[..length(text)])));
+                Ok(Arc::new(trimmed.finish()))
             }
             Form::Coefficient => {
                 let coefficient = |cell: Option<&[u8]>| {

@@ -19,7 +19,7 @@ use weft_types::arrow::{ArrayBuilder, value_at};
 use weft_types::{SqlError, SqlResult, SqlState, Type, Value};
 
 use crate::BATCH_ROWS;
-use crate::build::{Builder, schema};
+use crate::build::{Builder, batch_rows, schema};
 use crate::compare::Form;
 use crate::error::{from_arrow, unwrap};
 use crate::evaluate::{Environment, Frame};
@@ -40,7 +40,8 @@ static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub struct DataFusionEngine {
-    task: Arc<TaskContext>,
+    /// The usual one, and the one for a frugal run.
+    tasks: [Arc<TaskContext>; 2],
     cache: Arc<Cache>,
 }
 
@@ -48,11 +49,14 @@ impl DataFusionEngine {
     /// Past the budget, sorts, aggregates and joins spill to temporary files.
     pub fn new(budget: Arc<Budget>) -> SqlResult<DataFusionEngine> {
         let resources = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(budget.clone())));
-        let mut config = SessionConfig::new().with_batch_size(BATCH_ROWS).with_sort_spill_reservation_bytes(1 << 20);
+        let mut config = SessionConfig::new().with_sort_spill_reservation_bytes(1 << 20);
         config.options_mut().execution.perfect_hash_join_small_build_threshold = DIRECT_KEY_RANGE;
-        let task =
-            TaskContext::default().with_session_config(config).with_runtime(resources.build_arc().map_err(unwrap)?);
-        Ok(DataFusionEngine { task: Arc::new(task), cache: Cache::new(budget) })
+        let resources = resources.build_arc().map_err(unwrap)?;
+        let task = |is_frugal| {
+            let config = config.clone().with_batch_size(batch_rows(is_frugal));
+            Arc::new(TaskContext::default().with_session_config(config).with_runtime(resources.clone()))
+        };
+        Ok(DataFusionEngine { tasks: [false, true].map(task), cache: Cache::new(budget) })
     }
 }
 
@@ -94,7 +98,7 @@ impl BatchPlan for Accepted {
             }
             let environment = Arc::new(self.environment(arguments, context, supplies)?);
             let Some(limit) = self.limit(&environment)? else { return Ok(None) };
-            for is_frugal in [false].into_iter().chain(self.root.has_join().then_some(true)) {
+            for is_frugal in [false, true] {
                 let (environment, cache, reports) = (environment.clone(), &self.engine.cache, Vec::new());
                 let builder =
                     Builder { statement, environment, supplies, cache, partitions: 1, limit, is_frugal, reports };
@@ -170,7 +174,7 @@ impl Accepted {
         }
         let plan = builder.build(&self.root, Vec::new()).map_err(unwrap)?;
         let mut channel = RecordBatchReceiverStream::builder(plan.schema(), 2);
-        let (sender, task) = (channel.tx(), self.engine.task.clone());
+        let (sender, task) = (channel.tx(), self.engine.tasks[usize::from(builder.is_frugal)].clone());
         let run = async move {
             let mut batches = execute_stream(plan, task)?;
             while let Some(batch) = batches.try_next().await? {

@@ -18,7 +18,7 @@ use weft_types::{SqlError, SqlResult, Type, Value};
 use crate::compare::Form;
 use crate::error::{from_arrow, unwrap};
 use crate::members::Members;
-use crate::{decimal, like};
+use crate::{decimal, shortcut};
 
 /// Stands for the value that [`Op::Share`] computed.
 const SHARED: ColumnId = ColumnId(u32::MAX);
@@ -155,8 +155,9 @@ impl Frame<'_> {
     fn apply(&self, op: &Op, ty: Type, operands: &[Operand], rows: usize) -> SqlResult<ArrayRef> {
         let context = &self.environment.context;
         Ok(Arc::new(match (op, operands) {
-            (Op::Call(function), _) if let Some(results) = decimal::call(function, operands) => return Ok(results),
-            (Op::Call(function), _) if let Some(results) = like::call(function, operands, context)? => results,
+            (Op::Call(function), _) if let Some(results) = shortcut::call(function, operands, context)? => {
+                return Ok(results);
+            }
             (Op::Call(function), _) => return function.call_batch(operands, rows, context),
             (Op::Subquery(own), [value]) if let Some(list) = self.environment.lists.read().get(&own.subplan) => {
                 list.test(value.ty, &value.array)?

@@ -24,10 +24,10 @@ mod engine;
 mod error;
 mod evaluate;
 mod kernel;
-mod like;
 mod members;
 mod pool;
 mod scan;
+mod shortcut;
 mod step;
 #[cfg(test)]
 mod tests;

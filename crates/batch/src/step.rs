@@ -286,8 +286,4 @@ impl Step {
         matches!(self.operation, Operation::Scan(_) | Operation::Filter(_) | Operation::Project(_))
             && self.inputs.iter().all(Step::is_pipeline)
     }
-
-    pub fn has_join(&self) -> bool {
-        matches!(self.operation, Operation::Join(_)) || self.inputs.iter().any(Step::has_join)
-    }
 }

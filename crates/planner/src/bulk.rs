@@ -37,7 +37,7 @@ fn is_equality(term: &Scalar) -> bool {
 }
 
 /// From `(a = 1 AND x = 2) OR (a = 3 AND x = 4)`, where only `a` passes `is_own`, gives `a = 1 OR a = 3`.
-pub(crate) fn implied_term(term: &Scalar, is_own: impl Fn(&Scalar) -> bool) -> Option<Scalar> {
+pub fn implied_term(term: &Scalar, is_own: impl Fn(&Scalar) -> bool) -> Option<Scalar> {
     let own_part = |arm: &Scalar| {
         let own = arm.clone().conjuncts().into_iter().filter(|part| is_own(part) && !part.has_subquery()).collect_vec();
         (!own.is_empty()).then(|| Scalar::all(own))
@@ -74,7 +74,7 @@ impl Planner<'_> {
     fn link_selectivity(&self, terms: &[&Scalar], rows: [f64; 2]) -> f64 {
         let (equalities, others): (Vec<&Scalar>, Vec<&Scalar>) = terms.iter().partition(|term| is_equality(term));
         let counts = |term: &Scalar| term.args.iter().filter_map(|side| self.distinct(side)).collect_vec();
-        let values = |term: &&Scalar| counts(term).iter().map(|counts| counts.0).reduce(f64::max);
+        let values = |term: &&Scalar| self.compared_values(&term.args);
         // Nothing known of either side makes the smaller a key, and so do several columns that are compared together.
         let mut keys: f64 = equalities.iter().map(|term| values(term).unwrap_or(rows[0].min(rows[1]))).product();
         if equalities.len() > 1 {

@@ -100,6 +100,16 @@ impl Planner<'_> {
         Some((statistics.distinct[*slot], statistics.rows))
     }
 
+    /// Among how many values the sides of an equality are drawn. A key of the smaller table has all that the other refers to.
+    pub(crate) fn compared_values(&self, sides: &[Scalar]) -> Option<f64> {
+        let counts =
+            sides.iter().filter_map(|side| self.distinct(side)).sorted_by(|a, b| a.1.total_cmp(&b.1)).collect_vec();
+        let key = counts.first().filter(|(values, rows)| {
+            *values > rows * 0.9 && counts.iter().all(|other| other.0 < other.1 * 0.9 || other.1 == *rows)
+        });
+        key.map(|key| key.0).or_else(|| counts.iter().map(|counts| counts.0).reduce(f64::max))
+    }
+
     /// How many groups these make of so many rows.
     pub(crate) fn groups(&self, keys: &[ColumnId], rows: f64) -> f64 {
         let each = |&id| self.distinct(&self.column(id)).map_or(1.0 / EQUAL, |counts| counts.0);
@@ -161,9 +171,7 @@ impl Planner<'_> {
 
     fn guess(&self, predicate: &Scalar) -> f64 {
         let args = &predicate.args[..];
-        let one_value = |sides: &[Scalar]| {
-            Some(1.0 / sides.iter().filter_map(|side| Some(self.distinct(side)?.0)).reduce(f64::max)?)
-        };
+        let one_value = |sides: &[Scalar]| Some(1.0 / self.compared_values(sides)?);
         match predicate.op {
             Op::Compare(Comparison::Eq) if let Some(share) = one_value(args) => share,
             Op::Compare(Comparison::Eq) if args.iter().all(|side| side.columns().next().is_some()) => JOINED,

@@ -38,6 +38,7 @@ use std::sync::Arc;
 use weft_binder::{BoundStatement, ColumnId, Command, Definitions, Test};
 use weft_types::{SqlResult, Type, Value};
 
+pub use crate::bulk::implied_term;
 pub use crate::explain::{Described, explain};
 pub use crate::physical::*;
 use crate::planner::Planner;

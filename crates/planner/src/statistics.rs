@@ -45,7 +45,11 @@ fn distinct(rows: f64, runs: &[Vec<Vec<Value>>], slot: usize) -> f64 {
     let draws = seen.values().map(|found| found.0).sum::<usize>() as f64;
     let singles = seen.values().filter(|found| found.0 == 1).count() as f64;
     let share = runs.iter().map(Vec::len).sum::<usize>() as f64 / rows;
-    (draws * seen.len() as f64 / (draws - singles + singles * share)).max(1.0)
+    // A table has no more values than places where neighbours differ, which bounds a column that rises with the key.
+    let neighbours = || runs.iter().flat_map(|run| run.windows(2));
+    let changes = neighbours().filter(|pair| pair[0][slot] != pair[1][slot]).count() as f64;
+    let stretches = rows * (changes + 0.5) / (neighbours().count() as f64 + 0.5);
+    (draws * seen.len() as f64 / (draws - singles + singles * share)).min(stretches).max(seen.len().max(1) as f64)
 }
 
 /// What a statement is planned again with, once its tables are known to be large. It shapes only the estimates: the

@@ -1,6 +1,7 @@
 //! The one adapter through which DataFusion runs our aggregates. The common ones keep all their groups in one vector;
 //! any other has the declared accumulator for each group.
 
+pub(crate) mod direct;
 mod extreme;
 mod generic;
 mod sum;

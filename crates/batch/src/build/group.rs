@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use arrow::datatypes::SchemaRef;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::lit;
-use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use futures::{StreamExt, TryStreamExt, stream};
 use weft_binder::{ColumnId, Scalar};
 use weft_types::{NO_TYPMOD, Type};
 
-use super::{Builder, Plan, column, name, named, pick};
+use super::{Builder, Expression, Plan, column, name, named, pick, streams};
 use crate::aggregate::Adapter;
+use crate::aggregate::direct::{self, Direct};
 use crate::compare::Form;
 use crate::step::{Call, Step, guarded};
 
@@ -22,6 +26,35 @@ use crate::step::{Call, Step, guarded};
 fn form(group: &Scalar) -> Form {
     let is_fixed = matches!(group.ty, Type::Bpchar | Type::Numeric) && group.typmod != NO_TYPMOD;
     if is_fixed { Form::Plain } else { Form::of(group) }
+}
+
+/// The first stage for keys that are integers. It passes its groups on early if it is refused memory.
+fn directly<const KEYS: usize>(
+    keys: [Expression; KEYS],
+    calls: Arc<[direct::Call]>,
+    schema: SchemaRef,
+    input: Plan,
+) -> Result<Plan> {
+    streams(schema.clone(), input.output_partitioning().partition_count(), move |partition, task| {
+        let memory = MemoryConsumer::new("grouping").with_can_spill(true).register(task.memory_pool());
+        let state =
+            (input.execute(partition, task)?.fuse(), Direct::new(keys.clone(), calls.clone(), schema.clone())?, memory);
+        let rounds = stream::try_unfold(state, |(mut batches, mut direct, memory)| async move {
+            while let Some(batch) = batches.try_next().await? {
+                direct.add(&batch)?;
+                if direct.groups() >= direct::GROUPS_MAX
+                    || (memory.try_resize(direct.bytes()).is_err() && direct.groups() > 0)
+                {
+                    break;
+                }
+            }
+            let taken = (direct.groups() > 0).then(|| direct.take()).transpose()?;
+            Ok::<_, DataFusionError>(
+                taken.map(|taken| (stream::iter(taken).map(Ok::<_, DataFusionError>), (batches, direct, memory))),
+            )
+        });
+        Ok(rounds.try_flatten().boxed())
+    })
 }
 
 impl Builder<'_> {
@@ -53,16 +86,29 @@ impl Builder<'_> {
 
         let keys =
             PhysicalGroupBy::new_single(named(groups.iter().map(|group| self.expression(group, form(group), ids))));
+        let key_expressions = keys.input_exprs();
+        let calls = aggregates
+            .iter()
+            .zip(&filters)
+            .map(|(own, filter)| direct::Call { aggregate: own.clone(), filter: filter.clone() });
+        let calls: Arc<[direct::Call]> = calls.collect();
         let (final_keys, no_filters) = (keys.as_final(), vec![None; filters.len()]);
         let partial = AggregateExec::try_new(
             AggregateMode::Partial,
             keys,
             aggregates.clone(),
             filters,
-            input,
+            input.clone(),
             input_schema.clone(),
         )?;
-        let partial: Plan = Arc::new(partial);
+        let (schema, mut partial): (_, Plan) = (partial.schema(), Arc::new(partial));
+        if !self.is_frugal && schema.fields()[..groups.len()].iter().all(|key| key.data_type().is_signed_integer()) {
+            partial = match &key_expressions[..] {
+                [only] => directly([only.clone()], calls, schema, input)?,
+                [first, second] => directly([first.clone(), second.clone()], calls, schema, input)?,
+                _ => partial,
+            };
+        }
         let (mode, exchange): (_, Plan) = if groups.is_empty() {
             (AggregateMode::Final, Arc::new(CoalescePartitionsExec::new(partial)))
         } else {

@@ -57,9 +57,13 @@ pub(crate) struct Builder<'a> {
     pub partitions: usize,
     /// The offset and count of the root's limit.
     pub limit: (usize, Option<usize>),
-    /// Joins sort and merge, which can spill, where otherwise they would hash.
+    /// Batches are small, and joins sort and merge, which can spill, where otherwise they would hash.
     pub is_frugal: bool,
     pub reports: Vec<Report>,
+}
+
+pub(crate) fn batch_rows(is_frugal: bool) -> usize {
+    crate::BATCH_ROWS / if is_frugal { 16 } else { 1 }
 }
 
 /// Columns are found by position. Their names only have to differ.
@@ -227,10 +231,22 @@ impl Builder<'_> {
             .into_iter()
             .filter_map(|(id, filter)| Some((columns.iter().position(|own| own.0 == id)?, filter)))
             .collect();
-        let [terms, outputs] =
+        let [terms, outputs]: [Vec<Scalar>; 2] =
             [&scan.terms, &scan.values].map(|all| all.iter().map(|own| self.environment.fold(own)).collect());
-        let selector = Selector { columns, terms, filters, environment: self.environment.clone() };
-        let scan = Arc::new(Scan { reader, selector, outputs, schema: schema(&step.outputs), spans });
+        let implied = itertools::iproduct!(&terms, &columns).filter_map(|(term, &(id, _)): (&Scalar, _)| {
+            let is_own = |part: &Scalar| part.columns().all(|own| own == id);
+            weft_planner::implied_term(term, is_own).filter(|_| !is_own(term))
+        });
+        let selector =
+            Selector { implied: implied.collect(), columns, terms, filters, environment: self.environment.clone() };
+        let scan = Arc::new(Scan {
+            reader,
+            selector,
+            outputs,
+            schema: schema(&step.outputs),
+            spans,
+            batch_rows: batch_rows(self.is_frugal),
+        });
         if let Some(number) = step.number {
             let scan = scan.clone();
             self.reports.push(Box::new(move || (number, Actual { notes: scan.notes(), ..Actual::default() })));

@@ -23,7 +23,6 @@ use weft_types::SqlResult;
 
 use self::select::Selection;
 use self::source::Segment;
-use crate::BATCH_ROWS;
 use crate::error::from_arrow;
 
 pub(crate) struct Scan {
@@ -31,6 +30,7 @@ pub(crate) struct Scan {
     pub selector: Selector,
     pub outputs: Vec<Scalar>,
     pub schema: SchemaRef,
+    pub batch_rows: usize,
     /// All that the reader began with.
     pub spans: Vec<Span>,
 }
@@ -59,8 +59,8 @@ impl Scan {
             output.as_column().is_none().then(|| self.selector.evaluate_dictionary(output, &segment, total))?
         };
         let computed: Vec<Option<(usize, ArrayRef)>> = self.outputs.iter().map(by_dictionary).collect();
-        (0..total).step_by(BATCH_ROWS).map(move |start| {
-            let rows = selection.rows().part(start..total.min(start + BATCH_ROWS));
+        (0..total).step_by(self.batch_rows).map(move |start| {
+            let rows = selection.rows().part(start..total.min(start + self.batch_rows));
             let array = |(output, computed): (&Scalar, &Option<(usize, ArrayRef)>)| match (
                 self.selector.columns.iter().position(|column| output.as_column() == Some(column.0)),
                 computed,

@@ -30,6 +30,8 @@ pub(crate) struct Selector {
     /// The source's columns, in order.
     pub columns: Vec<(ColumnId, Type)>,
     pub terms: Vec<Scalar>,
+    /// What the terms on several columns imply of single ones.
+    pub implied: Vec<Scalar>,
     /// Each with the position of its column.
     pub filters: Vec<(usize, JoinFilter)>,
     pub environment: Arc<Environment>,
@@ -42,29 +44,36 @@ pub(crate) struct Selection {
     listed: Option<Vec<u32>>,
 }
 
+#[inline]
+fn each_passing<T: Copy>(values: &[T], passes: impl Fn(T) -> bool, mut visit: impl FnMut(usize)) {
+    let (chunks, rest) = values.as_chunks::<64>();
+    for (number, chunk) in chunks.iter().enumerate() {
+        let byte = |eight: &[T; 8]| {
+            eight.iter().enumerate().fold(0, |bits, (bit, &value)| bits | u8::from(passes(value)) << bit)
+        };
+        let mut word = u64::from_le_bytes(std::array::from_fn(|position| byte(&chunk.as_chunks().0[position])));
+        while word != 0 {
+            visit(number * 64 + word.trailing_zeros() as usize);
+            word &= word - 1;
+        }
+    }
+    (values.len() - rest.len()..values.len()).filter(|&position| passes(values[position])).for_each(visit);
+}
+
 impl Selection {
     pub fn rows(&self) -> Rows<'_> {
         self.listed.as_deref().map_or(Rows::Span(0, self.total), Rows::Listed)
     }
 
-    /// Has no branch that depends on a value.
+    /// Tests 64 rows at a time into a word, with no branch or store that depends on a value.
     #[inline]
     fn keep<T: Copy>(&mut self, values: &[T], passes: impl Fn(T) -> bool) {
-        let (is_first, mut kept) = (self.listed.is_none(), 0);
-        let rows = self.listed.get_or_insert_with(|| vec![0; values.len()]);
-        if is_first {
-            for (row, &value) in values.iter().enumerate() {
-                rows[kept] = row as u32;
-                kept += usize::from(passes(value));
-            }
-        } else {
-            for position in 0..rows.len() {
-                let row = rows[position];
-                rows[kept] = row;
-                kept += usize::from(passes(values[row as usize]));
-            }
+        let mut kept = Vec::with_capacity(self.rows().len());
+        match &self.listed {
+            None => each_passing(values, &passes, |row| kept.push(row as u32)),
+            Some(rows) => each_passing(rows, |row| passes(values[row as usize]), |position| kept.push(rows[position])),
         }
-        rows.truncate(kept);
+        self.listed = Some(kept);
     }
 
     fn keep_where(&mut self, mut test: impl FnMut(Rows) -> SqlResult<BooleanArray>) -> SqlResult<()> {
@@ -149,6 +158,14 @@ impl Selector {
                 None => later.push(term),
             }
         }
+        for (position, passes) in self.implied.iter().filter_map(|term| self.evaluate_dictionary(term, segment, total))
+        {
+            require(position, passes.as_boolean());
+        }
+        // A term without a call is cheap, and cannot fail either.
+        later.sort_by_key(|term| {
+            term.nodes().any(|node| !matches!(node.op, Op::Compare(_) | Op::Column(_) | Op::Constant(_)))
+        });
         for (position, members) in self.filters.iter().filter_map(|(position, filter)| Some((*position, filter.get()?)))
         {
             let (column, ty) = (&*segment[position], self.columns[position].1);

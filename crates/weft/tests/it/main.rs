@@ -1,9 +1,11 @@
 //! Drives the built binary as its users do: real processes, psql, pgbench and the wire protocol.
 
+mod analytics;
 mod backup;
 mod bad_input;
 mod cluster;
 mod conformance;
+mod dump;
 mod generated;
 mod hotspots;
 mod integrity;
