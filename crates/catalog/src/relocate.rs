@@ -11,8 +11,15 @@ use weft_types::{Oid, SqlError, SqlResult, Type};
 
 use crate::{IndexKind, Object, rows};
 
-/// Where an inverted index's key holds the key of its row.
-const INVERTED_ROW_KEY: usize = 9;
+/// Where an inverted index's key holds the key of its row. `are_lexemes` tells the kind of each column's terms.
+fn inverted_row_key(key: &[u8], are_lexemes: &[bool]) -> usize {
+    const POSITION: usize = 4;
+    let term = POSITION + 1;
+    match are_lexemes.get(usize::from(key[POSITION])) {
+        Some(true) => term + key[term..].iter().take_while(|&&byte| byte != 0).count() + 1,
+        _ => term + size_of::<u32>(),
+    }
+}
 
 /// The rows that hold all definitions. The catalog's other rows follow from them.
 pub struct Definitions;
@@ -59,20 +66,25 @@ impl Object {
     /// Turns a key from before it was renumbered or moved into one of its `storage`. The order of keys stays.
     pub fn rekeying(&self, storage: StorageId) -> impl Fn(&mut Key) + Send + Sync + use<> {
         let family = |family: u32| Key::from_slice(&family.to_be_bytes());
-        let mut patches = Vec::new();
+        let (mut start, mut inverted) = (Key::default(), None);
         match self {
             Object::Table(table) => {
                 for index in table.all_indexes().filter(|index| index.storage == storage) {
-                    patches.push((0, family(index.placement.family)));
-                    patches.extend(
-                        (index.kind == IndexKind::Inverted)
-                            .then(|| (INVERTED_ROW_KEY, family(table.primary.placement.family))),
-                    );
+                    let are_lexemes = Vec::from_iter(index.key.iter().map(|key| key.ty.base() == Type::TsVector));
+                    start = family(index.placement.family);
+                    inverted = (index.kind == IndexKind::Inverted)
+                        .then(|| (are_lexemes, family(table.primary.placement.family)));
                 }
             }
-            _ => patches.push((0, rows::counter_key(storage))),
+            _ => start = rows::counter_key(storage),
         }
-        move |key| patches.iter().for_each(|(offset, bytes)| key[*offset..][..bytes.len()].copy_from_slice(bytes))
+        move |key| {
+            key[..start.len()].copy_from_slice(&start);
+            if let Some((are_lexemes, family)) = &inverted {
+                let at = inverted_row_key(key, are_lexemes);
+                key[at..][..family.len()].copy_from_slice(family);
+            }
+        }
     }
 }
 
