@@ -154,6 +154,8 @@ pub(crate) struct Binder<'a> {
     /// The columns that no plan gives. Each stands for an expression over its level.
     pub expansions: HashMap<ColumnId, Scalar>,
     pub has_collations: bool,
+    /// Those of the routine's variables, by their arguments, where it is not the default.
+    pub variable_collations: Vec<(usize, weft_types::Collation)>,
     /// Whether the FROM items that are being bound will be locked, so that the policies for UPDATE apply too.
     pub is_locking: bool,
     /// In the RETURNING list of a MERGE, its level and the name of the action.
@@ -189,6 +191,7 @@ impl<'a> Binder<'a> {
             expanding: Vec::new(),
             expansions: HashMap::new(),
             has_collations: false,
+            variable_collations: Vec::new(),
             is_locking: false,
             merge_action: None,
             firings: Vec::new(),

@@ -201,7 +201,7 @@ impl Binder<'_> {
                 return Err(sql_error!(WRONG_OBJECT_TYPE, "{name}({types}) is a procedure")
                     .hint("To call a procedure, use CALL."));
             }
-            Body::User { .. } if function.returns == Type::Trigger => {
+            Body::User { .. } if matches!(function.returns, Type::Trigger | Type::EventTrigger) => {
                 return Err(sql_error!(FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers"));
             }
             _ => {}

@@ -90,6 +90,10 @@ impl Binder<'_> {
             Op::Collate(collation) => Derived::Explicit(*collation),
             _ if !value.ty.is_collatable() => DEFAULT,
             Op::Column(id) | Op::Outer(id) => Derived::Implicit(self.definitions.columns[*id].collation),
+            Op::Argument(argument) => {
+                let own = self.variable_collations.iter().find(|own| own.0 == *argument).map(|own| own.1);
+                Derived::Implicit(own.filter(|&own| own != Collation::DEFAULT).unwrap_or(of_type(value.ty)))
+            }
             Op::Subquery(subquery) => {
                 let output = self.definitions.subplans[subquery.subplan].outputs.first();
                 output.map_or(DEFAULT, |&id| Derived::Implicit(self.definitions.columns[id].collation))
@@ -125,6 +129,7 @@ impl Binder<'_> {
     ) -> SqlResult<&'static weft_functions::Function> {
         match self.joint(args)? {
             Ok(collation) => Ok(function.collated(collation)),
+            Err(_) if matches!(function.body, weft_functions::Body::User { .. }) => Ok(function),
             Err(both) if both.iter().all(|&own| function.collated(own) == function) => Ok(function),
             Err(_) => Err(sql_error!(
                 INDETERMINATE_COLLATION,

@@ -1,6 +1,6 @@
 //! The variables of a routine, which its SQL takes as arguments.
 
-use weft_types::{SqlResult, Type, Typmod, sql_error};
+use weft_types::{Collation, SqlResult, Type, Typmod, sql_error};
 
 use crate::binder::Binder;
 use crate::{Op, Scalar};
@@ -17,6 +17,7 @@ pub struct Variable {
     pub argument: usize,
     pub ty: Type,
     pub typmod: Typmod,
+    pub collation: Collation,
     /// How many parts of the name were its own.
     pub parts: usize,
 }
@@ -40,6 +41,9 @@ impl<'a> Binder<'a> {
         let Some(found) = self.variables().map(|variables| variables.find(parts)).transpose()?.flatten() else {
             return Ok(None);
         };
+        if found.ty.is_collatable() && self.column_collation(found.collation, found.ty) != Collation::DEFAULT {
+            self.variable_collations.push((found.argument, found.collation));
+        }
         let value = Scalar::new(Op::Argument(found.argument), Vec::new(), found.ty).with_typmod(found.typmod);
         match &parts[found.parts..] {
             [] => Ok(Some(value).filter(|value| !is_row || value.ty.is_record())),
@@ -58,7 +62,13 @@ pub(crate) struct DomainValue(pub Type, pub Typmod);
 
 impl Variables for DomainValue {
     fn find(&self, parts: &[&str]) -> SqlResult<Option<Variable>> {
-        Ok((parts == ["value"]).then_some(Variable { argument: 0, ty: self.0, typmod: self.1, parts: 1 }))
+        Ok((parts == ["value"]).then_some(Variable {
+            argument: 0,
+            ty: self.0,
+            typmod: self.1,
+            collation: Collation::DEFAULT,
+            parts: 1,
+        }))
     }
 
     fn precedence(&self) -> Precedence {

@@ -106,6 +106,7 @@ impl Catalog {
         match object {
             Object::Schema(schema) => Some(schema.database).filter(|_| !schema.is_system()),
             Object::Cast(cast) => Some(cast.database),
+            Object::EventTrigger(trigger) => Some(trigger.database),
             Object::Extension(extension) => Some(extension.database),
             _ => self.schema_by_oid(object.schema()?).map(|schema| schema.database),
         }

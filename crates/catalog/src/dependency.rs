@@ -240,6 +240,7 @@ impl Object {
                     edges.add(oid, used, if used.oid == own.table { Auto } else { Normal });
                 }
             }
+            Object::EventTrigger(trigger) => edges.add(oid, trigger.function, Normal),
             Object::Cast(cast) => {
                 types.extend([cast.source, cast.target]);
                 if let CastMethod::Function(function) = &cast.method {

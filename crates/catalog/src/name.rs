@@ -15,6 +15,7 @@ pub(crate) enum Space {
     Collation = b'l',
     Extension = b'x',
     Statistics = b's',
+    EventTrigger = b'e',
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,9 +37,13 @@ impl Name {
         Name { arguments: arguments.into_iter().map(Type::oid).collect(), ..Name::new(space, within, text) }
     }
 
-    /// What it shares with its overloads, if it can have any.
+    /// What it shares with its overloads, if it can have any. A database's event triggers are one family too.
     pub fn family(&self) -> Option<Name> {
-        matches!(self.space, Space::Routine | Space::Operator).then(|| Name::new(self.space, self.within, &self.text))
+        match self.space {
+            Space::Routine | Space::Operator => Some(Name::new(self.space, self.within, &self.text)),
+            Space::EventTrigger => Some(Name::new(self.space, self.within, "")),
+            _ => None,
+        }
     }
 }
 

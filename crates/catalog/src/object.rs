@@ -6,8 +6,8 @@ use weft_types::{Oid, Type};
 
 use crate::name::{Name, Space};
 use crate::{
-    Acl, AclKind, Cast, Column, Constraint, DefinedCollation, DefinedType, Domain, Operator, Persistence, Role,
-    Routine, RoutineKind, RowType, Rule, StatisticsObject, StoredSql, Table, TableKind, Trigger,
+    Acl, AclKind, Cast, Column, Constraint, DefinedCollation, DefinedType, Domain, EventTrigger, Operator, Persistence,
+    Role, Routine, RoutineKind, RowType, Rule, StatisticsObject, StoredSql, Table, TableKind, Trigger,
 };
 
 /// What objects of every kind have.
@@ -178,7 +178,8 @@ objects!(
     Cast,
     DefinedCollation,
     Extension,
-    StatisticsObject
+    StatisticsObject,
+    EventTrigger
 );
 
 /// Evaluates `$body` for an object that has a name in a schema, and `$otherwise` for the rest.
@@ -194,7 +195,9 @@ macro_rules! in_schema {
             Object::DefinedCollation($definition) => $body,
             Object::Extension($definition) => $body,
             Object::StatisticsObject($definition) => $body,
-            Object::Database(_) | Object::Role(_) | Object::Schema(_) | Object::Cast(_) => $otherwise,
+            Object::Database(_) | Object::Role(_) | Object::Schema(_) | Object::Cast(_) | Object::EventTrigger(_) => {
+                $otherwise
+            }
         }
     };
 }
@@ -206,6 +209,7 @@ impl Object {
             Object::Database(database) => &database.name,
             Object::Role(role) => &role.name,
             Object::Schema(schema) => &schema.name,
+            Object::EventTrigger(trigger) => &trigger.name,
             _ => in_schema!(self, definition => &definition.name, ""),
         }
     }
@@ -239,6 +243,7 @@ impl Object {
             },
             Object::Operator(_) => "operator",
             Object::Cast(_) => "cast",
+            Object::EventTrigger(_) => "event trigger",
             Object::DefinedCollation(_) => "collation",
             Object::Extension(_) => "extension",
             Object::StatisticsObject(_) => "statistics object",
@@ -352,6 +357,7 @@ impl Object {
             Object::Cast(cast) => Name::overload(Space::Cast, cast.database, "", [cast.source, cast.target]),
             Object::DefinedCollation(_) => Name::new(Space::Collation, schema, text),
             Object::StatisticsObject(_) => Name::new(Space::Statistics, schema, text),
+            Object::EventTrigger(trigger) => Name::new(Space::EventTrigger, trigger.database, text),
             Object::Extension(extension) => Name::new(Space::Extension, extension.database, text),
         };
         let mut names = vec![(own, oid)];

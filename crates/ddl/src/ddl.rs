@@ -26,6 +26,7 @@ pub(crate) struct Ddl<'a> {
     pub committed: Arc<Catalog>,
     pub editor: Editor,
     pub notices: Vec<Notice>,
+    pub dropped: Vec<weft_catalog::Dropped>,
     /// The table that this statement is creating, which has no rows to check or move.
     pub empty_table: Option<Oid>,
 }
@@ -115,6 +116,7 @@ impl<'a> Ddl<'a> {
             committed: store.snapshot(statement).await?,
             editor: Editor::new(context.catalog.clone()),
             notices: Vec::new(),
+            dropped: Vec::new(),
             empty_table: None,
         })
     }

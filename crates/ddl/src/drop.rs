@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use weft_catalog::{Address, DependencyKind, Object, Relation, RoutineKind};
+use weft_catalog::{Address, DependencyKind, Dropped, Object, Relation, RoutineKind};
 use weft_parser::ast::{self, DropBehavior, ObjectType};
 use weft_txn::Recall;
 use weft_types::{Notice, Oid, SqlError, SqlResult, SqlState, sql_error};
@@ -89,6 +89,11 @@ impl Ddl<'_> {
     pub async fn drop_objects(&mut self, roots: &[Address], cascades: bool) -> SqlResult<()> {
         let doomed = self.doom(roots)?;
         self.report(&doomed, roots, cascades)?;
+        self.dropped.extend(doomed.iter().map(|(address, cause)| Dropped {
+            address: *address,
+            is_original: roots.contains(address),
+            is_normal: cause.is_some(),
+        }));
         self.remove_all(&doomed).await
     }
 

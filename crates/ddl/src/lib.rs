@@ -43,7 +43,7 @@ mod view;
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, CatalogStore, Overlay, Scope, SessionId};
+use weft_catalog::{Catalog, CatalogStore, Overlay, SchemaChange, Scope, SessionId};
 use weft_exec::Engine;
 use weft_parser::ast::ObjectType;
 use weft_parser::{Clause, NodeEnum, Parsed};
@@ -53,6 +53,7 @@ use weft_types::{SqlError, SqlResult};
 use crate::ddl::Ddl;
 pub use crate::extension::{AVAILABLE_EXTENSIONS, AvailableExtension};
 pub use crate::jobs::Jobs;
+pub use crate::routine::fires_event_triggers;
 pub use crate::tags::{command_tag, needs_own_transaction};
 pub use crate::transaction::{before_commit, has_commit_work};
 
@@ -77,22 +78,26 @@ impl Context<'_> {
     }
 }
 
-/// Runs the statement and gives the tag that it completes with.
-pub async fn execute(parsed: &Parsed, context: Context<'_>) -> SqlResult<String> {
+/// Runs the statement and gives the tag that it completes with, and what it changed.
+pub async fn execute(parsed: &Parsed, context: Context<'_>) -> SqlResult<(String, SchemaChange)> {
     let (Some(tag), Some(node)) = (command_tag(parsed), &parsed.node.node) else {
         return Err(SqlError::internal("the statement does not change the schema"));
     };
+    let (before, after) = (context.catalog.clone(), context.catalog.clone());
+    let mut change = SchemaChange { tag, before, after, written: Vec::new(), dropped: Vec::new() };
     if let NodeEnum::IndexStmt(create) = node
         && create.concurrent
     {
         return Box::pin(table::create_index_concurrently(create, parsed.clause.as_ref(), context))
             .await
-            .map(|()| tag.into());
+            .map(|()| (tag.into(), change));
     }
     let mut ddl = Ddl::new(&context).await?;
     let rows = Box::pin(ddl.run(node, parsed.clause.as_ref())).await?;
+    change.written.extend(ddl.editor.changes().filter_map(|(_, after)| Some(after?.oid())));
+    (change.after, change.dropped) = (ddl.catalog().clone(), std::mem::take(&mut ddl.dropped));
     ddl.finish(context.overlay).await?;
-    Ok(rows.map_or(tag.into(), |rows| format!("SELECT {rows}")))
+    Ok((rows.map_or(tag.into(), |rows| format!("SELECT {rows}")), change))
 }
 
 /// Each statement's future is boxed, so that this one is not as large as all of them together.
@@ -144,6 +149,8 @@ impl Ddl<'_> {
             N::AlterExtensionStmt(alter) => self.update_extension(alter),
             N::CreateFunctionStmt(_) | N::AlterFunctionStmt(_) | N::CreateTrigStmt(_) | N::CreateCastStmt(_)
             | N::DefineStmt(_) | N::AlterOperatorStmt(_) => self.define_callable(node),
+            N::CreateEventTrigStmt(create) => self.create_event_trigger(create),
+            N::AlterEventTrigStmt(alter) => self.alter_event_trigger(alter),
             N::CreateRoleStmt(create) => self.create_role(create),
             N::AlterRoleStmt(alter) => self.alter_role(alter),
             N::AlterRoleSetStmt(alter) => self.alter_role_setting(alter),

@@ -37,6 +37,7 @@ impl Ddl<'_> {
                 self.domain_constraint(self.locate_type(K::ObjectDomain, &list[0])?, &name)?
             }
             (K::ObjectStatisticExt, _) => self.locate_statistics(list)?,
+            (K::ObjectEventTrigger, _) => self.locate_event_trigger(&name)?,
             (K::ObjectSchema, _) => self.schema_named(&name)?,
             (K::ObjectDatabase, _) => self.database_named(&name)?,
             (K::ObjectRole, _) => self.role_named(&name)?,

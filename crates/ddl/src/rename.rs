@@ -20,6 +20,7 @@ impl Ddl<'_> {
                 K::ObjectSchema => self.rename_schema(old, new).await,
                 K::ObjectDatabase => self.rename_database(old, new).await,
                 K::ObjectRole => self.rename_role(old, new).await,
+                K::ObjectEventTrigger => self.rename_event_trigger(required(&rename.object)?, new).await,
                 K::ObjectDomconstraint => self.rename_domain_constraint(required(&rename.object)?, old, new).await,
                 _ => {
                     let oid = self.locate_whole(kind, required(&rename.object)?)?;

@@ -24,7 +24,7 @@ kinds! {
     ObjectCollation "COLLATION" ObjectExtension "EXTENSION" ObjectFunction "FUNCTION" ObjectProcedure "PROCEDURE"
     ObjectRoutine "ROUTINE" ObjectAggregate "AGGREGATE" ObjectOperator "OPERATOR" ObjectCast "CAST"
     ObjectTrigger "TRIGGER" ObjectPolicy "POLICY"
-    ObjectRule "RULE" ObjectStatisticExt "STATISTICS"
+    ObjectRule "RULE" ObjectStatisticExt "STATISTICS" ObjectEventTrigger "EVENT TRIGGER"
 }
 
 /// What messages call a kind of object.
@@ -70,6 +70,8 @@ pub fn command_tag(parsed: &Parsed) -> Option<&'static str> {
         N::AlterFunctionStmt(statement) => alter(statement.objtype())?,
         N::AlterOperatorStmt(_) => "ALTER OPERATOR",
         N::CreateTrigStmt(_) => "CREATE TRIGGER",
+        N::CreateEventTrigStmt(_) => "CREATE EVENT TRIGGER",
+        N::AlterEventTrigStmt(_) => "ALTER EVENT TRIGGER",
         N::CreateCastStmt(_) => "CREATE CAST",
         N::CreateRoleStmt(_) => "CREATE ROLE",
         N::AlterRoleStmt(_) | N::AlterRoleSetStmt(_) => "ALTER ROLE",

@@ -109,7 +109,7 @@ macro_rules! columns {
         impl $crate::declare::Typed for $name {
             fn ty() -> weft_types::Type {
                 static SHAPE: std::sync::LazyLock<weft_types::Type> = std::sync::LazyLock::new(|| {
-                    weft_types::Type::record([$((stringify!($field), <$ty as $crate::declare::Typed>::ty())),*])
+                    weft_types::Type::record([$((stringify!($field).trim_start_matches("r#"), <$ty as $crate::declare::Typed>::ty())),*])
                 });
                 *SHAPE
             }

@@ -95,6 +95,8 @@ pub struct Function {
     pub body: Body,
     /// Set if the result is exactly how the two arguments compare as values.
     pub comparison: Option<Comparison>,
+    /// For a user's routine, that of the call's arguments.
+    pub collation: weft_types::Collation,
     pub(crate) kernel: Option<Kernel>,
     pub(crate) default_values: Vec<Value>,
     /// Makes the body, if that depends on the types or the collation of a call.
@@ -113,6 +115,7 @@ impl Function {
             result_name: None,
             default_values: Vec::new(),
             specialize: None,
+            collation: weft_types::Collation::DEFAULT,
             name: "",
             args: args.to_vec(),
             is_variadic: false,

@@ -27,7 +27,7 @@ impl Instance {
 /// How a function was made.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Recipe {
-    Typed { origin: u32 },
+    Typed { origin: u32, collation: Oid },
     Spread { id: u32 },
     Collated { id: u32, collation: (Oid, &'static str, &'static str, bool) },
     SortKey { collation: (Oid, &'static str, &'static str, bool) },
@@ -109,7 +109,9 @@ impl Function {
         if has_args && is_same(&self.returns, &returns) {
             return self;
         }
-        intern(Recipe::Typed { origin: self.origin }, args, returns, || self.at_types(args, returns))
+        intern(Recipe::Typed { origin: self.origin, collation: self.collation.oid() }, args, returns, || {
+            self.at_types(args, returns)
+        })
     }
 
     /// For a function that returns `record`: the same, with the shape that a column definition list gives.
@@ -137,10 +139,14 @@ impl Function {
     }
 
     fn under(&'static self, collation: Collation) -> &'static Function {
+        let recipe = Recipe::Collated { id: self.id, collation: collation.identity() };
+        if matches!(self.body, Body::User { kind, .. } if kind != UserKind::Aggregate) {
+            return intern(recipe, &self.args, self.returns, || Function { collation, ..self.clone() });
+        }
         let Some(specialize) = registry::collated(self).or_else(|| crate::collate::by_order(self, collation)) else {
             return self;
         };
-        intern(Recipe::Collated { id: self.id, collation: collation.identity() }, &self.args, self.returns, || {
+        intern(recipe, &self.args, self.returns, || {
             let body = specialize(Instance { collation, ..Instance::new(&self.args, self.returns) });
             Function { body, comparison: None, kernel: None, specialize: None, ..self.clone() }
         })

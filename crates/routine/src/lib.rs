@@ -27,6 +27,6 @@ mod rows;
 mod sql;
 mod sql_function;
 
-pub use library::{Library, run_block, validate};
+pub use library::{Library, run_block, run_event_triggers, validate};
 pub use link::{Demand, Link, Outcome, Reply, Standing};
 pub use sql_function::BODY_PREFIX;

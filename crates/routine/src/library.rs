@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use weft_catalog::{Routine, Scope};
-use weft_exec::{Engine, Invocation, Plan, Request, Routines};
+use weft_exec::{CallSite, Engine, Invocation, Plan, Request, Routines};
 use weft_functions::{Context, Function};
 use weft_parser::{OptionList, OptionValue, ast};
 use weft_types::{Oid, SqlError, SqlResult, Type, Value, sql_error};
@@ -48,8 +48,8 @@ fn nested<'a, T: 'a>(work: impl Future<Output = SqlResult<T>> + Send + 'a) -> Bo
     })
 }
 
-/// The routine, its settled argument types and result, the trigger that fires it, and the catalog and scope.
-type Key = (Oid, Vec<Type>, (Type, usize), Oid, u64, Arc<Scope>);
+/// The routine, its settled argument types and result, its collation, the trigger that fires it, and the catalog and scope.
+type Key = (Oid, Vec<Type>, (Type, usize), Oid, Oid, u64, Arc<Scope>);
 
 /// A node's compiled routines.
 #[derive(Default)]
@@ -74,10 +74,10 @@ impl Library {
         if let Some(program) = remembered {
             return Ok(program);
         }
-        let (oid, Function { args, returns, .. }) = (site.routine.oid, site.function);
+        let (oid, Function { args, returns, collation, .. }) = (site.routine.oid, site.function);
         let result = (*returns, returns.fields().map_or(0, |fields| fields.as_ptr().addr()));
         let trigger = call.firing.map_or(0, |firing| firing.trigger.oid);
-        let key = (oid, args.clone(), result, trigger, caller.catalog.stamp(), caller.scope.clone());
+        let key = (oid, args.clone(), result, collation.oid(), trigger, caller.catalog.stamp(), caller.scope.clone());
         let known = self.0.lock().get(&key).cloned();
         let program = match known {
             Some(program) => program,
@@ -174,6 +174,32 @@ pub(crate) fn run_nested_block<'a>(block: &'a ast::DoStmt, outer: &'a mut Caller
         outer.catch_up();
         outcome
     })
+}
+
+/// Calls the functions of event triggers under the link that is being served, with the event's name and the command's.
+pub async fn run_event_triggers(
+    functions: &[Oid],
+    event: [&str; 2],
+    standing: &Standing,
+    engine: &Engine,
+) -> SqlResult<()> {
+    let Standing { statement, catalog, scope, context, .. } = standing;
+    for routine in functions.iter().filter_map(|&oid| catalog.routine(oid)) {
+        let (function, catalog, scope) = (weft_binder::routine_function(routine), catalog.clone(), scope.clone());
+        let site = CallSite {
+            routine: routine.clone(),
+            function,
+            catalog,
+            scope,
+            engine: engine.clone(),
+            compiled: Default::default(),
+        };
+        let (arguments, statement) = (event.map(Value::from), statement.step());
+        let call =
+            Invocation { site: &site, arguments: &arguments, firing: None, statement: Some(&statement), context };
+        Library::default().call(call).await?;
+    }
+    Ok(())
 }
 
 /// Checks a body as far as can be done without calling it. `note` sees the plan of each statement of one in SQL.

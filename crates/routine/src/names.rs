@@ -86,7 +86,8 @@ impl Variables for Visible<'_> {
             ty = shape.unwrap_or(ty);
             self.shapes.lock().push((argument, ty.fields()));
         }
-        Ok(Some(Variable { argument, ty, typmod: variable.typmod, parts: used }))
+        let collation = variable.collation.unwrap_or(self.program.collation);
+        Ok(Some(Variable { argument, ty, typmod: variable.typmod, collation, parts: used }))
     }
 
     fn precedence(&self) -> Precedence {

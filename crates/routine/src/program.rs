@@ -2,7 +2,7 @@
 
 use weft_binder::Precedence;
 use weft_parser::ast::FetchDirection;
-use weft_types::{NO_TYPMOD, Severity, SqlState, Type, Typmod};
+use weft_types::{Collation, NO_TYPMOD, Severity, SqlState, Type, Typmod};
 
 use crate::names::Names;
 use crate::sql::Sql;
@@ -17,6 +17,8 @@ pub(crate) struct Program {
     pub variables: Vec<Variable>,
     pub names: Names,
     pub precedence: Precedence,
+    /// That of the call's arguments.
+    pub collation: Collation,
     pub steps: Vec<Step>,
     /// `None` for a trigger function, which returns a row of its table.
     pub result: Option<Type>,
@@ -35,6 +37,8 @@ pub(crate) struct Variable {
     pub name: String,
     pub ty: Type,
     pub typmod: Typmod,
+    /// Without one it has the call's.
+    pub collation: Option<Collation>,
     pub is_constant: bool,
     pub not_null: bool,
     pub cursor: Option<BoundCursor>,
@@ -42,7 +46,15 @@ pub(crate) struct Variable {
 
 impl Variable {
     pub fn new(name: &str, ty: Type) -> Variable {
-        Variable { name: name.into(), ty, typmod: NO_TYPMOD, is_constant: false, not_null: false, cursor: None }
+        Variable {
+            name: name.into(),
+            ty,
+            typmod: NO_TYPMOD,
+            collation: None,
+            is_constant: false,
+            not_null: false,
+            cursor: None,
+        }
     }
 
     /// Whether it takes the shape of whichever row it is given.
@@ -255,7 +267,8 @@ impl Program {
     pub fn with_signature(routine: &weft_catalog::Routine, function: &weft_functions::Function) -> Program {
         let is_procedure = routine.kind == weft_catalog::RoutineKind::Procedure;
         let (result, returns_set) = (Some(function.returns), routine.returns_set);
-        let mut program = Program { result, returns_set, is_procedure, ..Program::default() };
+        let mut program =
+            Program { result, returns_set, is_procedure, collation: function.collation, ..Program::default() };
         program.names.add(&routine.name, None);
         program.variables.extend(function.args.iter().map(|&ty| Variable::new("", ty)));
         let has_row =

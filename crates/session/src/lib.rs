@@ -19,6 +19,7 @@ mod control;
 mod copy;
 mod cursor;
 mod engine;
+mod event_trigger;
 mod extended;
 mod interrupt;
 mod login;

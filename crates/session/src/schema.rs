@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Catalog, Scope, SessionId};
+use weft_catalog::{Catalog, SchemaEvent, Scope, SessionId};
 use weft_parser::{NodeEnum, Parsed};
 use weft_txn::Statement;
 use weft_types::{SqlResult, SqlState, Value, sql_error};
@@ -49,7 +49,13 @@ impl Session {
         }
         let executed = self.executed_query(parsed).await?;
         let mut statement = self.begin_statement().await?;
-        loop {
+        let has_triggers = self.catalog(&statement).await?.event_triggers(self.scope.database).next().is_some();
+        let is_heard = has_triggers && weft_ddl::fires_event_triggers(parsed, command);
+        if is_heard {
+            self.fire_event_triggers(SchemaEvent::Start, command, None).await?;
+            statement = self.begin_statement().await?;
+        }
+        let (tag, change) = loop {
             let (link, catalog) = (self.link(&statement).await?, self.catalog(&statement).await?);
             let prepared = match executed.as_ref().map(|(prepared, arguments)| (&**prepared, arguments)) {
                 Some((Prepared::Query(query), arguments)) => {
@@ -61,10 +67,18 @@ impl Session {
             let context = weft_ddl::Context { prepared, ..self.schema_context(&statement).await? };
             match link.serving(weft_ddl::execute(parsed, context)).await {
                 // The session must know at once of a temporary schema, to clear it up.
-                Ok(tag) => return self.catalog(&statement).await.map(|_| tag),
+                Ok(done) => break self.catalog(&statement).await.map(|_| done)?,
                 Err(error) => restart(&mut statement, error).await?,
             }
+        };
+        if is_heard {
+            let change = Arc::new(change);
+            if !change.dropped.is_empty() {
+                self.fire_event_triggers(SchemaEvent::Drop, command, Some(&change)).await?;
+            }
+            self.fire_event_triggers(SchemaEvent::End, command, Some(&change)).await?;
         }
+        Ok(tag)
     }
 
     /// The prepared statement of a `CREATE TABLE AS EXECUTE`, and its arguments.

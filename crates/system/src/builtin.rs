@@ -26,6 +26,7 @@ pub(crate) mod class {
     pub const EXTENSION: Oid = 3079;
     pub const POLICY: Oid = 3256;
     pub const STATISTICS: Oid = 3381;
+    pub const EVENT_TRIGGER: Oid = 3466;
     pub const COLLATION: Oid = 3456;
 }
 

@@ -42,6 +42,13 @@ pub struct Lookup {
     pub(crate) backend: Arc<dyn Backend>,
     session: Arc<dyn weft_functions::Session>,
     current: Mutex<Current>,
+    /// The events whose triggers are running, innermost last. Each lasts as long as its session holds it.
+    events: Mutex<Vec<std::sync::Weak<RunningEvent>>>,
+}
+
+pub struct RunningEvent {
+    pub(crate) event: weft_catalog::SchemaEvent,
+    pub(crate) change: Option<Arc<weft_catalog::SchemaChange>>,
 }
 
 struct Current {
@@ -94,7 +101,7 @@ impl Lookup {
         scope: Arc<Scope>,
     ) -> Lookup {
         let current = Mutex::new(Current { catalog, scope, checks: HashMap::default() });
-        Lookup { system, backend: session.clone(), session, current }
+        Lookup { system, backend: session.clone(), session, current, events: Mutex::default() }
     }
 
     /// To be called whenever the session's catalog or scope may have changed.
@@ -105,7 +112,22 @@ impl Lookup {
         }
     }
 
-    pub(crate) fn of(style: &Style) -> SqlResult<&Lookup> {
+    pub fn enter_event(
+        &self,
+        event: weft_catalog::SchemaEvent,
+        change: Option<Arc<weft_catalog::SchemaChange>>,
+    ) -> Arc<RunningEvent> {
+        let (running, mut events) = (Arc::new(RunningEvent { event, change }), self.events.lock());
+        events.retain(|own| own.strong_count() > 0);
+        events.push(Arc::downgrade(&running));
+        running
+    }
+
+    pub(crate) fn event(&self) -> Option<Arc<RunningEvent>> {
+        self.events.lock().iter().rev().find_map(std::sync::Weak::upgrade)
+    }
+
+    pub fn of(style: &Style) -> SqlResult<&Lookup> {
         let lookup: &dyn Any = style.catalog()?;
         lookup.downcast_ref().ok_or_else(|| SqlError::internal("the statement belongs to no session"))
     }

@@ -65,6 +65,14 @@ impl Ddl<'_> {
         self.check_not_built_in(&object)?;
         self.require_can_become(owner)?;
         match (&object, object.schema()) {
+            (Object::EventTrigger(trigger), _) if !self.catalog().is_superuser(owner) => {
+                let name = &trigger.name;
+                return Err(sql_error!(
+                    INSUFFICIENT_PRIVILEGE,
+                    "permission denied to change owner of event trigger \"{name}\""
+                )
+                .hint("The owner of an event trigger must be a superuser."));
+            }
             _ if self.is_superuser() => {}
             (Object::Database(_), _) => self.require_can_create_databases("change owner of")?,
             (_, Some(schema)) => self.catalog().require(owner, schema, Privileges::CREATE)?,

@@ -29,14 +29,15 @@ fn check_types(routine: &Routine) -> SqlResult<()> {
     let is_sql = routine.language == "sql";
     let language = if is_sql { "SQL" } else { "PL/pgSQL" };
     let is_record = |ty: Type| !is_sql && ty.scalar() == Type::Record;
-    let may_return =
-        matches!(routine.result.scalar(), Type::Record | Type::Void) || (!is_sql && routine.result == Type::Trigger);
+    let is_trigger = matches!(routine.result, Type::Trigger | Type::EventTrigger);
+    let may_return = matches!(routine.result.scalar(), Type::Record | Type::Void) || (!is_sql && is_trigger);
     let fault = if is_pseudo(routine.result) && !may_return {
         format!("{language} functions cannot return type {}", routine.result)
     } else if let Some(ty) = routine.input_types().find(|&ty| is_pseudo(ty) && !is_record(ty)) {
         format!("{language} functions cannot accept type {ty}")
-    } else if routine.result == Type::Trigger && !routine.parameters.is_empty() {
-        fail!(INVALID_FUNCTION_DEFINITION, "trigger functions cannot have declared arguments");
+    } else if is_trigger && !routine.parameters.is_empty() {
+        let kind = routine.result.name().replace('_', " ");
+        fail!(INVALID_FUNCTION_DEFINITION, "{kind} functions cannot have declared arguments");
     } else if routine.has_sql_body && routine.input_types().any(Type::is_polymorphic) {
         "SQL function with unquoted function body cannot have polymorphic arguments".into()
     } else {

@@ -1,6 +1,7 @@
 //! Defines what is called: functions, procedures, aggregates, operators, casts and triggers.
 
 mod aggregate;
+mod event_trigger;
 mod function;
 mod operator;
 mod signature;
@@ -13,6 +14,7 @@ use weft_parser::ast::{self, ObjectType};
 use weft_parser::{NodeEnum, OptionValue, name_parts, string_node};
 use weft_types::{Oid, SqlError, SqlResult, Type, sql_error};
 
+pub use self::event_trigger::fires_event_triggers;
 use crate::ddl::{Ddl, fail};
 
 /// The name that an option of a definition has for its value.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use weft_parser::{NodeEnum, ast, string_node};
-use weft_types::{NO_TYPMOD, SqlResult, SqlState, Type, Typmod, sql_error};
+use weft_types::{Collation, NO_TYPMOD, SqlResult, SqlState, Type, Typmod, sql_error};
 
 use super::{Compiler, Exitable};
 use crate::program::{Action, BoundCursor, Condition, Variable};
@@ -136,18 +136,28 @@ impl Compiler<'_> {
         if ty.element() == Some(Type::Record) {
             return Err(sql_error!(FEATURE_NOT_SUPPORTED, "variable \"{name}\" has pseudo-type {ty}"));
         }
-        if self.tokens.eat("collate") {
-            return Err(weft_types::SqlError::unsupported("a collation for a variable"));
-        }
+        let collation = self.tokens.eat("collate").then(|| self.collation(ty)).transpose()?;
         let not_null = self.tokens.eat("not null");
         let value = self.tokens.eat_any(&[":=", "=", "default"]).then(|| self.expression(&[";"])).transpose()?;
         if not_null && value.is_none() {
             let message = format!("variable \"{name}\" must have a default value, since it's declared NOT NULL");
             return Err(sql_error!(NULL_VALUE_NOT_ALLOWED, "{message}"));
         }
-        let slot = self.program.introduce(Variable { name, ty, typmod, is_constant, not_null, cursor: None });
+        let slot =
+            self.program.introduce(Variable { name, ty, typmod, collation, is_constant, not_null, cursor: None });
         self.emit(Action::Assign(slot.into(), value));
         Ok(())
+    }
+
+    fn collation(&mut self, ty: Type) -> SqlResult<Collation> {
+        let mut parts = vec![self.tokens.name()?];
+        while self.tokens.eat(".") {
+            parts.push(self.tokens.name()?);
+        }
+        if !ty.is_collatable() {
+            return Err(sql_error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}"));
+        }
+        self.request.catalog.collation_named(self.request.scope, &parts.iter().map(String::as_str).collect_vec())
     }
 
     fn cursor_declaration(&mut self, name: &str, can_scroll: bool) -> SqlResult<()> {

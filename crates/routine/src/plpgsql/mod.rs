@@ -89,6 +89,15 @@ fn trigger_program(routine: &Routine, firing: Option<&Firing>) -> Program {
     program
 }
 
+fn event_trigger_program(routine: &Routine) -> Program {
+    let mut program = Program { result: Some(Type::Void), ..Program::default() };
+    program.names.add(&routine.name, None);
+    for name in ["tg_event", "tg_tag"] {
+        program.introduce(Variable::new(name, Type::Text));
+    }
+    program
+}
+
 pub(crate) fn compile_routine(
     routine: &Routine,
     function: &Function,
@@ -97,6 +106,7 @@ pub(crate) fn compile_routine(
 ) -> SqlResult<Program> {
     let mut program = match routine.result {
         Type::Trigger => trigger_program(routine, firing),
+        Type::EventTrigger => event_trigger_program(routine),
         _ => Program::with_signature(routine, function),
     };
     if routine.result.is_polymorphic() && program.outputs.is_empty() {

@@ -21,6 +21,7 @@ fn entries(object: &Object) -> Vec<Entry<'_>> {
         Object::Routine(_) => class::PROC,
         Object::Operator(_) => class::OPERATOR,
         Object::Cast(_) => class::CAST,
+        Object::EventTrigger(_) => class::EVENT_TRIGGER,
         Object::DefinedCollation(_) => class::COLLATION,
         Object::Extension(_) => class::EXTENSION,
         Object::StatisticsObject(_) => class::STATISTICS,

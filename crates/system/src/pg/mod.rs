@@ -4,6 +4,7 @@ mod attribute;
 mod class;
 mod constraint;
 mod dependency;
+pub(crate) mod event_trigger;
 mod role;
 mod routine;
 mod rule;
@@ -64,6 +65,7 @@ pub(crate) fn filler(name: &str) -> Option<Fill> {
         "pg_proc" => routine::procedures,
         "pg_range" => types::ranges,
         "pg_rewrite" | "pg_rules" => rule::rules,
+        "pg_event_trigger" => event_trigger::event_triggers,
         "pg_statistic_ext" => statistics_object::statistics_objects,
         "pg_roles" | "pg_user" => |view, out| role::roles(view, out, false),
         "pg_seclabel" | "pg_seclabels" => class::labels,
