@@ -184,7 +184,8 @@ impl Binder<'_> {
         let Scalar { op: Op::Call(function), args, .. } = self.builtin("array_agg", vec![gathered])? else {
             return Err(unknown());
         };
-        let output = self.columns().computed("", function.returns, NO_TYPMOD);
+        let collation = self.result_collation(args.iter().filter(|_| !set.is_hypothetical()))?;
+        let output = self.columns().collated("", function.returns, NO_TYPMOD, collation);
         let gathering =
             AggregateCall { output, function, args, is_distinct: false, filter: Some(Scalar::all(filter)), order };
         let sorted = self.place_aggregate(gathering, parameter_counts, call.location)?;

@@ -75,7 +75,13 @@ impl Squares {
 impl State for Squares {
     fn add(&mut self, args: &[Value]) -> SqlResult<()> {
         let Some(value) = args.first().and_then(Numeric::of) else { return Ok(()) };
-        self.merge(Squares { count: 1, squares: value.mul(&value)?, sum: value })
+        let squares = value.mul(&value)?;
+        if squares.scale() < 2 * value.scale() {
+            return Err(weft_types::SqlError::unsupported(
+                "the variance of numbers whose squares have too many digits",
+            ));
+        }
+        self.merge(Squares { count: 1, squares, sum: value })
     }
 
     fn merge(&mut self, later: Squares) -> SqlResult<()> {

@@ -179,6 +179,9 @@ fn answer(evaluator: &Evaluator, options: i32, ty: Type, typmod: i32, context: &
             return Value::Null.check_domain(ty, &context.style).map(|()| Some(Value::Null));
         }
 
+        [Item { value: Value::Bool(truth), .. }] if has(JsonQuery::VALUE) && ty.is_domain() => {
+            return from_text(&truth.to_string());
+        }
         [item] if has(JsonQuery::VALUE) && !matches!(ty.base(), Type::Json | Type::Jsonb) => {
             return from_text(&item.value.to_text(&context.style));
         }

@@ -129,13 +129,16 @@ fn parse_fields(text: &str, wanted: i32, style: IntervalStyle) -> Parsed<Interva
 
 /// Reads the date half or the time half of an ISO 8601 duration.
 fn add_iso_half(sum: &mut Sum, text: &str, units: [Unit; 3], letters: &str, separator: char) -> Parsed<()> {
-    let mut add = |unit, number: &str| {
-        let (is_negative, digits) = split_sign(number);
-        sum.add_number(unit, if is_negative { -1 } else { 1 }, digits).map(drop)
+    // As in PostgreSQL, these numbers are floats: they may have an exponent, and keep about 15 digits.
+    let mut add = |unit, number: &str| match number.parse::<f64>() {
+        Ok(number) if number.abs() <= 1e15 => sum.add(unit, number as i128, number.fract()),
+        Ok(_) => Err(Problem::FieldRange),
+        Err(_) => Err(Problem::Syntax),
     };
+    let is_unit = |c: char| c.is_ascii_alphabetic() && !c.eq_ignore_ascii_case(&'e');
     let run_together_length = if separator == '-' { 8 } else { 6 };
-    if text.ends_with(|last: char| last.is_ascii_alphabetic()) {
-        text.split_inclusive(|c: char| c.is_ascii_alphabetic()).try_for_each(|part| {
+    if text.ends_with(is_unit) {
+        text.split_inclusive(is_unit).try_for_each(|part| {
             let (number, letter) = part.split_at(part.len() - 1);
             let index = letters.find(letter).ok_or(Problem::Syntax)?;
             add(units.get(index).copied().unwrap_or(Unit::Week), number)

@@ -73,6 +73,9 @@ impl<'a> Evaluator<'a> {
 
     /// In lax mode, what would go wrong after the first item does not count.
     fn finds(&self, expression: &Expression, place: Place) -> SqlResult<bool> {
+        if let (Expression::Signed { operand, .. }, true) = (expression, self.is_lax()) {
+            return Ok(self.operands(operand, place)?.iter().any(|item| matches!(item.value, Value::Numeric(_))));
+        }
         let mut found = Vec::new();
         match self.evaluate(expression, &[], place, &mut found) {
             Err(error) if found.is_empty() || !self.is_lax() => Err(error),

@@ -76,8 +76,8 @@ fn number(text: &mut &str) -> SqlResult<Token> {
         end += Some(digits(&exponent[sign..], 10)).filter(|&length| length > 0).map_or(0, |length| 1 + sign + length);
     }
     let (number, rest) = text.split_at(end);
-    if rest.starts_with(is_word_part) {
-        return Err(syntax_error(&format!("trailing junk after numeric literal at or near \"{number}\"")));
+    if let Some(junk) = rest.chars().next().filter(|&next| is_word_part(next)) {
+        return Err(syntax_error(&format!("trailing junk after numeric literal at or near \"{number}{junk}\"")));
     }
     *text = rest;
     Ok(if end == whole { Token::Integer } else { Token::Decimal }(number.parse()?))

@@ -125,9 +125,9 @@ impl Parser {
 
     fn like_regex(&mut self, operand: Box<Expression>) -> SqlResult<Expression> {
         let (pattern, flags) = (self.string()?, if self.take("flag") { self.string()? } else { String::new() });
-        if !flags.chars().all(|flag| "ismxq".contains(flag)) {
+        if let Some(flag) = flags.chars().find(|&flag| !"ismxq".contains(flag)) {
             return Err(sql_error!(SYNTAX_ERROR, "invalid input syntax for type jsonpath")
-                .detail("Unrecognized flag character in LIKE_REGEX predicate."));
+                .detail(format!("Unrecognized flag character \"{flag}\" in LIKE_REGEX predicate.")));
         }
         if flags.contains('x') && !flags.contains('q') {
             return Err(sql_error!(
