@@ -63,13 +63,15 @@ impl Generator {
         }
         let mut rest = if terms.is_empty() { String::new() } else { format!(" WHERE {}", terms.join(" AND ")) };
         let mut values = columns.iter().map(|column| self.value(&scope, column.1, depth)).collect_vec();
-        let (kind, mut has_sets) = (columns[2].1, false);
+        let kind = columns[2].1;
         match self.below(100) {
             ..22 => {
                 let [first, second] = [(); 2].map(|()| self.column(&scope, Integer));
                 let form = self.pick(&["", "", "", "ROLLUP", "CUBE", "GROUPING SETS"]);
+                // PostgreSQL 18 takes two columns that a join has equated for one, even where a grouping set has made one
+                // NULL. Its DISTINCT then loses rows, and its ORDER BY skips a key.
+                let second = if form.is_empty() { second } else { format!("({second} + 0)") };
                 rest += &format!(" GROUP BY {form} ({first}, {second})");
-                has_sets = !form.is_empty();
                 if self.chance(25) {
                     rest += &format!(" HAVING {} {} 2", self.aggregate(&scope, Integer, None), self.comparison());
                 }
@@ -80,9 +82,7 @@ impl Generator {
             _ => {}
         }
         let list = values.iter().zip(columns).map(|(value, column)| format!("{value} AS {}", column.0)).join(", ");
-        // PostgreSQL 18 takes two columns that a join has equated for one, even where a grouping set has made one NULL,
-        // and its DISTINCT then loses rows.
-        format!("SELECT {}{list} FROM {from}{rest}", self.maybe(if has_sets { 0 } else { 10 }, "DISTINCT "))
+        format!("SELECT {}{list} FROM {from}{rest}", self.maybe(10, "DISTINCT "))
     }
 
     fn aggregate(&mut self, scope: &[Item], kind: Kind, window: Option<&str>) -> String {

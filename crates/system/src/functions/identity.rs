@@ -6,19 +6,20 @@ use weft_functions::declare::Declarations;
 use weft_functions::{columns, declare};
 use weft_types::{Oid, Type, quote_identifier};
 
+use crate::builtin::class;
 use crate::lookup::Viewpoint;
 
 columns!(Identified { r#type: Option<String>, schema: Option<String>, name: Option<String>, identity: Option<String> });
 
 pub(super) fn declare(all: &mut Declarations) {
     declare! { all;
-        scalar ["pg_identify_object"] (_class: Oid, oid: Oid, number: i32) -> Identified, Stable cx = {
+        scalar ["pg_identify_object"] (class: Oid, oid: Oid, number: i32) -> Identified, Stable cx = {
             let view = Viewpoint::of(cx)?;
             let slot = view.object(oid).and_then(|object| object.columns().iter().position(|column| number > 0 && i32::from(column.number) == number));
             let quoted = |name: &Option<String>| name.as_deref().map(|name| quote_identifier(name).into_owned());
             match Identity::of(&view, Address { oid, slot }) {
-                Some(own) => Identified { schema: quoted(&own.schema), name: quoted(&own.name), r#type: Some(own.kind), identity: Some(own.text) },
-                None => Identified { r#type: None, schema: None, name: None, identity: None },
+                Some(own) => Identified { schema: quoted(&own.listed_schema()), name: quoted(&own.name), r#type: Some(own.kind), identity: Some(own.text) },
+                None => Identified { r#type: kind_in(class).map(str::to_owned), schema: None, name: None, identity: None },
             }
         };
     }
@@ -33,6 +34,13 @@ pub(crate) struct Identity {
     /// With `arguments`, its address as `pg_identify_object_as_address` gives it.
     pub names: Vec<String>,
     pub arguments: Vec<String>,
+}
+
+/// What is known of an object that does not exist.
+fn kind_in(catalog: Oid) -> Option<&'static str> {
+    let kinds =
+        [(class::CLASS, "relation"), (class::PROC, "routine"), (class::TYPE, "type"), (class::NAMESPACE, "schema")];
+    kinds.into_iter().find(|kind| kind.0 == catalog).map(|kind| kind.1)
 }
 
 /// With its schema, unless the standard names it.
@@ -69,6 +77,11 @@ impl Identity {
         let text = names.iter().map(|part| quote_identifier(part)).join(".");
         let (schema, name) = (schema.map(str::to_owned), Some(name.to_owned()));
         Identity { kind: kind.into(), schema, name, text, names, arguments: Vec::new() }
+    }
+
+    /// The schema that its own catalog gives, and not that of its table.
+    pub fn listed_schema(&self) -> Option<String> {
+        self.schema.clone().filter(|_| !matches!(&*self.kind, "trigger" | "rule" | "policy" | "default value"))
     }
 
     /// Something of this object that has a name of its own.

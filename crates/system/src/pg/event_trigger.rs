@@ -98,7 +98,8 @@ fn commands(context: &Context) -> SqlResult<Vec<Command>> {
     let (Some(change), mut view) = (running.1, Viewpoint::of(context)?) else { return Ok(Vec::new()) };
     view.catalog = change.after.clone();
     let command = |(oid, command_tag): (Oid, String)| {
-        let Identity { kind, schema, text, .. } = Identity::of(&view, oid.into())?;
+        let identity = Identity::of(&view, oid.into())?;
+        let (schema, Identity { kind, text, .. }) = (identity.listed_schema(), identity);
         let is_grant = matches!(&*command_tag, "GRANT" | "REVOKE");
         Some(Command {
             classid: super::class_of(&view, oid).filter(|_| !is_grant),

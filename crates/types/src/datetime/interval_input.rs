@@ -2,7 +2,7 @@
 
 use super::fields::{self, Field, Parsed, Problem, fraction_micros, split_fraction, whole_number};
 use super::{DAY, Interval, Unit};
-use crate::io::{split_sign, trim};
+use crate::io::trim;
 use crate::typmod::{self, field};
 use crate::{IntervalStyle, SqlResult, Style, Type, Typmod};
 
