@@ -259,9 +259,12 @@ impl Step {
 
     /// Moves a filter or a projection into the scan below it.
     fn fused(mut self) -> Step {
-        let [Step { operation: Operation::Scan(scan), number, .. }] = &mut self.inputs[..] else { return self };
+        let [Step { operation: Operation::Scan(scan), number, outputs, .. }] = &mut self.inputs[..] else {
+            return self;
+        };
         match &self.operation {
-            _ if scan.values != scan.columns => return self,
+            // A projection that has moved in may only have renamed the columns.
+            _ if scan.values != scan.columns || *outputs != scan.columns => return self,
             Operation::Filter(predicate) => scan.terms.extend(predicate.clone().conjuncts()),
             Operation::Project(values) => scan.values = values.clone(),
             _ => return self,
