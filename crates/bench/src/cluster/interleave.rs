@@ -1,14 +1,16 @@
 //! The same parents and children, stored together and apart, over scattered splits.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio_postgres::Client;
-use weft_local::{Cluster, rows};
+use weft_local::{Cluster, Network, rows};
 
-use super::{median, split_at};
+use super::split_at;
 
+/// As between the zones of a region.
+const ROUND_TRIP: Duration = Duration::from_millis(2);
 const PARENTS: u64 = 30_000;
 const CHILDREN: u64 = 10;
 const LAYOUTS: [(&str, &str); 2] = [
@@ -20,25 +22,26 @@ const LAYOUTS: [(&str, &str); 2] = [
 type Operation = (&'static str, u64, fn(u64) -> String);
 
 const OPERATIONS: [Operation; 4] = [
-    ("family read", 2_000, |id| format!("SELECT * FROM parents p JOIN children c ON c.id = p.id WHERE p.id = {id}")),
-    ("family write", 1_000, |id| {
+    ("family read", 600, |id| format!("SELECT * FROM parents p JOIN children c ON c.id = p.id WHERE p.id = {id}")),
+    ("family write", 300, |id| {
         format!(
             "UPDATE parents SET n = n + 1 WHERE id = {id}; UPDATE children SET n = n + 1 WHERE id = {id} AND child < 4"
         )
     }),
     ("parent scan", 30, |_| "SELECT sum(n) FROM parents".into()),
-    ("cascade", 1_000, |id| format!("DELETE FROM parents WHERE id = {id}")),
+    ("cascade", 300, |id| format!("DELETE FROM parents WHERE id = {id}")),
 ];
 
 pub async fn run(weft: &Path) -> Result<()> {
-    let cluster = Cluster::start(weft, 3).await?;
+    let cluster = Cluster::start_behind(weft, 3, &Network::with_delay(ROUND_TRIP / 2)).await?;
     rows(&cluster.connect(0).await?, "ALTER SYSTEM SET weft.balancing = off").await?;
     let mut clients = Vec::new();
     for (schema, link) in LAYOUTS {
         clients.push(cluster.connect(0).await?);
         create(&clients[clients.len() - 1], schema, link).await?;
     }
-    println!("| Median µs | Flat | Interleaved | Ratio |\n|---|---|---|---|");
+    // Means, since each figure is a mix of near and far leaders.
+    println!("| Mean µs | Flat | Interleaved | Ratio |\n|---|---|---|---|");
     for (name, turns, statement) in OPERATIONS {
         let mut times = [Vec::new(), Vec::new()];
         for turn in 0..turns {
@@ -48,7 +51,7 @@ pub async fn run(weft: &Path) -> Result<()> {
                 times.push(1e6 * began.elapsed().as_secs_f64());
             }
         }
-        let [flat, interleaved] = times.map(median);
+        let [flat, interleaved] = times.map(|times| times.iter().sum::<f64>() / turns as f64);
         println!("| {name} | {flat:.0} | {interleaved:.0} | {:.2} |", flat / interleaved);
     }
     Ok(())

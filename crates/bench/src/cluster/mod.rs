@@ -64,11 +64,6 @@ async fn number(client: &Client, sql: &str) -> Result<f64> {
     numbers(client, sql).await?.pop().with_context(|| format!("{sql} gave no row"))
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 /// The greatest value over their mean.
 fn imbalance(values: &[f64]) -> f64 {
     values.iter().copied().fold(0.0, f64::max) * values.len() as f64 / values.iter().sum::<f64>()
