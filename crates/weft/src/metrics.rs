@@ -42,7 +42,7 @@ impl Collector for SqlMetrics {
         ] {
             ConstCounter::new(count).encode(encoder.encode_descriptor(name, help, None, MetricType::Counter)?)?;
         }
-        let bounds = BUCKET_MICROS.iter().map(|micros| *micros as f64 / 1e6).chain([f64::MAX]);
+        let bounds = BUCKET_MICROS.iter().map(|micros| *micros as f64 / 1e6).chain([f64::INFINITY]);
         let mut durations =
             encoder.encode_descriptor("statement_seconds", "How long statements took", None, MetricType::Histogram)?;
         durations.encode_histogram::<NoLabelSet>(

@@ -9,7 +9,7 @@ use weft_local::{Cluster, wait_for};
 
 use crate::{WEFT, failed, rows, sql_state, start, succeeded};
 
-/// Nothing in it repeats, so it is stored as it is even in a compressed page.
+/// Nothing in it repeats, so its middle is stored as it is even in a compressed page.
 const NEEDLE: &str = "qZ7#kW2@xJ9!vB4$";
 const SUMMARY: &str = "SELECT count(*), sum(id), max(note) FROM t";
 
@@ -20,7 +20,7 @@ async fn check(data: &Path) -> Output {
 /// Flips a bit in every copy of the needle, and says whether there was one.
 fn damage(path: &Path) -> bool {
     let mut bytes = fs::read(path).unwrap();
-    let places = Vec::from_iter(memchr::memmem::find_iter(&bytes, NEEDLE));
+    let places = Vec::from_iter(memchr::memmem::find_iter(&bytes, &NEEDLE[3..13]));
     places.iter().for_each(|place| bytes[*place] ^= 1);
     fs::write(path, bytes).unwrap();
     !places.is_empty()
