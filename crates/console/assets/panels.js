@@ -2,6 +2,9 @@
 
 import { bytes, clock, count, duration, element, note, table } from "./dom.js";
 
+/** A table with more splits has room for their keys only in tooltips. */
+const KEYS_SHOWN_MAX = 5;
+
 /** Dark enough for white text, and apart in hue for neighbouring ids. */
 const nodeColour = (/** @type {number | null} */ id) => (id === null ? "gray" : `oklch(0.52 0.13 ${id * 105 + 145})`);
 
@@ -48,7 +51,11 @@ export function splits(rows) {
   if (rows.length === 0) return [note("This database has no tables.")];
   const strips = [...Map.groupBy(rows, ({ name }) => name)].map(([name, parts]) => {
     const blocks = parts.map((split) => {
-      const block = element("span", "split", `#${split.split_id} ${split.start_key ?? ""}`);
+      const block = element(
+        "span",
+        "split",
+        `#${split.split_id} ${parts.length <= KEYS_SHOWN_MAX ? (split.start_key ?? "") : ""}`,
+      );
       block.style.setProperty("--node", nodeColour(split.leader_node));
       block.title = [
         `Split ${split.split_id}: ${split.start_key ?? "…"} to ${split.end_key ?? "…"}`,

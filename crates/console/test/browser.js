@@ -52,7 +52,7 @@ await test("the console shows a cluster under load", async (t) => {
   await logIn(cluster.password);
   await shows("#health", "Healthy");
   await shows("#nodes .zone", /zone-3Node 3up/);
-  await shows("#splits .strip", /^singers.*\(101\)/);
+  await shows("#splits .strip", /^singers#\d+.*#\d+/);
   await shows("#moves td", /./);
   await shows("#heat b", "albums");
   await shows("#hotspots td", "moving hot spot");

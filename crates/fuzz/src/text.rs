@@ -50,7 +50,7 @@ const VALUES: [(&str, &str); 34] = [
     ("uuid", "{a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11}"),
     ("json", "[1e5, \"\\ud83d\\ude00\"]"),
     ("jsonb", "{\"a\": [1.50, null, {\"b\": true}], \"\": \"\\u00e9\"}"),
-    ("jsonpath", "strict $.a[*, 1 to last] ? (@.b like_regex \"^x\" flag \"i\" && -@ < 1e2).size()"),
+    ("jsonpath", "strict $.a[0, 1 to last] ? (@.b like_regex \"^x\" flag \"i\" && -@ < 1e2).size()"),
     ("inet", "::ffff:1.2.3.4/120"),
     ("cidr", "10.1/16"),
     ("macaddr", "08:00:2b:01:02:03"),

@@ -18,7 +18,7 @@ use weft_store::log::SegmentFiles;
 use weft_store::{BackendError, StorageBackend};
 
 const RESERVE: &str = "reserve";
-/// Room for the write buffers that are on their way to the row file. A small disk gives a quarter of itself.
+/// Room for the log, for checkpoints and for deleting. A small disk gives a quarter of itself.
 const MARGIN_BYTES: u64 = 256 << 20;
 const RESERVE_BYTES: u64 = 32 << 20;
 const RELEASED_AT_ONCE_BYTES: u64 = 1 << 20;
@@ -90,7 +90,7 @@ impl Disk {
         } else {
             (row_file.metadata()?.blocks() * 512).saturating_sub(host.store().stored_bytes())
         };
-        let is_full = free < margin / 4 || free + reusable < margin;
+        let is_full = free < margin / 4 || free + reusable < margin + host.buffered_bytes() as u64;
         host.store().set_room((free + reusable).saturating_sub(margin / 4));
         match (host.health.is_disk_full.swap(is_full, Ordering::Relaxed), is_full) {
             (false, true) => {

@@ -118,9 +118,10 @@ impl FileWriter<'_> {
 
     pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
         let slot = CacheSlot::new(home.map(|(storage, _)| storage));
-        let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page), slot };
+        let packed = lz4_flex::block::compress(page.as_bytes());
+        let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page, packed.len()), slot };
         let stored = Arc::new(stored);
-        self.put(PAGES, &stored.id.to_be_bytes(), &lz4_flex::block::compress(page.as_bytes()))?;
+        self.put(PAGES, &stored.id.to_be_bytes(), &packed)?;
         self.set_home(&stored, home)?;
         if let Some((_, Place::Blocks | Place::Delta { .. })) = home {
             self.file.cache.insert(&stored, page);

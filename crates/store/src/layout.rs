@@ -16,17 +16,20 @@ pub(crate) struct PageSummary {
     pub last: Key,
     pub newest: Timestamp,
     pub bytes: u64,
+    /// As it lies in the file.
+    pub packed_bytes: u64,
     pub has_deletions: bool,
 }
 
 impl PageSummary {
-    pub fn of(page: &Page) -> PageSummary {
+    pub fn of(page: &Page, packed_bytes: usize) -> PageSummary {
         let rows = 0..page.len();
         PageSummary {
             first: page.key(0),
             last: page.key(page.len() - 1),
             newest: rows.clone().map(|row| page.timestamp(row)).max().unwrap_or(0),
             bytes: page.as_bytes().len() as u64,
+            packed_bytes: packed_bytes as u64,
             has_deletions: !page.is_uniform() && rows.into_iter().any(|row| page.cell_count(row).is_none()),
         }
     }

@@ -65,7 +65,7 @@ impl Store {
         for (storage, page) in ahead {
             verified.damaged.extend(settled.reader.page_from_disk(page).err().map(|error| (storage, error)));
             (verified.pages, verified.bytes, verified.next_id) =
-                (verified.pages + 1, verified.bytes + page.summary.bytes, page.id + 1);
+                (verified.pages + 1, verified.bytes + page.summary.packed_bytes, page.id + 1);
         }
         has_more
     }
@@ -74,7 +74,7 @@ impl Store {
     pub fn stored_bytes(&self) -> u64 {
         let view = self.view();
         let runs = view.settled.layouts.values().flat_map(|layout| layout.runs());
-        runs.flat_map(|run| run.pages.iter()).map(|page| (page.summary.bytes + 256).next_power_of_two()).sum()
+        runs.flat_map(|run| run.pages.iter()).map(|page| (page.summary.packed_bytes + 256).next_power_of_two()).sum()
     }
 }
 

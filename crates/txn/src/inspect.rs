@@ -12,7 +12,7 @@ use weft_replica::{Descriptor, Nanos};
 
 use crate::{Gateway, system};
 
-pub const HEAT_INTERVAL: Nanos = 3 * SECOND;
+const HEAT_INTERVAL: Nanos = 3 * SECOND;
 const HEAT_KEPT: Nanos = 600 * SECOND;
 const HEAT_SAMPLES_MAX: usize = 192;
 
@@ -47,7 +47,7 @@ impl Gateway {
         waits.collect()
     }
 
-    /// What the live nodes have recorded, in no order. Times are multiples of [`HEAT_INTERVAL`].
+    /// What the live nodes have recorded, in no order. All record at the same times.
     pub async fn heat(&self) -> Vec<Heat> {
         let lists = self.inspect_all(Inspection::Heat).await;
         lists.flat_map(|found| if let Findings::Heat(list) = found { list } else { Vec::new() }).collect()
@@ -57,16 +57,23 @@ impl Gateway {
     pub async fn record_heat(self) {
         let host = self.host();
         loop {
-            let now = host.estimate_time().unwrap_or_default();
-            host.env.sleep(HEAT_INTERVAL - now % HEAT_INTERVAL).await;
-            let at = host.estimate_time().unwrap_or_default().saturating_add(HEAT_INTERVAL / 2) / HEAT_INTERVAL
-                * HEAT_INTERVAL;
-            let mut samples = Vec::new();
-            for load in host.loads() {
-                let rate = ((load.reads + load.writes) / load.samples.len() as f64) as f32;
-                samples.extend(
-                    load.samples.into_iter().flat_map(|sample| sample.keys).map(|(storage, key)| (storage, key, rate)),
-                );
+            let at =
+                (host.estimate_time().unwrap_or_default() + SECOND / 2) / HEAT_INTERVAL * HEAT_INTERVAL + HEAT_INTERVAL;
+            let (mut samples, windows) = (Vec::new(), HEAT_INTERVAL / SECOND);
+            // Load is measured over a second, and a split that has just moved has none to show.
+            for left in (0..windows).rev() {
+                host.env
+                    .sleep((at - left * SECOND).saturating_sub(host.estimate_time().unwrap_or_default()).min(SECOND))
+                    .await;
+                for load in host.loads() {
+                    let rate = ((load.reads + load.writes) / (load.samples.len() as u64 * windows) as f64) as f32;
+                    samples.extend(
+                        load.samples
+                            .into_iter()
+                            .flat_map(|sample| sample.keys)
+                            .map(|(storage, key)| (storage, key, rate)),
+                    );
+                }
             }
             samples.retain(|(storage, ..)| *storage >= StorageId::FIRST_FREE);
             let mut history = self.0.heat.lock();

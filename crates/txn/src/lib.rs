@@ -42,7 +42,6 @@ pub use advisory::AdvisoryLocks;
 pub use buffer::check_key;
 pub use error::{TxnError, TxnResult};
 pub use gateway::{Gateway, Messenger};
-pub use inspect::HEAT_INTERVAL;
 pub use locking::LockWait;
 pub use monitor::DirectoryOf;
 pub use savepoint::Savepoint;

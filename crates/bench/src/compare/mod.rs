@@ -47,6 +47,8 @@ pub enum Suite {
     Cramped,
     /// Half an hour of TPC-B and of a queue on Weft alone, with five minutes of retention
     Endurance,
+    /// Backup and restore of TPC-C's data against pg_dump and pg_restore, then under load and faults
+    Backup,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
@@ -69,6 +71,7 @@ pub async fn run(options: &Options) -> Result<()> {
             Suite::Visits => analytics::visits::run(&mut contest).await,
             Suite::Sweep => sweep::run(&mut contest).await,
             Suite::Cramped => pgbench::cramped(&mut contest).await,
+            Suite::Backup => tpcc::backup::run(&contest).await,
             Suite::Endurance => endurance::run(&contest).await,
         }?;
         ratios.append(&mut contest.ratios);

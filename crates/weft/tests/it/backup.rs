@@ -31,7 +31,7 @@ async fn connect_to(cluster: &Cluster, database: &str) -> Client {
 }
 
 /// Every index, constraint, sequence, type and trigger has to work on the restored rows.
-async fn assert_works(client: &Client) {
+pub async fn assert_works(client: &Client) {
     assert_eq!(rows(client, "SELECT id FROM singers WHERE tags @> '{t7}'").await, ["7"]);
     assert_eq!(rows(client, "SELECT count(*) FROM albums WHERE id = 7 AND title = 'a2'").await, ["1"]);
     assert_eq!(sql_state(client, "INSERT INTO singers (id, name) VALUES (0, 's7')").await, "23505");

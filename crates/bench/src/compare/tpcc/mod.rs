@@ -1,6 +1,7 @@
 //! TPC-C's tables, transactions and consistency conditions, with no keying or think time. The figures are not comparable
 //! with audited results. An operation is a transaction of any of the five kinds.
 
+pub mod backup;
 mod load;
 mod transactions;
 
