@@ -9,7 +9,7 @@ use futures::{SinkExt, StreamExt, TryStreamExt, stream};
 use tokio_postgres::Client;
 use weft_backup::Selection;
 use weft_backup::protocol::{self, Contents, Part, Wanted};
-use weft_kv::{Columns, StorageId, Timestamp};
+use weft_kv::{Columns, Page, StorageId, Timestamp};
 
 use crate::merge::{Merge, Versions};
 use crate::progress::Progress;
@@ -50,18 +50,18 @@ pub async fn restore(
 
     // A refusal is heard only when a COPY ends, so a short one goes first.
     let mut check = pin!(client.copy_in(COPY).await?);
-    check.send(frame(&Part::Check(wanted.clone()))).await?;
+    check.send(frame(&Part::Check(wanted.clone()), &[])).await?;
     check.finish().await?;
 
     let mut input = pin!(client.copy_in(COPY).await?);
-    input.send(frame(&Part::Begin(wanted))).await?;
+    input.send(frame(&Part::Begin(wanted), &[])).await?;
     for storage in storages {
         let mut rows = chain.rows(storage).await?;
         while let Some(pages) = Some(rows.next().await?).filter(|pages| !pages.is_empty()) {
-            input.send(frame(&Part::Rows(storage, pages))).await?;
+            input.send(frame(&Part::Rows(storage), &pages)).await?;
         }
     }
-    input.send(frame(&Part::End)).await?;
+    input.send(frame(&Part::End, &[])).await?;
     Ok(Restored { at, rows: input.finish().await? })
 }
 
@@ -72,9 +72,11 @@ pub async fn verify(place: &Place, manifest: &Manifest) -> Result<()> {
     read(place, manifest, &sections, &progress).try_for_each(async |_| Ok(())).await
 }
 
-fn frame(part: &Part) -> Bytes {
-    let message = protocol::encode(part);
-    [&(message.len() as u32).to_be_bytes()[..], &message].concat().into()
+fn frame(part: &Part, pages: &[Page]) -> Bytes {
+    let mut frame = protocol::encode(part, pages, vec![0; size_of::<u32>()]);
+    let (length, message) = frame.split_at_mut(size_of::<u32>());
+    length.copy_from_slice(&(message.len() as u32).to_be_bytes());
+    frame.into()
 }
 
 fn read<'a>(

@@ -1,9 +1,10 @@
 //! A section is some consecutive pages of one stream, compressed. A data file is sections end to end.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::task::{JoinHandle, spawn_blocking};
+use weft_backup::protocol;
 use weft_kv::Page;
 
 use crate::Place;
@@ -38,7 +39,11 @@ impl Section {
                 place.name(),
                 self.offset
             );
-            Ok(postcard::from_bytes(&zstd::decode_all(&bytes[..])?)?)
+            let size = zstd::zstd_safe::get_frame_content_size(&bytes)
+                .ok()
+                .flatten()
+                .context("a section does not state its size")?;
+            Ok(protocol::decode::<()>(zstd::bulk::decompress(&bytes, size as usize)?.into())?.1)
         })
         .await?
     }
@@ -73,7 +78,7 @@ impl<K> SectionWriter<K> {
     pub async fn add(&mut self, key: K, pages: Vec<Page>) -> Result<()> {
         self.append_compressed().await?;
         let compress = move || {
-            let bytes = zstd::bulk::compress(&postcard::to_stdvec(&pages)?, COMPRESSION_LEVEL)?;
+            let bytes = zstd::bulk::compress(&protocol::encode(&(), &pages, Vec::new()), COMPRESSION_LEVEL)?;
             let sum = checksum(&bytes);
             Ok((bytes, sum))
         };
@@ -97,7 +102,7 @@ impl<K> SectionWriter<K> {
                 key,
                 Section { file: self.files, offset: self.file.len() as u64, bytes: bytes.len() as u64, sha256 },
             ));
-            self.file.extend(bytes);
+            self.file.extend_from_slice(&bytes);
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ pub async fn take(
             timeout(SILENCE, link.ask(&request).await?.try_collect::<Vec<_>>()).await?.map_err(anyhow::Error::from)
         };
         match answer.await {
-            Ok(messages) => break protocol::decode(&messages.concat())?,
+            Ok(messages) => break protocol::decode(messages.concat().into())?.0,
             Err(error) => link.recover(error).await?,
         }
     };
@@ -104,7 +104,10 @@ impl<C: AsyncFn() -> Result<Client>> Link<C> {
             Some(client) => client,
             None => timeout(SILENCE, (self.connect)()).await??,
         };
-        let copy = format!("COPY weft.backup TO STDOUT (request '{}')", hex::encode(protocol::encode(request)));
+        let copy = format!(
+            "COPY weft.backup TO STDOUT (request '{}')",
+            hex::encode(protocol::encode(request, &[], Vec::new()))
+        );
         Ok(timeout(SILENCE, self.client.insert(client).copy_out(&copy)).await??)
     }
 
@@ -139,7 +142,7 @@ impl Copy {
             Request::Read { since: manifest.since, at: manifest.moment.at, streams: self.rest.clone().into() };
         let mut messages = pin!(link.ask(&request).await?);
         while let Some(message) = timeout(SILENCE, messages.try_next()).await?? {
-            let Piece { pages, next } = protocol::decode(&message)?;
+            let (Piece { next }, pages) = protocol::decode(message)?;
             let stream = self.rest.front_mut().context("the node sent more than was asked for")?;
             let (key, is_last) = ((stream.storage, stream.contents), next.is_none());
             match next {

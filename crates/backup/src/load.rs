@@ -11,8 +11,8 @@ use weft_types::{SqlError, SqlResult, SqlState, sql_error};
 use crate::protocol::{self, Part};
 use crate::relocation::{Rekeying, Relocation, check_target};
 
-/// Enough for one batch to be built while others are replicated and applied.
-const BATCHES_AT_ONCE: usize = 3;
+/// Enough for some batches to be built while others are replicated, and for several to share a sync of the log.
+const BATCHES_AT_ONCE: usize = 8;
 const ATTEMPTS_MAX: usize = 10;
 /// A part is a megabyte or so, or one row.
 const PART_BYTES_MAX: usize = 256 << 20;
@@ -41,8 +41,8 @@ impl Load {
                 break;
             }
             self.input.advance(size_of::<u32>());
-            let part = protocol::decode(&self.input.split_to(length))?;
-            self.take(part).await?;
+            let (part, pages) = protocol::decode(self.input.split_to(length).freeze())?;
+            self.take(part, pages).await?;
         }
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Load {
         }
     }
 
-    async fn take(&mut self, part: Part) -> SqlResult<()> {
+    async fn take(&mut self, part: Part, pages: Vec<Page>) -> SqlResult<()> {
         match (part, &self.begun) {
             (Part::Check(wanted), None) => {
                 check_target(&*self.store.latest().await?, wanted.database.as_ref().map(|(_, new)| &**new))
@@ -69,7 +69,7 @@ impl Load {
                 self.begun = Some((relocation, pin));
                 Ok(())
             }
-            (Part::Rows(old, pages), Some((relocation, _)))
+            (Part::Rows(old), Some((relocation, _)))
                 if let Some((storage, rekey)) = relocation.storages.get(&old).cloned() =>
             {
                 self.wait_for_batches(BATCHES_AT_ONCE - 1).await?;

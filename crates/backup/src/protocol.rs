@@ -1,5 +1,7 @@
-//! What the `weft` command and a node say to each other. Messages are postcard values.
+//! What the `weft` command and a node say to each other. A message is the version and a postcard value, then any
+//! pages, each after its length.
 
+use bytes::{Buf, BufMut, Bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weft_kv::{Key, Page, Row, Span, StorageId, Timestamp};
@@ -54,9 +56,9 @@ pub enum Contents {
     Rows,
 }
 
+/// It comes with pages.
 #[derive(Serialize, Deserialize)]
 pub struct Piece {
-    pub pages: Vec<Page>,
     /// Where the stream goes on, unless this is its last piece.
     pub next: Option<Key>,
 }
@@ -67,7 +69,8 @@ pub enum Part {
     /// Only says whether the restore would be refused.
     Check(Wanted),
     Begin(Wanted),
-    Rows(StorageId, Vec<Page>),
+    /// It comes with pages.
+    Rows(StorageId),
     End,
 }
 
@@ -80,17 +83,33 @@ pub struct Wanted {
     pub boundaries: Vec<Key>,
 }
 
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(&(VERSION, message), Vec::new()).expect("a message encodes into memory")
+/// Appends a message, and the pages that go with it.
+pub fn encode(message: &impl Serialize, pages: &[Page], out: Vec<u8>) -> Vec<u8> {
+    let mut out = postcard::to_extend(&(VERSION, message), out).expect("a message encodes into memory");
+    out.reserve(pages.iter().map(|page| size_of::<u32>() + page.as_bytes().len()).sum());
+    for page in pages {
+        out.put_u32_le(page.as_bytes().len() as u32);
+        out.put_slice(page.as_bytes());
+    }
+    out
 }
 
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> SqlResult<T> {
-    let malformed = |error| sql_error!(PROTOCOL_VIOLATION, "malformed backup message: {error}");
-    match postcard::take_from_bytes(bytes).map_err(malformed)? {
-        (VERSION, message) => postcard::from_bytes(message).map_err(malformed),
-        (other, _) => Err(sql_error!(
-            FEATURE_NOT_SUPPORTED,
-            "backup format {other} is not known to this release, which has format {VERSION}"
-        )),
+/// The pages share the bytes.
+pub fn decode<T: DeserializeOwned>(bytes: Bytes) -> SqlResult<(T, Vec<Page>)> {
+    let malformed = || sql_error!(PROTOCOL_VIOLATION, "malformed backup message");
+    let (message, mut rest) = match postcard::take_from_bytes(&bytes).map_err(|_| malformed())? {
+        (VERSION, rest) => postcard::take_from_bytes(rest).map_err(|_| malformed())?,
+        (other, _) => {
+            return Err(sql_error!(
+                FEATURE_NOT_SUPPORTED,
+                "backup format {other} is not known to this release, which has format {VERSION}"
+            ));
+        }
+    };
+    let mut pages = Vec::new();
+    while !rest.is_empty() {
+        let page = rest.try_get_u32_le().ok().and_then(|length| rest.split_off(..length as usize));
+        pages.push(Page::from_encoded(bytes.slice_ref(page.ok_or_else(malformed)?)));
     }
+    Ok((message, pages))
 }

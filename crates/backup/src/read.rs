@@ -30,7 +30,7 @@ impl Read {
     pub async fn start(gateway: &Gateway, request: &str) -> SqlResult<Read> {
         let request = hex::decode(request)
             .map_err(|_| sql_error!(INVALID_PARAMETER_VALUE, "a backup is taken with the command weft backup"))?;
-        Ok(Read(match protocol::decode(&request)? {
+        Ok(Read(match protocol::decode(request.into())?.0 {
             Request::Plan { previous, history_nanos } => {
                 Answer::Plan(Some(plan(gateway, previous, history_nanos).await?))
             }
@@ -43,8 +43,10 @@ impl Read {
     /// The next message for the client.
     pub async fn next(&mut self) -> SqlResult<Option<Vec<u8>>> {
         Ok(match &mut self.0 {
-            Answer::Plan(plan) => plan.take().map(|plan| protocol::encode(&plan)),
-            Answer::Streams(streams) => streams.next().await?.map(|piece| protocol::encode(&piece)),
+            Answer::Plan(plan) => plan.take().map(|plan| protocol::encode(&plan, &[], Vec::new())),
+            Answer::Streams(streams) => {
+                streams.next().await?.map(|(piece, pages)| protocol::encode(&piece, &pages, Vec::new()))
+            }
         })
     }
 }
@@ -55,7 +57,7 @@ impl Streams {
         Streams { statement, since, pin, rest: streams.into() }
     }
 
-    async fn next(&mut self) -> SqlResult<Option<Piece>> {
+    async fn next(&mut self) -> SqlResult<Option<(Piece, Vec<Page>)>> {
         let Some(Stream { storage, span, contents }) = self.rest.pop_front() else { return Ok(None) };
         let (slices, next) = if contents == Contents::Rows {
             self.pin = None;
@@ -74,7 +76,7 @@ impl Streams {
             self.rest.push_front(Stream { storage, span: Span::new(next, &span.end), contents });
         }
         tokio::task::coop::consume_budget().await;
-        Ok(Some(Piece { pages: slices.into_iter().map(whole_page).collect(), next }))
+        Ok(Some((Piece { next }, slices.into_iter().map(whole_page).collect())))
     }
 }
 
@@ -125,8 +127,8 @@ async fn plan(gateway: &Gateway, previous: Option<Moment>, history_nanos: Option
     let stream = |contents| Stream { storage: Definitions::STORAGE, span: Definitions::span(), contents };
     let mut definitions = Streams::new(present, since, vec![stream(Contents::History), stream(Contents::Rows)]);
     let (mut spans, mut founded) = (BTreeMap::from([(Definitions::STORAGE, Definitions::span())]), moment.at);
-    while let Some(piece) = definitions.next().await? {
-        for (page, row) in piece.pages.iter().flat_map(|page| (0..page.len()).map(move |row| (page, row))) {
+    while let Some((_, pages)) = definitions.next().await? {
+        for (page, row) in pages.iter().flat_map(|page| (0..page.len()).map(move |row| (page, row))) {
             founded = founded.min(page.timestamp(row));
             let object = page.row(row, Columns::ALL).as_ref().map(Definitions::decode).transpose()?;
             spans.extend(object.iter().flat_map(|object| object.storages()));

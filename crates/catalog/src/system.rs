@@ -39,6 +39,7 @@ pub enum SystemTable {
     Hotspots,
     Decisions,
     Heat,
+    Troubles,
     ClusterSettings,
     /// One that a layer above has installed.
     Provided(for<'a> fn(&'static SystemView, &'a Style) -> Pending<'a>),
@@ -119,6 +120,7 @@ pub(crate) static VIEWS: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
             sampled_at: TimestampTz, schema_name: Text, table_name: Text, index_name: Text, band: Int8, start_key: Text,
             requests_per_second: Float8,
         }
+        Troubles = 15022, WEFT.troubles { node_id: Int8, trouble: Text }
         ClusterSettings = 15015, WEFT.settings { name: Text, setting: Text, description: Text }
     };
     views.extend(INSTALLED.get().into_iter().flat_map(|installed| installed()));

@@ -8,7 +8,7 @@ const KEYS_SHOWN_MAX = 5;
 /** Dark enough for white text, and apart in hue for neighbouring ids. */
 const nodeColour = (/** @type {number | null} */ id) => (id === null ? "gray" : `oklch(0.52 0.13 ${id * 105 + 145})`);
 
-/** @param {{nodes: number, nodes_down: number, splits: number, without_leader: number, under_replicated: number, role: string, database: string}[]} rows */
+/** @param {{nodes: number, nodes_down: number, splits: number, without_leader: number, under_replicated: number, role: string, database: string, of_disks: string[]}[]} rows */
 export function health(rows) {
   return rows.flatMap((row) => {
     const troubles = Object.entries({
@@ -16,6 +16,7 @@ export function health(rows) {
       "splits without a leader": row.without_leader,
       "splits that lack live voters": row.under_replicated,
     }).flatMap(([what, number]) => (number > 0 ? [element("b", "bad", `${what}: ${number}`)] : []));
+    troubles.push(...row.of_disks.map((trouble) => element("b", "bad", trouble)));
     return [
       ...(troubles.length > 0 ? troubles : [element("b", "good", "Healthy")]),
       element("span", "", `nodes: ${row.nodes}`),

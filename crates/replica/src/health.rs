@@ -28,6 +28,12 @@ impl Health {
         self.damage.get().map(String::as_str)
     }
 
+    /// What somebody has to see to, in words.
+    pub fn troubles(&self) -> impl Iterator<Item = String> {
+        let full = self.is_disk_full.load(Ordering::Relaxed).then_some("its disk is nearly full");
+        full.into_iter().chain(self.damage()).map(String::from)
+    }
+
     pub fn note_damage(&self, damage: &str) {
         if self.damage.set(damage.into()).is_ok() {
             tracing::error!(damage, "this node's data is damaged");

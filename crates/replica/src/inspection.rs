@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weft_kv::{Key, Span, SplitId, StorageId, Timestamp};
+use weft_kv::{Key, NodeId, Span, SplitId, StorageId, Timestamp};
 
 use crate::protocol::TxnId;
 
@@ -12,6 +12,7 @@ pub enum Inspection {
     Digests { split: SplitId, span: Span, at: Timestamp },
     Heat,
     Transactions,
+    Troubles,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub enum Findings {
     Digests(Option<BTreeMap<StorageId, u32>>),
     Heat(Vec<Heat>),
     Transactions(Vec<RunningTransaction>),
+    Troubles(Vec<(NodeId, String)>),
 }
 
 /// The load on the splits that one node led at one time.

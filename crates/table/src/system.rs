@@ -15,6 +15,11 @@ pub async fn system_rows(
 ) -> SqlResult<Arc<SystemRows>> {
     match view.table {
         SystemTable::Provided(rows) => rows(view, style).await,
+        SystemTable::Troubles => {
+            let rows =
+                gateway.troubles().await.into_iter().flat_map(|(node, trouble)| [(node as i64).into(), trouble.into()]);
+            Ok(Arc::new(SystemRows::new(view.columns.len(), rows.collect())))
+        }
         table => Ok(Arc::new(SystemRows::new(
             view.columns.len(),
             cluster_rows(table, catalog, database, gateway).await?.concat(),

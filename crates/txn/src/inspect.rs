@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use weft_kv::{Span, StorageId};
+use weft_kv::{NodeId, Span, StorageId};
 use weft_replica::inspection::{Findings, Heat, Inspection};
 use weft_replica::protocol::{GatewayRequest, GatewayResponse, Request, Response};
 use weft_replica::timing::{CLOSE_INTERVAL, SECOND};
@@ -22,6 +22,9 @@ impl Gateway {
     pub(crate) async fn inspect(&self, inspection: Inspection) -> Findings {
         match inspection {
             Inspection::Digests { split, span, at } => Findings::Digests(self.host().digests(split, span, at).await),
+            Inspection::Troubles => {
+                Findings::Troubles(self.host().health.troubles().map(|trouble| (self.node_id(), trouble)).collect())
+            }
             Inspection::Heat => Findings::Heat(self.0.heat.lock().clone().into()),
             Inspection::Transactions => {
                 Findings::Transactions(self.0.registry.lock().running(self.host().incarnation()))
@@ -45,6 +48,12 @@ impl Gateway {
             .values()
             .flat_map(|txn| txn.waits_for.iter().filter_map(|other| Some((txn.session, running.get(other)?.session))));
         waits.collect()
+    }
+
+    /// What is wrong with the disks of the live nodes.
+    pub async fn troubles(&self) -> Vec<(NodeId, String)> {
+        let lists = self.inspect_all(Inspection::Troubles).await;
+        lists.flat_map(|found| if let Findings::Troubles(list) = found { list } else { Vec::new() }).collect()
     }
 
     /// What the live nodes have recorded, in no order. All record at the same times.
@@ -105,9 +114,9 @@ impl Gateway {
     }
 
     /// Whether every split has a leader and a live majority that do not need `node`.
-    pub async fn can_spare(&self, node: u64) -> bool {
+    pub async fn can_spare(&self, node: NodeId) -> bool {
         let (host, reports) = (self.host(), self.complete_reports(false).await.splits);
-        let has_majority = |voters: &[u64]| {
+        let has_majority = |voters: &[NodeId]| {
             voters.is_empty()
                 || 2 * voters.iter().filter(|voter| **voter != node && host.is_live(**voter)).count() > voters.len()
         };

@@ -27,8 +27,10 @@ pub async fn run(cluster: Target) -> Result<()> {
     }
     let troubles =
         [("nodes down", down), ("splits without a leader", leaderless), ("splits that lack live voters", short)];
-    let troubles: Vec<_> =
+    let mut troubles: Vec<_> =
         troubles.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")).collect();
+    let of_disks = connection.rows("SELECT 'node ' || node_id || ': ' || trouble FROM weft.troubles").await?;
+    troubles.extend(of_disks.iter().map(|row| row.get(0)));
     ensure!(troubles.is_empty(), "the cluster is unhealthy ({})", troubles.join(", "));
     println!("The cluster is healthy.");
     Ok(())

@@ -85,6 +85,8 @@ async fn damage_on_a_lone_node_is_an_error_that_names_it() {
     assert_eq!(sql_state(&client, SUMMARY).await, "XX001");
     assert_eq!(rows(&client, "SELECT count(*) FROM filler WHERE a = 'later'").await, ["1"]);
     assert_eq!(cluster.metric(0, "weft_damaged").await.unwrap(), 1);
+    let status = Command::new(WEFT).args(["status", "--url", &cluster.url(0)]).output().await.unwrap();
+    assert!(failed(status).contains("node 1: stored data is damaged"));
 }
 
 #[tokio::test]

@@ -25,13 +25,19 @@ pub async fn run(contest: &Contest<'_>) -> Result<()> {
         let target = Cluster::start(&options.weft, 1).await?;
         postgres.run("CREATE DATABASE restored").await?;
         let restored = format!("{}restored", postgres.url.trim_end_matches("postgres"));
-        let seconds = [
-            timed(&options.weft, &["backup", "--full", "--url", &weft.url, "--to"], &place).await?,
-            timed(&pg_dump, &["-Fc", "-d", &postgres.url, "-f"], &dump).await?,
-            timed(&options.weft, &["restore", "--url", &target.url(0), "--from"], &place).await?,
-            timed(&pg_restore, &["-d", &restored], &dump).await?,
-        ];
-        println!("| {round} | {} |", seconds.map(|seconds| format!("{seconds:.2} s")).join(" | "));
+        let mut cells = Vec::new();
+        for (program, arguments, last) in [
+            (&options.weft, &["backup", "--full", "--url", &weft.url, "--to"][..], &place),
+            (&pg_dump, &["-Fc", "-d", &postgres.url, "-f"], &dump),
+            (&options.weft, &["restore", "--url", &target.url(0), "--from"], &place),
+            (&pg_restore, &["-d", &restored], &dump),
+        ] {
+            // Servers and commands alike are children of these two.
+            let cpu_seconds = || usage::cpu_seconds_of(&[std::process::id(), postgres.processes[0]]);
+            let (before, seconds) = (cpu_seconds()?, timed(program, arguments, last).await?);
+            cells.push(format!("{seconds:.2} s, {:.2} s CPU", cpu_seconds()? - before));
+        }
+        println!("| {round} | {} |", cells.join(" | "));
         postgres.run("DROP DATABASE restored").await?;
     }
     let backups = place.read_dir()?.map(|entry| usage::disk_mb(&entry?.path())).sum::<Result<u64>>()?;
@@ -55,15 +61,18 @@ async fn under_faults(options: &Options, seed: &Path) -> Result<()> {
         for round in 0..options.rounds as usize {
             let victim = 1 + round % 2;
             tokio::time::sleep(Duration::from_secs(options.seconds.into())).await;
-            let url = cluster.url(victim);
+            let (url, has_ended) = (cluster.url(victim), Cell::new(false));
             let fault = async {
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                let is_reading = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'COPY weft.backup%'";
+                while !has_ended.get() && system.run(is_reading).await?.is_empty() {}
                 cluster.kill(victim).await?;
                 cluster.spawn(victim)?;
                 cluster.wait_until_healthy(victim).await
             };
-            let arguments = ["backup", "--url", &url, "--to"];
-            tokio::try_join!(timed(&options.weft, &arguments, &place), fault)?;
+            let backup = async {
+                timed(&options.weft, &["backup", "--url", &url, "--to"], &place).await.inspect(|_| has_ended.set(true))
+            };
+            tokio::try_join!(backup, fault)?;
             let target = Cluster::start(&options.weft, 1).await?;
             timed(&options.weft, &["restore", "--url", &target.url(0), "--from"], &place).await?;
             check(&first_node(&target)).await?;
@@ -88,5 +97,7 @@ async fn timed(program: &Path, arguments: &[&str], last: impl AsRef<OsStr>) -> R
     let started = Instant::now();
     let output = Command::new(program).args(arguments).arg(last).kill_on_drop(true).output().await?;
     ensure!(output.status.success(), "{} failed: {}", program.display(), String::from_utf8_lossy(&output.stderr));
+    let output = String::from_utf8_lossy(&output.stderr);
+    output.lines().filter(|line| line.starts_with("Connecting again")).for_each(|line| println!("{line}"));
     Ok(started.elapsed().as_secs_f64())
 }
