@@ -51,7 +51,7 @@ async function refresh() {
   });
 }
 
-form.onsubmit = async (event) => {
+form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const body = JSON.stringify(Object.fromEntries(new FormData(form)));
   const headers = { "Content-Type": "application/json" };
@@ -59,7 +59,7 @@ form.onsubmit = async (event) => {
   if (!response?.ok) return setSession(null, (await response?.text()) ?? "This node does not answer.");
   form.reset();
   setSession(await response.text());
-};
+});
 
 byId("logout").onclick = () => {
   void call("session", "DELETE");

@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -68,6 +69,7 @@ pub async fn run(config: Config) -> Result<()> {
     );
     tokio::spawn(Site { certificate: certificate.clone(), monitoring, console, allow_remote_plaintext }.serve(http));
     tokio::spawn(node.gateway().record_heat());
+    keep_sockets_watched()?;
 
     let first_password = match password {
         _ if info.id != 1 => None,
@@ -117,6 +119,18 @@ enum Ending {
     Decommissioned,
     Damaged,
     Failed(anyhow::Error),
+}
+
+/// tokio's idle workers all sleep while the one that last watched the sockets is busy, as it is when it plans a huge
+/// statement. Any task from outside wakes one of them, which then takes over the watch.
+fn keep_sockets_watched() -> std::io::Result<()> {
+    const INTERVAL: Duration = Duration::from_millis(100);
+    let runtime = tokio::runtime::Handle::current();
+    let nudge = move || loop {
+        std::thread::sleep(INTERVAL);
+        runtime.spawn(async {});
+    };
+    std::thread::Builder::new().name("nudge".into()).spawn(nudge).map(drop)
 }
 
 /// Under the same process id, so that whatever supervises the node sees no failure. It returns only if that fails.

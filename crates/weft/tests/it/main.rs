@@ -6,6 +6,7 @@ mod bad_input;
 mod cluster;
 mod conformance;
 mod dump;
+mod fixtures;
 mod generated;
 mod hotspots;
 mod integrity;
