@@ -18,6 +18,7 @@ mod bulk;
 mod cost;
 mod estimate;
 mod explain;
+mod extremes;
 mod fold;
 mod join;
 mod join_order;

@@ -10,7 +10,7 @@ use weft_binder::{
     SortKey, Window, column_ids,
 };
 use weft_txn::LockMode;
-use weft_types::{KeyOrder, SqlError, SqlResult, Type};
+use weft_types::{SqlError, SqlResult};
 
 use crate::estimate::{Samples, TABLE_ROWS};
 use crate::fold::LiteralUse;
@@ -233,7 +233,7 @@ impl Planner<'_> {
         Ok(if values.iter().all(|(id, value)| value.as_column() == Some(*id)) { input } else { project(input, values) })
     }
 
-    fn input(&mut self, node: &Relational, needed: &ColumnSet, goal: Goal) -> SqlResult<Physical> {
+    pub(crate) fn input(&mut self, node: &Relational, needed: &ColumnSet, goal: Goal) -> SqlResult<Physical> {
         if node.shows_input() {
             return self.plan(&node.inputs[0], needed, goal);
         }
@@ -356,25 +356,10 @@ impl Planner<'_> {
         self.prepare_all(calls.iter_mut().flat_map(AggregateCall::scalars_mut))?;
         let used = calls.iter_mut().flat_map(AggregateCall::scalars_mut).map(|scalar| &*scalar);
         let needed = with_columns(&groups.iter().copied().collect(), used);
-        // A lone min or max is the first value in an index that has the column in order.
-        let extreme = match &calls[..] {
-            [AggregateCall { function, args, filter: None, .. }] if groups.is_empty() => {
-                let order = [("min", KeyOrder::ASC), ("max", KeyOrder::DESC)].into_iter().find(|key| {
-                    key.0 == function.name
-                        && function.id == function.origin
-                        && matches!(function.body, weft_functions::Body::Aggregate(_))
-                });
-                order.and_then(|(_, order)| Some(SortKey { column: args[0].as_column()?, order }))
-            }
-            _ => None,
+        let input = match groups {
+            [] => self.ungrouped_input(node, &calls, &needed)?,
+            _ => self.input(node, &needed, Goal::default())?,
         };
-        let mut input = self.input(node, &needed, Goal { order: extreme.as_slice(), limit: extreme.map(|_| 1.0) })?;
-        if let Some(key) = extreme.filter(|&key| input.order.satisfies(&[key])) {
-            input.rely_on_order();
-            let first = Limit { offset: None, count: Some(Scalar::constant(1i64, Type::Int8)), ties: Vec::new() };
-            let present = self.filter(input, vec![self.column(key.column).is_null().negated()]);
-            input = Physical { rows: 1.0, ..present.under(1.0, |input| Node::Limit { input, limit: first }) };
-        }
         let rows = self.groups(groups, input.rows);
         let outputs = groups.iter().copied().chain(calls.iter().map(|call| call.output)).collect();
         Ok(Physical::new(Node::Aggregate { input: Box::new(input), groups: groups.to_vec(), calls }, outputs, rows))
