@@ -6,8 +6,8 @@ use raft::eraftpb::{ConfChangeSingle, ConfChangeTransition, ConfChangeType, Conf
 use raft::{INVALID_ID, ProgressState};
 use weft_kv::NodeId;
 
-use super::Outbox;
 use super::group::Group;
+use super::{Event, Outbox};
 use crate::command::Command;
 use crate::leader::{Replica, Tenure};
 use crate::liveness::Pledges;
@@ -124,7 +124,7 @@ impl Group {
         !unpledged.is_empty()
     }
 
-    pub(super) fn place(&mut self, host: &Host, step: Step, outbox: &mut Outbox) {
+    pub(super) fn place(&mut self, host: &Host, step: Step) {
         let Some(descriptor) = self.descriptor().filter(|descriptor| descriptor.outgoing.is_empty()) else { return };
         let is_serving = |replica: &Arc<Replica>| replica.shared.lock().leased(host, host.env.now()).is_some();
         if !self.replica.as_ref().is_some_and(is_serving) || self.node.raft.has_pending_conf() {
@@ -154,7 +154,7 @@ impl Group {
             Step::Transfer(heir)
                 if heir != host.id() && descriptor.voters.contains(&heir) && self.is_caught_up(host, heir) =>
             {
-                return self.hand_over(host, heir, outbox);
+                return self.pause_for(host, heir);
             }
             _ => return,
         }
@@ -180,15 +180,27 @@ impl Group {
         is_close && host.is_live(node)
     }
 
-    fn hand_over(&mut self, host: &Host, heir: NodeId, outbox: &mut Outbox) {
+    /// Raft drops what is proposed during a transfer, and a commit in the inbox may have passed its locks on already.
+    /// So the transfer itself takes its turn behind them.
+    fn pause_for(&mut self, host: &Host, heir: NodeId) {
         let (Some(leading), Some(replica)) = (&mut self.leading, &self.replica) else { return };
-        let (mut shared, now) = (replica.shared.lock(), host.env.now());
+        let mut shared = replica.shared.lock();
         let Some(tenure) = shared.tenure.as_mut().filter(|tenure| !tenure.is_paused) else { return };
         tenure.is_paused = true;
-        if let Some(read_mark) = tenure.final_read_mark(host) {
-            outbox.push(heir, self.id, leading.term, GroupBody::Handover { read_mark, locks: shared.locks.held() });
+        leading.transfer_deadline = Some(host.env.now() + LEASE / 2);
+        host.notify(Event::HandOver { split: self.id, heir });
+    }
+
+    pub(super) fn hand_over(&mut self, host: &Host, heir: NodeId, outbox: &mut Outbox) {
+        let Some(replica) = self.replica.as_ref().filter(|_| self.is_handing_over()) else { return };
+        let mut shared = replica.shared.lock();
+        if let Some(read_mark) = shared.tenure.as_mut().and_then(|tenure| tenure.final_read_mark(host)) {
+            // If the heir is slow, another may be elected.
+            let locks = shared.locks.held();
+            for &voter in shared.state.descriptor.voters.iter().filter(|voter| **voter != host.id()) {
+                outbox.push(voter, self.id, self.term(), GroupBody::Handover { read_mark, locks: locks.clone() });
+            }
         }
-        leading.transfer_deadline = Some(now + LEASE / 2);
         drop(shared);
         // Once a transfer has begun, the pledges no longer keep another time master out.
         let last_told = (self.id == FIRST_SPLIT).then(|| host.clock.lock().resign(host.env.now())).flatten();

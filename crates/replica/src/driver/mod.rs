@@ -45,6 +45,10 @@ pub(crate) enum Event {
         reply: oneshot::Sender<Answer>,
     },
     Place(SplitId, Step),
+    HandOver {
+        split: SplitId,
+        heir: NodeId,
+    },
     /// Asks a leader for its term, state and rows, to send as a snapshot if one is still needed.
     Export {
         split: SplitId,
@@ -248,7 +252,13 @@ impl Driver {
             }
             Event::Place(split, step) => {
                 if let Some(group) = self.groups.get_mut(&split) {
-                    group.place(&self.host, step, &mut self.outbox);
+                    group.place(&self.host, step);
+                    self.wake(split);
+                }
+            }
+            Event::HandOver { split, heir } => {
+                if let Some(group) = self.groups.get_mut(&split) {
+                    group.hand_over(&self.host, heir, &mut self.outbox);
                     self.wake(split);
                 }
             }
