@@ -33,6 +33,7 @@ async fn connect_to(cluster: &Cluster, database: &str) -> Client {
 /// Every index, constraint, sequence, type and trigger has to work on the restored rows.
 pub async fn assert_works(client: &Client) {
     assert_eq!(rows(client, "SELECT id FROM singers WHERE tags @> '{t7}'").await, ["7"]);
+    assert_eq!(rows(client, "SELECT id FROM singers WHERE to_tsvector('simple', id::text) @@ '17'").await, ["17"]);
     assert_eq!(rows(client, "SELECT count(*) FROM albums WHERE id = 7 AND title = 'a2'").await, ["1"]);
     assert_eq!(sql_state(client, "INSERT INTO singers (id, name) VALUES (0, 's7')").await, "23505");
     assert_eq!(sql_state(client, "INSERT INTO albums VALUES (999, 1, 'x')").await, "23503");

@@ -4,6 +4,7 @@ CREATE DOMAIN rating AS int CHECK (VALUE BETWEEN 1 AND 5);
 CREATE TYPE review AS (stars rating, moods mood[]);
 CREATE TABLE singers (id serial PRIMARY KEY, name text UNIQUE, mood mood, review review, tags text[]);
 CREATE INDEX ON singers USING gin (tags);
+CREATE INDEX ON singers USING gin (to_tsvector('simple', id::text));
 CREATE TABLE albums (id int, album int, title text, PRIMARY KEY (id, album))
   INTERLEAVE IN PARENT singers ON DELETE CASCADE;
 CREATE INDEX by_title ON albums (id, title) INTERLEAVE IN singers;
