@@ -7,8 +7,11 @@ use crate::{Row, Span, WriteBatch, compare_keys};
 /// A timestamp or a sequence number. Those of one key must not fall.
 pub(crate) type Number = u64;
 
+/// An encoded row, or `None` for a deletion.
+pub(crate) type Version<'a> = (Number, Option<&'a [u8]>);
+
 /// A key, and its version in one run.
-pub(crate) type Packed<'a> = (&'a [u8], (Number, Option<&'a [u8]>));
+pub(crate) type Packed<'a> = (&'a [u8], Version<'a>);
 
 /// Writes to one storage.
 pub(crate) struct Run {

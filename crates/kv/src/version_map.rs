@@ -10,7 +10,7 @@ use std::ops::Range;
 use itertools::{EitherOrBoth, Itertools};
 use smallvec::{SmallVec, smallvec};
 
-use crate::run::{Level, Number, Packed, Run};
+use crate::run::{Level, Number, Packed, Run, Version};
 use crate::{Columns, Key, Row, Span, StorageId, Write, WriteBatch, compare_keys};
 
 /// Fewer rows than this are not worth keeping packed.
@@ -50,25 +50,25 @@ impl PartialOrd for TreeKey {
 pub struct Entry<'a> {
     pub key: &'a [u8],
     /// Newest first.
-    packed: SmallVec<[(Number, Option<&'a [u8]>); 1]>,
+    packed: SmallVec<[Version<'a>; 1]>,
     newer: &'a [(Number, Option<Row>)],
 }
 
 impl<'a> Entry<'a> {
     /// Newest first.
     #[inline]
-    pub fn versions(&self) -> impl Iterator<Item = (Number, Option<&'a [u8]>)> {
+    pub fn versions(&self) -> impl Iterator<Item = Version<'a>> {
         self.with_newer(self.newer)
     }
 
     /// The newest version not above `number`.
     #[inline]
-    pub fn at(&self, number: Number) -> Option<(Number, Option<&'a [u8]>)> {
+    pub fn at(&self, number: Number) -> Option<Version<'a>> {
         self.with_newer(up_to(self.newer, number)).find(|(found, _)| *found <= number)
     }
 
     #[inline]
-    fn with_newer(&self, newer: &'a [(Number, Option<Row>)]) -> impl Iterator<Item = (Number, Option<&'a [u8]>)> {
+    fn with_newer(&self, newer: &'a [(Number, Option<Row>)]) -> impl Iterator<Item = Version<'a>> {
         let newer = newer.iter().rev().map(|(number, row)| (*number, row.as_ref().map(Row::as_bytes)));
         newer.chain(self.packed.iter().copied())
     }

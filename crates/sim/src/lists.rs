@@ -72,7 +72,7 @@ async fn append(statement: &Statement, list: u64, item: u64, keeps_index: bool) 
         Row::from_cells([Some(&bytes[..])])
     };
     // The item picks among the ways of writing.
-    let (loads, own) = (item % 7 == 0, key(list));
+    let (loads, own) = (item.is_multiple_of(7), key(list));
     let mut before = Vec::new();
     if !(loads && load(statement, TABLE, &own, &row(&[])).await?) {
         let mut locked = match item % 3 {
