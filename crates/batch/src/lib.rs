@@ -5,7 +5,7 @@
 //!
 //! A scan takes a table by *segments* of some 60,000 rows. It keeps their columns in a cache, encoded by dictionary
 //! where that pays, and uses them again once the split's leader confirms that they have not changed. What the engine
-//! cannot run itself, such as a window or an index scan, the row program runs first and feeds to it.
+//! cannot run itself, such as a function in FROM or an index scan, the row program runs first and feeds to it.
 //!
 //! # Invariants
 //! - A subplan is accepted only if its rows, and their order where anything relies on it, are those of the row program.
@@ -31,6 +31,7 @@ mod shortcut;
 mod step;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub use engine::DataFusionEngine;
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use weft_binder::{AggregateCall, ColumnId, Limit, Op, Scalar, SortKey, SubqueryKind};
+use weft_binder::{AggregateCall, ColumnId, Limit, Op, Scalar, SortKey, SubqueryKind, Window};
 use weft_exec::{Need, Offer};
 use weft_functions::Function;
 use weft_planner::{JoinKind, Node, Physical};
@@ -37,6 +37,8 @@ pub(crate) enum Operation {
     Aggregate(Vec<Call>),
     Union,
     Sort(Vec<SortKey>),
+    /// With the keys of the sort that it takes the place of.
+    Window(Window, Vec<SortKey>),
     /// Over a sort, perhaps with a projection between.
     Limit(Limit),
 }
@@ -99,8 +101,10 @@ impl<'a, 'o> Acceptor<'a, 'o> {
         };
         // The row program takes rows from pages faster than from arrays.
         let only_copies = matches!(&step.operation, Operation::Scan(scan) if scan.terms.is_empty());
+        // Inputs that follow one another are taken one by one, which keeps their order.
+        let only_appends = step.is_pipeline() && step.scans().len() > 1;
         let is_self_sufficient = self.offer.planned.is_bulk || self.needs.is_empty();
-        (!step.scans().is_empty() && !only_copies && is_self_sufficient).then_some(step)
+        (!step.scans().is_empty() && !only_copies && !only_appends && is_self_sufficient).then_some(step)
     }
 
     fn need(&mut self, need: Need<'a>) -> usize {
@@ -120,7 +124,8 @@ impl<'a, 'o> Acceptor<'a, 'o> {
             let need = self.need(need);
             self.subqueries.push((node.clone(), need));
         }
-        let outputs = plan.outputs.iter().map(|&id| Scalar::column(id, &planned.definitions.columns)).collect();
+        let outputs = plan.outputs.iter().map(|&id| Scalar::column(id, &planned.definitions.columns)).collect_vec();
+        outputs.iter().all(|output| weft_planner::has_array(output.ty)).then_some(())?;
         Some(Step {
             operation,
             inputs,
@@ -149,8 +154,10 @@ impl<'a, 'o> Acceptor<'a, 'o> {
             let need = self.need(Need::Rows(plan));
             return self.step(plan, Operation::Fed(need), Vec::new());
         }
-        let inputs =
-            plan.inputs().into_iter().map(|input| self.unordered(input, depth + 1)).collect::<Option<Vec<_>>>()?;
+        let inputs = unsorted_inputs(plan)
+            .into_iter()
+            .map(|input| self.unordered(input, depth + 1))
+            .collect::<Option<Vec<_>>>()?;
         let operation = match &plan.node {
             Node::Scan(scan) => {
                 let columns = plan
@@ -184,6 +191,9 @@ impl<'a, 'o> Acceptor<'a, 'o> {
             }
             Node::Distinct { .. } => Operation::Aggregate(Vec::new()),
             Node::Union(_) => Operation::Union,
+            Node::Window { input, window } if let Node::Sort { keys, .. } = &input.node => {
+                Operation::Window(window.clone(), keys.clone())
+            }
             _ => return None,
         };
         self.step(plan, operation, inputs).map(Step::fused)
@@ -193,7 +203,7 @@ impl<'a, 'o> Acceptor<'a, 'o> {
     fn is_worth_running(&self, plan: &Physical, depth: usize) -> bool {
         let has_scan = || {
             matches!(plan.node, Node::Scan(_))
-                || plan.inputs().into_iter().any(|input| self.is_worth_running(input, depth + 1))
+                || unsorted_inputs(plan).into_iter().any(|input| self.is_worth_running(input, depth + 1))
         };
         depth <= DEPTH_MAX && plan.is_vectorizable(&self.offer.planned.subplans) && has_scan()
     }
@@ -247,6 +257,11 @@ impl<'a, 'o> Acceptor<'a, 'o> {
     }
 }
 
+/// A window does its own sorting.
+fn unsorted_inputs(plan: &Physical) -> Vec<&Physical> {
+    if let Node::Window { input, .. } = &plan.node { input.inputs() } else { plan.inputs() }
+}
+
 /// The argument for the rows that pass the filter, and NULL for the others, for which it is not evaluated.
 pub(crate) fn guarded(arg: &Scalar, filter: Option<&Scalar>) -> Scalar {
     filter.map_or(arg.clone(), |filter| Scalar::new(Op::Case, vec![filter.clone(), arg.clone()], arg.ty))
@@ -284,9 +299,9 @@ impl Step {
         }
     }
 
-    /// Whether it only filters and computes, so that on one thread its rows come in the order of their keys.
+    /// Whether it only filters, computes and appends, so that on one thread its rows come in the order of their keys.
     pub fn is_pipeline(&self) -> bool {
-        matches!(self.operation, Operation::Scan(_) | Operation::Filter(_) | Operation::Project(_))
+        matches!(self.operation, Operation::Scan(_) | Operation::Filter(_) | Operation::Project(_) | Operation::Union)
             && self.inputs.iter().all(Step::is_pipeline)
     }
 }

@@ -133,11 +133,14 @@ impl Ddl<'_> {
         Ok(())
     }
 
-    /// Old versions are reclaimed in the background, so this only checks the statement.
+    /// Old versions are reclaimed in the background, and statistics are gathered when they are next needed.
     pub async fn vacuum(&mut self, vacuum: &ast::VacuumStmt) -> SqlResult<()> {
         let (command, extra) = if vacuum.is_vacuumcmd { ("VACUUM", &VACUUM_OPTIONS[..]) } else { ("ANALYZE", &[][..]) };
         check_options(&vacuum.options, command, |name| ANALYZE_OPTIONS.contains(&name) || extra.contains(&name))?;
         let analyzes = !vacuum.is_vacuumcmd || vacuum.options.options().any(|option| option.defname == "analyze");
+        if analyzes {
+            self.engine.forget_statistics();
+        }
         for target in nodes!(vacuum.rels, VacuumRelation) {
             if !analyzes && !target.va_cols.is_empty() {
                 fail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");

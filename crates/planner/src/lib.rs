@@ -45,6 +45,7 @@ pub use crate::physical::*;
 use crate::planner::Planner;
 pub use crate::revise::{LARGE_ROWS, Preference, Revisable};
 pub use crate::statistics::{Evidence, TableStatistics};
+pub use crate::vector::has_array;
 
 /// A statement's plan, with all that it refers to by number.
 pub struct Planned {

@@ -372,7 +372,13 @@ impl Planner<'_> {
         let used = window.calls.iter_mut().flat_map(|call| call.scalars_mut()).map(|scalar| &*scalar);
         let input = self.input(node, &with_columns(&with_ids(needed, keys), used), Goal::default())?;
         let outputs = input.outputs.iter().copied().chain(window.calls.iter().map(|call| call.output)).collect();
-        Ok(Physical { outputs, ..input.under(1.0, |input| Node::Window { input, window }) })
+        let plan = Physical { outputs, ..input.under(1.0, |input| Node::Window { input, window }) };
+        // In batches, each thread takes its own partitions.
+        Ok(if self.is_bulk && plan.is_vectorizable(&self.subplans) {
+            Physical { order: Order::default(), ..plan }
+        } else {
+            plan
+        })
     }
 
     fn plan_lock(

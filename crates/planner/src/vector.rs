@@ -1,7 +1,10 @@
 //! Which expressions and nodes the batch engine can run. The planner prices by these rules, and the engine accepts by them.
 
-use weft_binder::{AggregateCall, Op, Scalar, SubqueryKind};
-use weft_functions::{Body, Volatility};
+use weft_binder::{
+    Frame, FrameBound, FrameExclusion, FrameUnit, Op, Scalar, SubqueryKind, Window, WindowCall, WindowFunction,
+};
+use weft_functions::{Body, Function, Volatility};
+use weft_types::Type;
 
 use crate::{Node, Physical, PlannedSubplan};
 
@@ -10,6 +13,11 @@ const DEPTH_MAX: usize = 64;
 /// The aggregates whose result does not depend on the order of their input, but for the rounding of floats.
 const UNORDERED_AGGREGATES: &str = "avg bit_and bit_or bit_xor bool_and bool_or corr count covar_pop covar_samp every max \
                                     min stddev stddev_pop stddev_samp sum var_pop var_samp variance";
+
+/// Whether an array of cells can hold every value of the type. Those of a `record` have shapes of their own.
+pub fn has_array(ty: Type) -> bool {
+    ty.scalar().oid() != Type::Record.oid() && !ty.is_polymorphic()
+}
 
 /// Whether it can be computed on any thread, and in any order of rows.
 pub(crate) fn is_vectorizable(scalar: &Scalar, subplans: &[Option<PlannedSubplan>]) -> bool {
@@ -27,14 +35,36 @@ pub(crate) fn is_vectorizable(scalar: &Scalar, subplans: &[Option<PlannedSubplan
             Op::Outer(_) | Op::Policy => false,
             op => op.volatility() != Volatility::Volatile,
         };
-        is_known && depth < DEPTH_MAX && scalar.args.iter().all(|argument| within(argument, subplans, depth + 1))
+        is_known
+            && has_array(scalar.ty)
+            && depth < DEPTH_MAX
+            && scalar.args.iter().all(|argument| within(argument, subplans, depth + 1))
     }
     within(scalar, subplans, 0)
 }
 
-fn is_mergeable(call: &AggregateCall) -> bool {
-    let is_unordered = UNORDERED_AGGREGATES.split(' ').any(|name| name == call.function.name);
-    is_unordered && matches!(call.function.body, Body::Aggregate(_)) && call.order.is_empty()
+fn is_mergeable(function: &Function) -> bool {
+    let is_unordered = UNORDERED_AGGREGATES.split(' ').any(|name| name == function.name);
+    is_unordered && matches!(function.body, Body::Aggregate(_)) && has_array(function.returns)
+}
+
+/// It ranks, or looks a number of rows away, or aggregates the whole partition.
+fn has_kernel(call: &WindowCall, window: &Window) -> bool {
+    let Frame { unit, start, end, exclusion } = &call.frame;
+    let all_are_peers = window.order.is_empty() && *unit != FrameUnit::Rows && *end == FrameBound::Current;
+    let is_whole = *start == FrameBound::Unbounded && (*end == FrameBound::Unbounded || all_are_peers);
+    let is_plain = [start, end].iter().all(|bound| matches!(bound, FrameBound::Unbounded | FrameBound::Current));
+    match call.function {
+        WindowFunction::RowNumber
+        | WindowFunction::Rank
+        | WindowFunction::DenseRank
+        | WindowFunction::Lag
+        | WindowFunction::Lead => is_plain,
+        WindowFunction::Aggregate(function) => {
+            is_mergeable(function) && is_whole && *exclusion == FrameExclusion::Nothing && call.filter.is_none()
+        }
+        _ => false,
+    }
 }
 
 impl Physical {
@@ -50,6 +80,7 @@ impl Physical {
             Node::Aggregate { calls, .. } => {
                 calls.iter().flat_map(|call| call.args.iter().chain(&call.filter)).collect()
             }
+            Node::Window { window, .. } => window.calls.iter().flat_map(|call| &call.args).collect(),
             Node::Limit { limit, .. } => limit.offset.iter().chain(&limit.count).collect(),
             _ => Vec::new(),
         }
@@ -64,7 +95,16 @@ impl Physical {
             }
             Node::Filter { .. } | Node::Project { .. } | Node::Union(_) => true,
             Node::HashJoin(join) => !join.keys.is_empty(),
-            Node::Aggregate { calls, .. } => !self.outputs.is_empty() && calls.iter().all(is_mergeable),
+            Node::Aggregate { calls, .. } => {
+                !self.outputs.is_empty()
+                    && calls.iter().all(|call| is_mergeable(call.function) && call.order.is_empty())
+            }
+            Node::Window { input, window } if let Node::Sort { keys, .. } = &input.node => {
+                let is_sorted_by = |id| keys.iter().any(|key| key.column == id);
+                let has_keys =
+                    window.partition.iter().copied().chain(window.order.iter().map(|key| key.column)).all(is_sorted_by);
+                has_keys && !keys.is_empty() && window.calls.iter().all(|call| has_kernel(call, window))
+            }
             Node::Distinct { keys, .. } => {
                 let is_same_set = keys.iter().all(|key| self.outputs.contains(key));
                 is_same_set && !keys.is_empty() && self.outputs.iter().all(|output| keys.contains(output))

@@ -2,6 +2,7 @@
 
 mod group;
 mod join;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -168,6 +169,9 @@ impl Builder<'_> {
             (Operation::Sort(keys), [input]) => {
                 self.build(input, filters).and_then(|plan| self.sort(step, keys, plan))?
             }
+            (Operation::Window(window, keys), [input]) => {
+                self.build(input, Filters::new()).and_then(|plan| self.window(step, window, keys, plan))?
+            }
             (Operation::Limit(_), [input]) => {
                 Arc::new(GlobalLimitExec::new(self.build(input, filters)?, self.limit.0, self.limit.1))
             }
@@ -254,9 +258,9 @@ impl Builder<'_> {
         streams(scan.schema.clone(), self.partitions, move |_, _| Ok(scan.clone().share().map_err(wrap).boxed()))
     }
 
-    /// A key that needs another form is computed once, as an extra column.
-    fn sort(&mut self, step: &Step, keys: &[SortKey], input: Plan) -> Result<Plan> {
-        let (ids, width) = (step.ids(), step.outputs.len());
+    /// A key that needs another form is computed once, as an extra column. Also gives the position of each key.
+    fn with_keys(&self, step: &Step, keys: &[SortKey], input: Plan) -> Result<(Plan, LexOrdering, Vec<usize>)> {
+        let (ids, width, mut positions) = (step.ids(), step.outputs.len(), Vec::new());
         let (mut columns, mut ordering) =
             (Vec::from_iter((0..width).map(|position| column(&input, position))), Vec::new());
         for key in keys {
@@ -270,13 +274,18 @@ impl Builder<'_> {
                 position = columns.len();
                 columns.push(self.expression(value, Form::of(value), &ids));
             }
+            positions.push(position);
             ordering.push(PhysicalSortExpr::new(Arc::new(Column::new(&name(position), position)), options));
         }
         let ordering = LexOrdering::new(ordering).ok_or_else(|| internal_datafusion_err!("a sort has no key"))?;
+        Ok((project(input, columns)?, ordering, positions))
+    }
+
+    fn sort(&mut self, step: &Step, keys: &[SortKey], input: Plan) -> Result<Plan> {
+        let ((input, ordering, _), width) = (self.with_keys(step, keys, input)?, step.outputs.len());
         let top = self.limit.1.map(|count| count.saturating_add(self.limit.0)).filter(|&rows| rows <= TOP_ROWS_MAX);
-        let sorted: Plan = Arc::new(
-            SortExec::new(ordering.clone(), project(input, columns)?).with_preserve_partitioning(true).with_fetch(top),
-        );
+        let sorted: Plan =
+            Arc::new(SortExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(top));
         self.report_spills(step, &sorted);
         pick(Arc::new(SortPreservingMergeExec::new(ordering, sorted).with_fetch(top)), 0..width)
     }
