@@ -29,6 +29,13 @@ fn samples(ty: Type) -> Vec<Value> {
             "2024-02-29 12:34:56.789+05|4714-11-24 00:00+00 BC|294276-12-31 23:59:59+00|5874897-12-31|24:00|infinity|\
              -infinity|0|1 mon -3 days 04:05|-178956970 years -2147483648 days|2562047788:00"
         }
+        _ if ty == Type::TsVector => "|a|a:1A,2 b:3 ab:16383B|t:2 year:1,5C",
+        _ if ty == Type::TsQuery => "|a|!a|a:*A & !b|a <-> b|!(a <16384> !b) & t|year <0> !t",
+        _ if ty == Type::RegConfig => "simple|english",
+        Category::Geometric => {
+            "(0,0)|(1e308,-2)|(NaN,Infinity)|(0,0),(0,0)|(0,0),(3,4)|[(1,1),(2,5),(1,1)]|((0,0),(4,0),(4,4),(0,4))|\
+             {1,-1,0}|{0,1e-300,1e300}|<(0,0),0>|<(1,2),3>"
+        }
         _ if ty == Type::Hstore => "|a=>1|a=>NULL, t=>a",
         _ if ty == Type::JsonPath => {
             "$|strict $.a[last, 0 to 1]|$.** ? (@ > 1).type()|-$[*] / 0|$.keyvalue()|$.datetime()|$.a == $x"

@@ -243,6 +243,8 @@ fn decode_by_form(ty: Type, bytes: &[u8]) -> Option<Value> {
 fn decode_string(ty: Type, escaped: &[u8]) -> Option<Value> {
     let value = |plain: &[u8]| match ty {
         Type::Jsonb => Jsonb::from_sortable(plain).map(Value::Jsonb).ok(),
+        Type::TsVector => crate::search::TsVector::from_sortable(plain),
+        Type::TsQuery => crate::search::Query::from_sortable(plain),
         _ if ty.is_record() => Record::from_sortable(ty, plain).map(Value::from),
         _ if ty.category() == crate::Category::Range => Ranges::from_sortable(ty, plain).map(Value::from),
         _ => Value::from_cell(ty, Some(plain)).ok(),

@@ -61,14 +61,17 @@ fn with_default_language(function: &Function) -> Function {
     };
     let body = match function.body {
         Body::Scalar(call) => {
-            crate::instance::scalar_body(move |args, context| call(&complete(args, context)?, context))
+            crate::instance::scalar_body(move |args, context| match args.iter().any(Value::is_null) {
+                true => Ok(Value::Null),
+                false => call(&complete(args, context)?, context),
+            })
         }
         Body::Set(call) => Body::Set(Box::leak(Box::new(move |args: &[Value], context: &Context| {
             call(&complete(args, context)?, context)
         }))),
         other => other,
     };
-    Function { args: function.args[1..].into(), volatility: Volatility::Stable, body, ..function.clone() }
+    Function { args: function.args[1..].into(), volatility: Volatility::Stable, body, kernel: None, ..function.clone() }
 }
 
 fn language_of(kind: RegKind, oid: u32) -> SqlResult<Language> {

@@ -138,6 +138,21 @@ impl Query {
         let sizes = sizes.into_iter().flat_map(|size| (size as u32).to_be_bytes());
         sizes.chain(query.nodes().flat_map(Query::rank)).collect()
     }
+
+    /// A query that equals the one whose key this is.
+    pub(crate) fn from_sortable(key: &[u8]) -> Option<Value> {
+        let (mut bytes, mut rest) = (key.get(..4).unwrap_or(&[0; 4]).to_vec(), key.get(8..).unwrap_or_default());
+        while let Some([kind]) = take(&mut rest) {
+            if !kind == TERM {
+                let _checksum: [u8; 4] = take(&mut rest)?;
+                bytes.extend([&[TERM, 0, 0], take_word(&mut rest)?, &[0]].concat());
+            } else {
+                let operator = rest.split_off(..if !rest.first()? == PHRASE { 3 } else { 1 })?;
+                bytes.extend([kind].iter().chain(operator).map(|byte| !byte));
+            }
+        }
+        Some(Encoding::TsQuery.value(&bytes))
+    }
 }
 
 /// A query that is being put together, out of which stop words may have dropped. The places that they leave at its two

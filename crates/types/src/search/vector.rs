@@ -157,6 +157,18 @@ impl TsVector {
         }
         key
     }
+
+    pub(crate) fn from_sortable(key: &[u8]) -> Option<Value> {
+        let number = |rest: &mut &[u8]| take(rest).map(|bytes| !u16::from_be_bytes(bytes));
+        let (mut rest, mut lexemes) = (key.get(8..)?, Vec::new());
+        while let Some([_has_no_positions]) = take(&mut rest) {
+            let word = str::from_utf8(take_word(&mut rest)?).ok()?.to_owned();
+            let position = |bits: u16| Position { at: bits >> 2, weight: Weight(bits as u8 & 3) };
+            let positions = (0..number(&mut rest)?).map(|_| number(&mut rest).map(position)).collect::<Option<_>>()?;
+            lexemes.push(Lexeme { word, positions });
+        }
+        TsVector(lexemes).into_value().ok()
+    }
 }
 
 /// What PostgreSQL takes for the words and their positions, which it aligns.
