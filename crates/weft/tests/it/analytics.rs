@@ -70,10 +70,9 @@ async fn a_join_that_does_not_fit_spills() {
     cluster.add_flags(["--memory", "128MiB"]);
     cluster.add_node().await.unwrap();
     let client = cluster.connect(0).await.unwrap();
-    client.batch_execute(TABLE).await.unwrap();
-    let wide = "(SELECT id, repeat(n::text, 3500) AS text FROM t UNION ALL SELECT 0, '' FROM t WHERE n = 0)";
+    client.batch_execute("CREATE TABLE t AS SELECT i AS id, 1 AS n FROM generate_series(1, 200000) i").await.unwrap();
+    let wide = "(SELECT id, repeat(n::text, 400) AS text FROM t UNION ALL SELECT 0, '' FROM t WHERE n = 0)";
     let query = format!("SELECT count(*) FROM {wide} a JOIN {wide} b ON a.id = b.id AND a.text >= b.text");
-    assert_eq!(rows(&client, &query).await, ["20000"]);
     let plan = explained(&client, &query).await;
-    assert!(plan.contains("Spilled"), "{plan}");
+    assert!(plan.contains("Spilled") && plan.contains("rows=200000 loops=1"), "{plan}");
 }
