@@ -201,6 +201,10 @@ impl FileWriter<'_> {
         for (key, state) in self.entries(SPLITS)? {
             contents.splits.insert(number(&key)?, state);
         }
+        // A table whose name is damaged has just been made anew, and is empty.
+        if self.transaction.list_tables()?.count() != [META, PAGES, INDEX, SPLITS].len() {
+            return Err(StoreError::Damaged("the row file has a table of an unknown name".into()));
+        }
         let mut runs = BTreeMap::<_, Vec<_>>::new();
         for (key, record) in self.entries(INDEX)? {
             let (id, IndexRecord { summary, home }) = (number(&key)?, postcard::from_bytes(&record)?);
@@ -255,4 +259,24 @@ fn verified<'a>(key: &[u8], stored: &'a [u8]) -> StoreResult<&'a [u8]> {
 fn number(key: &[u8]) -> StoreResult<u64> {
     let bytes = key.try_into().map_err(|_| StoreError::Damaged(format!("{key:02x?} is not a key of the row file")))?;
     Ok(u64::from_be_bytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FileBackend;
+
+    #[test]
+    fn a_table_that_has_lost_its_name_is_damage() {
+        let disk = tempfile::NamedTempFile::new().unwrap();
+        let open = || File::open(FileBackend::new(disk.reopen().unwrap()), 0);
+        {
+            let (file, _) = open().unwrap();
+            let writer = file.write().unwrap();
+            writer.set_split(1, b"state").unwrap();
+            writer.transaction.rename_table(SPLITS, Table::new("splitz")).unwrap();
+            writer.commit().unwrap();
+        }
+        assert!(matches!(open(), Err(StoreError::Damaged(_))));
+    }
 }
