@@ -49,7 +49,11 @@ impl Buffer {
             for start in writes.clone().step_by(WRITES_PER_LOCK) {
                 let rows = storages.entry(storage).or_default();
                 for write in (start..writes.end).take(WRITES_PER_LOCK).map(|index| batch.get(index)) {
-                    debug_assert!(rows.get(write.key, Timestamp::MAX).is_none_or(|(last, _)| last < timestamp));
+                    // A stray copy of a flush can land on a dropped shadow, which the next checkpoint clears.
+                    debug_assert!(
+                        storage.is_shadow()
+                            || rows.get(write.key, Timestamp::MAX).is_none_or(|(last, _)| last < timestamp)
+                    );
                     rows.insert(Key::from_slice(write.key), timestamp, batch.row(&write));
                 }
                 RwLockWriteGuard::bump(&mut storages);
