@@ -232,7 +232,11 @@ impl Planner<'_> {
             order.unique_after = right.order.unique_after;
             order.source = right.order.source.clone().map(|source| {
                 let filtered = right.rows / source.rows;
-                crate::order::Source { rows: left.rows * matches / filtered.max(f64::EPSILON), ..source }
+                let rows = left.rows * matches / filtered.max(f64::EPSILON);
+                // A left join keeps the rows that have no match, and the right side's bounds do not hold for those.
+                let bounded = if kind == JoinKind::Left { left.order.source.as_ref() } else { Some(&source) };
+                let conditions = bounded.map(|own| own.conditions.clone()).unwrap_or_default();
+                crate::order::Source { rows, conditions, ..source }
             });
         }
         let directions = left.order.keys[..merged.len()].iter().map(|key| key.order).collect();
