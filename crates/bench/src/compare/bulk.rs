@@ -45,7 +45,7 @@ pub async fn run(contest: &mut Contest<'_>) -> Result<()> {
     contest.ratios.extend(score.map(|score| ("CREATE INDEX".into(), score.ratio)));
 
     let check = "SELECT count(*), sum(id), sum(length(note)) FROM events
-        UNION ALL SELECT count(*), sum(id), sum(account) FROM events WHERE account BETWEEN 100 AND 999";
+        UNION ALL SELECT count(*), sum(id), sum(account) FROM events WHERE account BETWEEN 100 AND 999 ORDER BY 1";
     let [ours, theirs] = [contest.systems[0].run(check).await?, contest.systems[1].run(check).await?];
     ensure!(ours == theirs, "the tables differ: {ours:?} against {theirs:?}");
     Ok(())
