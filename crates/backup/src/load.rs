@@ -136,9 +136,6 @@ async fn mark(gateway: &Gateway, objects: &[Object]) -> TxnResult<()> {
 }
 
 async fn write(gateway: &Gateway, storage: StorageId, rekey: &Rekeying, pages: &[Page]) -> TxnResult<()> {
-    let transaction = gateway.begin(Isolation::ReadCommitted);
-    let statement = transaction.statement().await?;
-    statement.create_storage(storage);
     let bytes = pages.iter().map(|page| page.as_bytes().len() + page.len() * WriteBatch::WRITE_OVERHEAD_BYTES).sum();
     let (mut batch, mut key, mut cells) = (WriteBatchBuilder::with_capacity(bytes), Key::new(), RowBuilder::default());
     for page in pages {
@@ -151,8 +148,7 @@ async fn write(gateway: &Gateway, storage: StorageId, rekey: &Rekeying, pages: &
             batch.push(Write { storage, key: &key, changed: Columns::ALL, row: Some(cells.as_bytes()) });
         }
     }
-    statement.put_all(storage, &batch.finish()).await?;
-    transaction.commit().await.map(drop)
+    gateway.fill(storage, &batch.finish()).await.map(drop)
 }
 
 async fn publish(store: &CatalogStore, relocation: &Relocation) -> SqlResult<()> {

@@ -73,7 +73,9 @@ impl Relocation {
         for key in wanted.boundaries {
             if let Some((family, rest)) = key.split_first_chunk().filter(|(family, _)| families.contains(&family[..])) {
                 let family = Oid::from_be_bytes(*family);
-                relocation.boundaries.push([&ids.get(&family).unwrap_or(&family).to_be_bytes(), rest].concat().into());
+                relocation
+                    .boundaries
+                    .push([&ids.get(&family).unwrap_or(&family).to_be_bytes(), rest].concat()[..].into());
             }
         }
         Ok(relocation)

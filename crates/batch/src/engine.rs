@@ -3,29 +3,30 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::execution::TaskContext;
 use datafusion::execution::config::SessionConfig;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::{self, Runtime};
 use weft_binder::{Op, Scalar};
-use weft_exec::{BatchEngine, BatchPlan, BatchRun, Budget, Need, Offer, Rows, Supply};
+use weft_exec::{Actual, BatchEngine, BatchPlan, BatchRun, Budget, Need, Offer, Rows, Supply};
 use weft_functions::Context;
 use weft_txn::Statement;
 use weft_types::arrow::{ArrayBuilder, value_at};
 use weft_types::{SqlError, SqlResult, SqlState, Type, Value};
 
 use crate::BATCH_ROWS;
-use crate::build::{Builder, batch_rows, schema};
+use crate::build::{Builder, Plan, Report, batch_rows, schema};
 use crate::compare::Form;
 use crate::error::{from_arrow, unwrap};
 use crate::evaluate::{Environment, Frame};
 use crate::members::Members;
 use crate::pool::Pool;
 use crate::scan::Cache;
+use crate::stage::Worker;
 use crate::step::{Acceptor, Operation, Step};
 
 /// Below this, the row program is done before the operators are built and their threads woken.
@@ -33,16 +34,31 @@ const LARGE_TABLE_ROWS: usize = 8192;
 /// A join whose keys are integers within so narrow a range finds them by position.
 const DIRECT_KEY_RANGE: usize = 1 << 18;
 
+const NICENESS: i32 = 8;
+
 /// Started by the first large query, so an idle node has none of its threads.
 static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    runtime::Builder::new_multi_thread().thread_name("weft-batch").thread_stack_size(16 << 20).enable_all().build()
+    let mut threads = runtime::Builder::new_multi_thread();
+    threads.thread_name("weft-batch").thread_stack_size(16 << 20).on_thread_start(give_way).enable_all().build()
 });
+
+/// Lets transactions and Raft have the cores first. Only Linux gives each thread a priority of its own.
+fn give_way() {
+    if cfg!(target_os = "linux") {
+        _ = rustix::process::nice(NICENESS);
+    }
+}
+
+pub(crate) fn threads() -> SqlResult<&'static Runtime> {
+    THREADS.as_ref().map_err(|error| SqlError::internal(format!("could not start threads: {error}")))
+}
 
 #[derive(Clone)]
 pub struct DataFusionEngine {
     /// The usual one, and the one for a frugal run.
     tasks: [Arc<TaskContext>; 2],
-    cache: Arc<Cache>,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) worker: Arc<Worker>,
 }
 
 impl DataFusionEngine {
@@ -56,7 +72,28 @@ impl DataFusionEngine {
             let config = config.clone().with_batch_size(batch_rows(is_frugal));
             Arc::new(TaskContext::default().with_session_config(config).with_runtime(resources.clone()))
         };
-        Ok(DataFusionEngine { tasks: [false, true].map(task), cache: Cache::new(budget) })
+        Ok(DataFusionEngine { tasks: [false, true].map(task), cache: Cache::new(budget), worker: Arc::default() })
+    }
+
+    pub(crate) fn task(&self, is_frugal: bool) -> Arc<TaskContext> {
+        self.tasks[usize::from(is_frugal)].clone()
+    }
+
+    /// Runs the plan on the engine's threads. Dropping the batches stops the work.
+    pub(crate) fn spawn(&self, plan: Plan, is_frugal: bool) -> SqlResult<SendableRecordBatchStream> {
+        let mut channel = RecordBatchReceiverStream::builder(plan.schema(), 2);
+        let (sender, task) = (channel.tx(), self.task(is_frugal));
+        let run = async move {
+            let mut batches = execute_stream(plan, task)?;
+            while let Some(batch) = batches.try_next().await? {
+                if batch.num_rows() > 0 && sender.send(Ok(batch)).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        channel.spawn_on(run, threads()?.handle());
+        Ok(channel.build())
     }
 }
 
@@ -98,13 +135,17 @@ impl BatchPlan for Accepted {
             }
             let environment = Arc::new(self.environment(arguments, context, supplies)?);
             let Some(limit) = self.limit(&environment)? else { return Ok(None) };
-            for is_frugal in [false, true] {
-                let (environment, cache, reports) = (environment.clone(), &self.engine.cache, Vec::new());
-                let builder =
-                    Builder { statement, environment, supplies, cache, partitions: 1, limit, is_frugal, reports };
-                let mut run = self.start(builder)?;
+            let (mut may_divide, mut is_frugal) = (self.is_bulk, false);
+            loop {
+                let (mut run, is_divided) = {
+                    let builder = Builder::new(&self.engine, statement, environment.clone(), supplies);
+                    self.start(Builder { limit, may_divide, is_frugal, ..builder })?
+                };
                 match run.rows.next().await.transpose() {
-                    Err(error) if error.state == SqlState::OUT_OF_MEMORY => {}
+                    Err(_) if is_divided => may_divide = false,
+                    // The row program may need less: it merges interleaved tables, and holds few long values at once.
+                    Err(error) if error.state == SqlState::OUT_OF_MEMORY && is_frugal => return Ok(None),
+                    Err(error) if error.state == SqlState::OUT_OF_MEMORY => (may_divide, is_frugal) = (false, true),
                     first => {
                         return Ok(Some(BatchRun {
                             rows: futures::stream::iter(first?.map(Ok)).chain(run.rows).boxed(),
@@ -113,17 +154,15 @@ impl BatchPlan for Accepted {
                     }
                 }
             }
-            // The row program may need less: it merges interleaved tables, and holds few long values at once.
-            Ok(None)
         })
     }
 }
 
 impl Accepted {
     async fn is_large(&self, statement: &Statement, context: &Context) -> SqlResult<bool> {
-        let mode = context.session.setting("weft.engine").unwrap_or_default();
-        for scan in self.root.scans().into_iter().filter(|_| mode != "row") {
-            if mode == "batch" || scan.source.reaches(statement, LARGE_TABLE_ROWS).await? {
+        let insists = context.session.insists_on_batches();
+        for scan in self.root.scans().into_iter().filter(|_| insists != Some(false)) {
+            if insists == Some(true) || scan.source.reaches(statement, LARGE_TABLE_ROWS).await? {
                 return Ok(true);
             }
         }
@@ -165,30 +204,32 @@ impl Accepted {
             .then(|| (offset as usize, count.map(|count| count as usize))))
     }
 
-    /// Dropping the rows stops the work.
-    fn start(&self, mut builder: Builder) -> SqlResult<BatchRun> {
-        let threads =
-            THREADS.as_ref().map_err(|error| SqlError::internal(format!("could not start threads: {error}")))?;
-        if !self.root.is_pipeline() {
-            builder.partitions = threads.metrics().num_workers();
+    /// Also tells whether other nodes take part.
+    fn start(&self, mut builder: Builder) -> SqlResult<(BatchRun, bool)> {
+        if self.root.is_pipeline() {
+            builder.partitions = 1;
         }
         let plan = builder.build(&self.root, Vec::new()).map_err(unwrap)?;
-        let mut channel = RecordBatchReceiverStream::builder(plan.schema(), 2);
-        let (sender, task) = (channel.tx(), self.engine.tasks[usize::from(builder.is_frugal)].clone());
-        let run = async move {
-            let mut batches = execute_stream(plan, task)?;
-            while let Some(batch) = batches.try_next().await? {
-                if batch.num_rows() > 0 && sender.send(Ok(batch)).await.is_err() {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        channel.spawn_on(run, threads.handle());
         let (types, reports) = (Vec::from_iter(self.root.outputs.iter().map(|output| output.ty)), builder.reports);
-        let rows = channel.build().map(move |batch| to_rows(&types, &batch.map_err(unwrap)?)).boxed();
-        Ok(BatchRun { rows, report: Box::new(move || reports.iter().map(|report| report()).collect()) })
+        let rows = self
+            .engine
+            .spawn(plan, builder.is_frugal)?
+            .map(move |batch| to_rows(&types, &batch.map_err(unwrap)?))
+            .boxed();
+        Ok((BatchRun { rows, report: Box::new(move || combined(&reports)) }, builder.is_divided))
     }
+}
+
+/// A step that ran on several nodes has the rows of all.
+fn combined(reports: &[Report]) -> Vec<(usize, Actual)> {
+    let mut all: Vec<(usize, Actual)> = Vec::new();
+    for (number, actual) in reports.iter().map(|report| report()) {
+        match all.iter_mut().find(|(own, earlier)| *own == number && earlier.runs > 0 && actual.runs > 0) {
+            Some((_, earlier)) => earlier.rows += actual.rows,
+            None => all.push((number, actual)),
+        }
+    }
+    all
 }
 
 fn to_rows(types: &[Type], batch: &RecordBatch) -> SqlResult<Rows> {

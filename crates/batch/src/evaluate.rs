@@ -27,7 +27,7 @@ const COMPARED_ITEMS_MAX: usize = 3;
 
 /// What is fixed during one run of a plan.
 pub(crate) struct Environment {
-    arguments: Vec<Value>,
+    pub arguments: Vec<Value>,
     pub context: Context,
     /// By subplan, the values of subqueries.
     pub values: HashMap<usize, Value>,
@@ -40,8 +40,15 @@ impl Environment {
         Environment { arguments, context, values: HashMap::default(), lists: RwLock::default() }
     }
 
-    /// Computes the parts that are the same for all rows. One that fails is left to fail for the rows that reach it.
+    /// Readies an expression for many rows.
     pub fn fold(&self, scalar: &Scalar) -> Scalar {
+        let mut folded = self.with_constants(scalar);
+        folded.substitute(&mut |node| self.hashed(node));
+        folded
+    }
+
+    /// Computes the parts that are the same for all rows. One that fails is left to fail for the rows that reach it.
+    pub fn with_constants(&self, scalar: &Scalar) -> Scalar {
         let mut folded = scalar.clone();
         folded.substitute(&mut |node| {
             let is_fixed = !node.nodes().any(|own| matches!(own.op, Op::Column(_) | Op::Operand));
@@ -49,7 +56,6 @@ impl Environment {
             let array = frame.evaluate(Some(node).filter(|node| is_fixed && node.as_constant().is_none())?).ok()?;
             Some(Scalar::constant(value_at(node.ty, &array, 0).ok()?, node.ty))
         });
-        folded.substitute(&mut |node| self.hashed(node));
         folded
     }
 

@@ -28,6 +28,7 @@ mod members;
 mod pool;
 mod scan;
 mod shortcut;
+mod stage;
 mod step;
 #[cfg(test)]
 mod tests;

@@ -6,16 +6,19 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use weft_binder::{AggregateCall, ColumnId, Limit, Op, Scalar, SortKey, SubqueryKind, Window};
-use weft_exec::{Need, Offer};
+use weft_catalog::Index;
+use weft_exec::{Need, Offer, Supply};
 use weft_functions::Function;
+use weft_kv::Span;
 use weft_planner::{JoinKind, Node, Physical};
 
 use crate::scan::Source;
 
 const DEPTH_MAX: usize = 48;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub operation: Operation,
     pub inputs: Vec<Step>,
@@ -23,13 +26,17 @@ pub(crate) struct Step {
     pub outputs: Vec<Scalar>,
     /// Its number in EXPLAIN ANALYZE.
     pub number: Option<usize>,
+    /// An estimate.
+    pub rows: f64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Operation {
     Scan(Scan),
     /// The rows that the row program supplies for this need.
     Fed(usize),
+    /// In a stage, the rows that the query's own node computes once and sends to all.
+    Broadcast(usize),
     Filter(Scalar),
     Project(Vec<Scalar>),
     Join(Join),
@@ -38,12 +45,14 @@ pub(crate) enum Operation {
     Union,
     Sort(Vec<SortKey>),
     /// With the keys of the sort that it takes the place of.
+    #[serde(skip)]
     Window(Window, Vec<SortKey>),
     /// Over a sort, perhaps with a projection between.
+    #[serde(skip)]
     Limit(Limit),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Scan {
     pub source: Arc<Source>,
     /// The source's columns.
@@ -53,9 +62,17 @@ pub(crate) struct Scan {
     pub terms: Vec<Scalar>,
     /// One for each output.
     pub values: Vec<Scalar>,
+    /// Whether the query reads all of the index, of which a stage may have only a part.
+    pub is_whole: bool,
+    /// An estimate of how many it reads.
+    pub rows: f64,
+    #[serde(skip)]
+    pub index: Option<Arc<Index>>,
+    /// The columns that name a row's directory, if it reads them.
+    pub directory: Option<Vec<ColumnId>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Join {
     pub kind: JoinKind,
     pub keys: Vec<(Scalar, Scalar)>,
@@ -64,7 +81,7 @@ pub(crate) struct Join {
     pub held: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Call {
     /// `None` gives any value of the argument that is not NULL.
     pub function: Option<&'static Function>,
@@ -130,6 +147,7 @@ impl<'a, 'o> Acceptor<'a, 'o> {
             operation,
             inputs,
             outputs,
+            rows: plan.rows,
             number: self.offer.counted.iter().position(|&own| std::ptr::eq(own, plan)),
         })
     }
@@ -166,7 +184,13 @@ impl<'a, 'o> Acceptor<'a, 'o> {
                     .map(|&id| Scalar::column(id, &self.offer.planned.definitions.columns))
                     .collect_vec();
                 let spans = (!scan.is_whole()).then(|| self.need(Need::Spans(scan)));
+                let root_key = weft_table::directory_columns(scan.index()).map(|count| &scan.index().key[..count]);
+                let output = |slot| Some(plan.outputs[scan.slots.iter().position(|&own| own == slot)?]);
                 Operation::Scan(Scan {
+                    is_whole: spans.is_none(),
+                    rows: plan.rows,
+                    index: Some(Arc::new(scan.index().clone())),
+                    directory: root_key.and_then(|key| key.iter().map(|column| output(column.slot)).collect()),
                     source: Arc::new(Source::new(scan)?),
                     values: columns.clone(),
                     columns,
@@ -253,7 +277,7 @@ impl<'a, 'o> Acceptor<'a, 'o> {
                 all.under(Operation::Aggregate(calls.collect()), &step.outputs)
             }
         };
-        Step { number: step.number, ..whole }
+        Step { number: step.number, rows: step.rows, ..whole }
     }
 }
 
@@ -267,9 +291,18 @@ pub(crate) fn guarded(arg: &Scalar, filter: Option<&Scalar>) -> Scalar {
     filter.map_or(arg.clone(), |filter| Scalar::new(Op::Case, vec![filter.clone(), arg.clone()], arg.ty))
 }
 
+impl Scan {
+    pub fn spans(&self, supplies: &[Supply]) -> Vec<Span> {
+        match self.spans.map(|need| &supplies[need]) {
+            Some(Supply::Spans(spans)) => spans.clone(),
+            _ => vec![self.source.span.clone()],
+        }
+    }
+}
+
 impl Step {
     fn under(self, operation: Operation, outputs: &[Scalar]) -> Step {
-        Step { operation, inputs: vec![self], outputs: outputs.to_vec(), number: None }
+        Step { rows: self.rows, operation, inputs: vec![self], outputs: outputs.to_vec(), number: None }
     }
 
     /// Moves a filter or a projection into the scan below it.
@@ -285,7 +318,7 @@ impl Step {
             _ => return self,
         }
         let number = self.number.or(*number);
-        Step { outputs: self.outputs, number, ..self.inputs.remove(0) }
+        Step { outputs: self.outputs, number, rows: self.rows, ..self.inputs.remove(0) }
     }
 
     pub fn ids(&self) -> Vec<ColumnId> {

@@ -40,6 +40,9 @@ struct Options {
     /// Draws the ratios into this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// DuckDB's command-line program, to time TPC-H there too
+    #[arg(long)]
+    duckdb: Option<PathBuf>,
     /// Instead of the comparison with PostgreSQL
     #[arg(long, value_name = "EXPERIMENT")]
     cluster: Option<cluster::Experiment>,

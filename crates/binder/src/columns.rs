@@ -2,9 +2,10 @@
 
 use std::ops::Index;
 
+use serde::{Deserialize, Serialize};
 use weft_types::{Collation, Oid, Type, Typmod};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ColumnId(pub u32);
 
 /// The stored column that a plan's column shows.

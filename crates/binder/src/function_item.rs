@@ -59,7 +59,19 @@ impl Binder<'_> {
             let name = self.result_name(&value).or(alias).unwrap_or(column_name(node)).to_owned();
             calls.push((name, self.shaped(value, definitions)?));
         }
-        let (plan, fields, results) = self.spread(calls, item.ordinality)?;
+        let (plan, fields, results) = match &calls[..] {
+            // This is how a search names its query. As a plain value it can reach the index of the table beside it.
+            [(name, value)]
+                if value.ty == Type::TsQuery
+                    && !item.ordinality
+                    && !matches!(value.op, Op::Call(function) if crate::is_set(function)) =>
+            {
+                let id = self.columns().computed(name, value.ty, value.typmod);
+                let plan = self.definitions.columns.project(logical::one_row(), vec![(id, value.clone())])?;
+                (plan, vec![Field::new(name, id)], vec![id])
+            }
+            _ => self.spread(calls, item.ordinality)?,
+        };
         let mut whole = results.into_iter().exactly_one().ok().filter(|_| !item.ordinality);
         if let Some(ty) = whole.map(|id| self.definitions.columns[id].ty).filter(|ty| ty.is_record()) {
             // A NULL row comes out as a row of NULLs.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion_expr::LogicalPlan;
+use serde::{Deserialize, Serialize};
 use weft_catalog::{Relation, Sequence, SystemView, Table};
 use weft_functions::Function;
 use weft_txn::{LockMode, LockWait};
@@ -73,7 +74,7 @@ pub enum Operator {
     Mutate(Box<Mutation>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SortKey {
     pub column: ColumnId,
     pub order: KeyOrder,

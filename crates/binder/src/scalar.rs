@@ -3,13 +3,14 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use weft_functions::{Body, Comparison, Context, Function, Volatility};
 use weft_types::{Collation, NO_TYPMOD, Record, SqlResult, Type, Typmod, Value, sql_error};
 
 use crate::{ColumnId, Columns, OrderedSet, array};
 
 /// Two scalars are equal if they compute the same thing; a mere relabelling of the type does not count.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scalar {
     pub op: Op,
     pub args: Vec<Scalar>,
@@ -19,7 +20,7 @@ pub struct Scalar {
     pub location: i32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     Column(ColumnId),
     /// A value from an enclosing query, fixed during one run of a subplan.
@@ -66,16 +67,10 @@ pub enum Op {
     FieldsNull(bool),
     /// Its argument, which is given a collation.
     Collate(Collation),
-    /// Prints its argument, and reads that as this type.
-    ThroughText(Type),
-    /// The key of the table's row, from its key columns.
-    Key(Keyed),
     /// Its first argument, which no other condition on the table that its second comes from may be tested before.
     Policy,
     /// Whether a sample of so many percent, with a seed, has the row of this table and key.
     Sample,
-    /// A sorted array, then for a percentile the fraction, or for a rank the hypothetical row and its order.
-    OrderedSet(OrderedSet),
     And,
     Or,
     Not,
@@ -90,7 +85,18 @@ pub enum Op {
     /// Computes its first argument once, then gives its second, in which [`Op::Operand`] stands for the first.
     Share,
     Operand,
+    // Those that cannot be sent to another node come last, or the others would be numbered wrongly.
+    /// Prints its argument, and reads that as this type.
+    #[serde(skip)]
+    ThroughText(Type),
+    /// The key of the table's row, from its key columns.
+    #[serde(skip)]
+    Key(Keyed),
+    /// A sorted array, then for a percentile the fraction, or for a rank the hypothetical row and its order.
+    #[serde(skip)]
+    OrderedSet(OrderedSet),
     /// The arguments are the subplan's parameters, then the operands of its test.
+    #[serde(skip)]
     Subquery(Subquery),
 }
 
@@ -132,7 +138,7 @@ impl Hash for Keyed {
 }
 
 /// A value that equals only its exact copy: `1.0` is not `1.00`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Constant(pub Value);
 
 impl PartialEq for Constant {

@@ -145,6 +145,8 @@ pub const READ_ALL_STATS: Oid = 3375;
 pub const SIGNAL_BACKEND: Oid = 4200;
 /// Stands for the owner of the database that an object is in.
 pub const DATABASE_OWNER: Oid = 6171;
+/// Every role may read every setting, so it gives nothing more.
+const READ_ALL_SETTINGS: Oid = 3374;
 const MONITOR: Oid = 3373;
 
 /// These are part of the program, and never stored.
@@ -154,15 +156,24 @@ pub(crate) fn built_in() -> impl Iterator<Item = Object> {
         (READ_ALL_DATA, "pg_read_all_data"),
         (WRITE_ALL_DATA, "pg_write_all_data"),
         (MAINTAIN, "pg_maintain"),
+        (READ_ALL_SETTINGS, "pg_read_all_settings"),
         (READ_ALL_STATS, "pg_read_all_stats"),
         (SIGNAL_BACKEND, "pg_signal_backend"),
         (DATABASE_OWNER, "pg_database_owner"),
         (MONITOR, "pg_monitor"),
     ];
     let roles = roles.map(|(oid, name)| {
-        let (role, grantor) = (READ_ALL_STATS, SUPERUSER_OID);
-        let reads_stats = Membership { oid: 10226, role, grantor, can_admin: false, inherits: true, can_set: true };
-        Role { memberships: Vec::from_iter((oid == MONITOR).then_some(reads_stats)), ..Role::new(oid, name) }.into()
+        let member = |(oid, role)| Membership {
+            oid,
+            role,
+            grantor: SUPERUSER_OID,
+            can_admin: false,
+            inherits: true,
+            can_set: true,
+        };
+        let memberships = [(10225, READ_ALL_SETTINGS), (10226, READ_ALL_STATS)].map(member);
+        Role { memberships: memberships.into_iter().filter(|_| oid == MONITOR).collect(), ..Role::new(oid, name) }
+            .into()
     });
     schemas.into_iter().map(|(oid, name)| Schema::open_to_all(oid, 0, name, SUPERUSER_OID).into()).chain(roles)
 }

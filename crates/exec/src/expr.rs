@@ -13,6 +13,7 @@ use weft_types::{SqlError, SqlResult, Value};
 
 use crate::effect::Effect;
 use crate::env::{Env, Memory};
+use crate::integer::{Arithmetic, integer_of};
 
 pub(crate) enum Expr {
     Left(usize),
@@ -26,6 +27,9 @@ pub(crate) enum Expr {
     Once(usize, Arc<Expr>),
     Call(RowFn, Box<[Expr]>),
     Compare(Comparison, Box<[Expr; 2]>),
+    /// With the call that it stands for.
+    Arithmetic(Arithmetic, RowFn, Box<[Expr; 2]>),
+    CompareIntegers(Comparison, Box<[Expr; 2]>),
     /// Any other operation that [`Op::apply`] computes.
     Apply(Op, Box<[Expr]>),
     /// [`Op::InList`] or [`Op::InArray`] whose items do not change during a run, hashed in a cell.
@@ -158,9 +162,32 @@ impl Expr {
     }
 
     #[inline]
+    fn integer(&self, input: &Input, arguments: &[Value]) -> Option<i64> {
+        match self {
+            Expr::Arithmetic(arithmetic, _, sides) => calculate(*arithmetic, sides, input, arguments),
+            _ => integer_of(self.peek(*input, arguments)?),
+        }
+    }
+
+    /// The value, if that takes no call and no memory.
+    #[inline]
+    pub(crate) fn at_once(&self, input: Input, arguments: &[Value]) -> Option<Value> {
+        match self {
+            Expr::Arithmetic(arithmetic, _, sides) => {
+                calculate(*arithmetic, sides, &input, arguments).map(|result| arithmetic.value(result))
+            }
+            Expr::CompareIntegers(comparison, sides) => {
+                let (left, right) = (sides[0].integer(&input, arguments)?, sides[1].integer(&input, arguments)?);
+                Some(Value::Bool(comparison.holds(left.cmp(&right))))
+            }
+            _ => self.peek(input, arguments).cloned(),
+        }
+    }
+
+    #[inline]
     fn attempt(&self, input: Input, frame: &mut Frame) -> Result<Value, Stop<'_>> {
-        match self.peek(input, frame.arguments) {
-            Some(value) => Ok(value.clone()),
+        match self.at_once(input, frame.arguments) {
+            Some(value) => Ok(value),
             None => self.compute(input, frame),
         }
     }
@@ -183,7 +210,10 @@ impl Expr {
                 [left, right] => call(&[left.attempt(input, frame)?, right.attempt(input, frame)?], frame.context)?,
                 _ => call(&attempt_all(args, input, frame)?, frame.context)?,
             },
-            Expr::Compare(comparison, sides) => {
+            Expr::Arithmetic(_, call, sides) => {
+                call(&[sides[0].attempt(input, frame)?, sides[1].attempt(input, frame)?], frame.context)?
+            }
+            Expr::Compare(comparison, sides) | Expr::CompareIntegers(comparison, sides) => {
                 let [left, right] = &**sides;
                 match (left.peek(input, frame.arguments), right.peek(input, frame.arguments)) {
                     (Some(left), Some(right)) => compare(*comparison, left, right),
@@ -238,6 +268,10 @@ impl Expr {
     }
 }
 
+fn calculate(arithmetic: Arithmetic, [left, right]: &[Expr; 2], input: &Input, arguments: &[Value]) -> Option<i64> {
+    arithmetic.apply(left.integer(input, arguments)?, right.integer(input, arguments)?)
+}
+
 #[inline]
 fn compare(comparison: Comparison, left: &Value, right: &Value) -> Value {
     if left.is_null() || right.is_null() { Value::Null } else { Value::Bool(comparison.holds(left.cmp(right))) }
@@ -284,7 +318,10 @@ pub(crate) async fn evaluate_all(
     out: &mut Vec<Value>,
 ) -> SqlResult<()> {
     for expr in exprs {
-        out.push(expr.evaluate(input, env).await?);
+        match expr.at_once(input, env.arguments) {
+            Some(value) => out.push(value),
+            None => out.push(expr.evaluate(input, env).await?),
+        }
     }
     Ok(())
 }

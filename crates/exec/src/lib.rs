@@ -21,6 +21,7 @@ mod engine;
 mod env;
 mod explain;
 mod expr;
+mod integer;
 mod operator;
 mod plan;
 mod revision;

@@ -15,7 +15,7 @@ use crate::Plan;
 use crate::plan::with_stack_for;
 
 /// A plan for the row program serves other arguments too, for this many times as long as it took to make.
-const LIFE_PER_COST: u32 = 50;
+const LIFE_PER_COST: u32 = 400;
 
 pub(crate) struct Revisions {
     revisable: Revisable,
@@ -46,10 +46,10 @@ impl Revisions {
         arguments: &[Value],
         context: &Context,
     ) -> SqlResult<Option<Arc<Plan>>> {
-        let preference = match &*context.session.setting("weft.engine").unwrap_or_default() {
-            "row" => Preference::Rows,
-            "batch" => Preference::Batches,
-            _ => Preference::Cheapest,
+        let preference = match context.session.insists_on_batches() {
+            Some(false) => Preference::Rows,
+            Some(true) => Preference::Batches,
+            None => Preference::Cheapest,
         };
         let (generation, now) = (first.surroundings.engine.statistics().generation.load(Relaxed), Instant::now());
         let serves = |own: &&Revision| {

@@ -11,6 +11,7 @@ use crate::CallSite;
 use crate::effect::{Effect, Subplan};
 use crate::env::Surroundings;
 use crate::expr::Expr;
+use crate::integer::{Arithmetic, are_integers};
 
 const DEPTH_MAX: usize = 2000;
 const LEVELS_PER_STACK_CHECK: usize = 32;
@@ -165,11 +166,15 @@ impl ScalarCompiler {
                 Body::Scalar(call) if mode.may_restart && function.volatility == Volatility::Volatile => {
                     Expr::Effect(Effect::Volatile(call), args)
                 }
+                Body::Scalar(call) if let Some(arithmetic) = Arithmetic::of(scalar) => {
+                    Expr::Arithmetic(arithmetic, call, pair(args)?)
+                }
                 Body::Scalar(call) => Expr::Call(call, args),
                 Body::Host(host) => Expr::Effect(Effect::Host(host), args),
                 Body::User { .. } => Expr::Effect(Effect::Routine(self.call_site(function)?), args),
                 _ => return Err(SqlError::internal(format!("{} is not a scalar function", function.name))),
             },
+            Op::Compare(comparison) if are_integers(&scalar.args) => Expr::CompareIntegers(*comparison, pair(args)?),
             Op::Compare(comparison) => Expr::Compare(*comparison, pair(args)?),
             Op::InList if mode.keeps_constants && is_fixed_list && args.len() > SEARCHED_ITEMS_MAX + 1 => {
                 Expr::InSet { cell: self.cell(), is_array: false, args }

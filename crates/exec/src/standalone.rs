@@ -177,6 +177,12 @@ impl Expression {
         }
     }
 
+    /// The value of plain integer arithmetic over a routine's variables, or of a variable or a constant.
+    #[inline]
+    pub fn of_arguments_at_once(&self, arguments: &[Value]) -> Option<Value> {
+        self.expr.as_ref().ok()?.at_once(Input::none(), arguments)
+    }
+
     /// `None` if it may have to wait.
     #[inline]
     pub fn of_arguments_now(&self, arguments: &[Value], context: &Context) -> Option<SqlResult<Value>> {

@@ -1,5 +1,6 @@
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
 use weft_types::{Category, Numeric, SqlResult, Type, Value, sql_error};
 
 use crate::batch::{Collect, Kernel, Lane, Lanes, nulls};
@@ -7,7 +8,7 @@ use crate::declare::{Rest, Row, Xid, wrong_arguments};
 use crate::registry::Declarations;
 use crate::{Body, Context, Function, Operand};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Comparison {
     Eq,
     NotEq,

@@ -22,6 +22,11 @@ pub trait Session: Send + Sync {
     /// The schemas of the search path that exist.
     fn schemas(&self, has_implicit: bool) -> Vec<String>;
     fn setting(&self, name: &str) -> SqlResult<String>;
+    /// The setting `weft.engine`, which is asked for too often to be looked up by name. `None` is `auto`.
+    fn insists_on_batches(&self) -> Option<bool> {
+        None
+    }
+
     /// `None` restores the default. Gives the new value as it shows.
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String>;
     fn notice(&self, notice: Notice);

@@ -37,6 +37,7 @@ mod network;
 mod parameters;
 mod place;
 mod polymorphic;
+mod portable;
 mod range;
 mod registry;
 mod resolve;

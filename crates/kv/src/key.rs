@@ -1,8 +1,118 @@
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A routing key. It starts with a big-endian `u32` family id below `0xff00_0000`; family 0 is the cluster's own.
-pub type Key = SmallVec<[u8; 24]>;
+#[derive(Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Key(KeyBytes);
+
+type KeyBytes = SmallVec<[u8; INLINE_BYTES]>;
+const INLINE_BYTES: usize = 24;
+
+impl Key {
+    #[inline]
+    pub fn new() -> Key {
+        Key::default()
+    }
+
+    #[inline]
+    pub fn from_slice(bytes: &[u8]) -> Key {
+        Key(SmallVec::from_slice(bytes))
+    }
+}
+
+/// A `SmallVec` would clone byte by byte.
+impl Clone for Key {
+    #[inline]
+    fn clone(&self) -> Key {
+        Key::from_slice(self)
+    }
+}
+
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Key) -> Ordering {
+        compare_keys(self, other)
+    }
+}
+
+impl PartialOrd for Key {
+    #[inline]
+    fn partial_cmp(&self, other: &Key) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl std::ops::Deref for Key {
+    type Target = KeyBytes;
+
+    #[inline]
+    fn deref(&self) -> &KeyBytes {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Key {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut KeyBytes {
+        &mut self.0
+    }
+}
+
+impl std::borrow::Borrow<[u8]> for Key {
+    #[inline]
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
+
+impl AsRef<[u8]> for Key {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl From<&[u8]> for Key {
+    #[inline]
+    fn from(bytes: &[u8]) -> Key {
+        Key::from_slice(bytes)
+    }
+}
+
+impl IntoIterator for Key {
+    type Item = u8;
+    type IntoIter = smallvec::IntoIter<[u8; INLINE_BYTES]>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl FromIterator<u8> for Key {
+    fn from_iter<I: IntoIterator<Item = u8>>(bytes: I) -> Key {
+        Key(bytes.into_iter().collect())
+    }
+}
+
+/// The first sixteen bytes, padded with zeros, as a number. Keys whose heads differ are in the order of their heads.
+#[inline]
+pub fn key_head(key: &[u8]) -> u128 {
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(head), _) => u128::from_be_bytes(*head),
+        (_, Some((first, last))) => {
+            u128::from(u64::from_be_bytes(*first)) << 64
+                | u128::from(u64::from_be_bytes(*last)) << (8 * (16 - key.len()))
+        }
+        _ => {
+            u128::from(
+                key.iter().zip((0..8).rev()).fold(0, |head, (&byte, place)| head | u64::from(byte) << (8 * place)),
+            ) << 64
+        }
+    }
+}
 
 /// Names the rows of one table or index. Ids below [`StorageId::FIRST_FREE`] are the cluster's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,7 +130,7 @@ impl StorageId {
 
 /// The order of bytes. Keys are short, and for them this beats a call to `memcmp`.
 #[inline]
-pub fn compare_keys(mut left: &[u8], mut right: &[u8]) -> std::cmp::Ordering {
+pub fn compare_keys(mut left: &[u8], mut right: &[u8]) -> Ordering {
     while let Some(((own, left_rest), (other, right_rest))) = left.split_first_chunk().zip(right.split_first_chunk()) {
         let (own, other) = (u64::from_be_bytes(*own), u64::from_be_bytes(*other));
         if own != other {
@@ -59,7 +169,7 @@ impl Span {
     }
 
     pub fn all() -> Span {
-        Span { start: Key::new(), end: smallvec![0xff] }
+        Span { start: Key::new(), end: Key::from_slice(&[0xff]) }
     }
 
     pub fn point(key: &[u8]) -> Span {

@@ -14,7 +14,7 @@ mod version_map;
 mod write_batch;
 
 pub use commit_time::{PENDING_COMMIT_CELL, Stamp};
-pub use key::{Key, Span, StorageId, compare_keys, key_after, prefix_end};
+pub use key::{Key, Span, StorageId, compare_keys, key_after, key_head, prefix_end};
 pub use page::{Column, Page, PageSlice, Values};
 pub use page_builder::PageBuilder;
 pub use row::{Cell, Cells, Columns, Row, RowBuilder};

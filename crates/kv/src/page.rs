@@ -119,11 +119,12 @@ impl Page {
     /// Copies one row out, with NULL in the slots outside `columns`. `None` if it marks a deletion.
     pub fn row(&self, row: usize, columns: Columns) -> Option<Row> {
         let count = self.cell_count(row)?;
-        let mut builder = RowBuilder::with_capacity(256);
-        for slot in 0..count {
-            builder.push(columns.contains(slot).then(|| self.section(LEADING_SECTIONS + slot).get(row)).flatten());
-        }
-        Some(builder.finish())
+        // Found before any is copied, so that their cache misses overlap.
+        let cell = |slot| columns.contains(slot).then(|| self.section(LEADING_SECTIONS + slot).get(row)).flatten();
+        let cells: smallvec::SmallVec<[_; 16]> = (0..count).map(cell).collect();
+        let mut builder = RowBuilder::with_capacity(cells.iter().map(|&cell| RowBuilder::cell_bytes(cell)).sum());
+        cells.iter().for_each(|&cell| builder.push(cell));
+        Some(builder.into_row())
     }
 
     #[inline]
@@ -156,12 +157,33 @@ impl Page {
         let prefix = self.key_prefix();
         let Some(suffix) = key.strip_prefix(prefix) else { return if key < prefix { 0 } else { self.len() } };
         let suffixes = self.section(0);
+        if let Values::Fixed { width: width @ 1..=8, .. } = suffixes.values
+            && suffix.len() == width
+        {
+            return self.lower_bound_of_short(width, (crate::key_head(suffix) >> (128 - 8 * width)) as u64);
+        }
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let middle = (low + high) / 2;
             if crate::compare_keys(suffixes.value(middle), suffix).is_lt() { low = middle + 1 } else { high = middle }
         }
         low
+    }
+
+    /// Reads each suffix as a number, with the bytes after it shifted out: the timestamps follow, so there are some.
+    #[inline]
+    fn lower_bound_of_short(&self, width: usize, wanted: u64) -> usize {
+        let suffixes = &self.0[u32_at(&self.0, HEADER_BYTES + 4) as usize..];
+        let is_below = |row: usize| {
+            u64::from_be_bytes(suffixes[row * width..][..8].try_into().expect("eight bytes")) >> (64 - 8 * width)
+                < wanted
+        };
+        let (mut low, mut count) = (0, self.len());
+        while count > 1 {
+            let half = count / 2;
+            (low, count) = (std::hint::select_unpredictable(is_below(low + half), low + half, low), count - half);
+        }
+        low + usize::from(count == 1 && is_below(low))
     }
 
     #[inline]

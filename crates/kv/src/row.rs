@@ -158,6 +158,18 @@ impl RowBuilder {
         self.0.clear();
     }
 
+    /// What [`RowBuilder::push`] adds.
+    #[inline]
+    pub fn cell_bytes(cell: Option<&[u8]>) -> usize {
+        cell.map_or(1, |bytes| (bytes.len() + 1).ilog2() as usize / 7 + 1 + bytes.len())
+    }
+
+    /// It copies nothing, and suits a builder that was made with just the room that it needed.
+    #[inline]
+    pub fn into_row(self) -> Row {
+        Row(self.0.into())
+    }
+
     /// Gives the row and leaves the builder empty, with its capacity, for the next.
     pub fn finish(&mut self) -> Row {
         let row = Row(Bytes::copy_from_slice(&self.0));

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use itertools::{EitherOrBoth, Itertools};
+use itertools::{Either, EitherOrBoth, Itertools};
 use smallvec::{SmallVec, smallvec};
 
 use crate::run::{Level, Number, Packed, Run, Version};
@@ -25,25 +25,9 @@ type Versions = SmallVec<[(Number, Option<Row>); 1]>;
 #[derive(Default)]
 pub struct VersionMap {
     /// Newer than the packed versions of the same key.
-    tree: BTreeMap<TreeKey, Versions>,
+    tree: BTreeMap<Key, Versions>,
     /// Oldest first.
     levels: Vec<Level>,
-}
-
-#[derive(PartialEq, Eq)]
-struct TreeKey(Key);
-
-impl Ord for TreeKey {
-    #[inline]
-    fn cmp(&self, other: &TreeKey) -> Ordering {
-        compare_keys(&self.0, &other.0)
-    }
-}
-
-impl PartialOrd for TreeKey {
-    fn partial_cmp(&self, other: &TreeKey) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
 }
 
 /// All the versions of one key. Rows are encoded, and `None` is a deletion.
@@ -90,7 +74,7 @@ impl VersionMap {
     /// Replaces a version of the same number, unless that is packed.
     #[inline]
     pub fn insert(&mut self, key: Key, number: Number, row: Option<Row>) {
-        let versions = self.tree.entry(TreeKey(key)).or_default();
+        let versions = self.tree.entry(key).or_default();
         match versions.last_mut() {
             Some(last) if last.0 == number => last.1 = row,
             _ => versions.push((number, row)),
@@ -106,9 +90,9 @@ impl VersionMap {
         let run = Run { number, batch: batch.clone(), writes };
         let place = self.levels.last().and_then(|level| level.place_for(&run));
         let may_add_level = self.levels.is_empty() || count >= LEVEL_ROWS_MIN && self.levels.len() < LEVELS_MAX;
-        let among = self.tree.range(TreeKey(run.first_key().into())..=TreeKey(run.last_key().into()));
+        let among = self.tree.range(Key::from(run.first_key())..=Key::from(run.last_key()));
         if place.is_none() && !may_add_level
-            || among.enumerate().any(|(seen, (key, _))| seen == count || run.get(&key.0).is_some())
+            || among.enumerate().any(|(seen, (key, _))| seen == count || run.get(key).is_some())
         {
             return false;
         }
@@ -135,7 +119,7 @@ impl VersionMap {
         let tree = std::mem::take(&mut self.tree);
         let writes = tree.iter().map(|(key, versions)| Write {
             storage: StorageId(0),
-            key: &key.0,
+            key,
             changed: Columns::ALL,
             row: versions[0].1.as_ref().map(Row::as_bytes),
         });
@@ -147,7 +131,7 @@ impl VersionMap {
     /// The newest version not above `number`.
     #[inline]
     pub fn get(&self, key: &[u8], number: Number) -> Option<(Number, Option<Row>)> {
-        let versions = if self.tree.is_empty() { None } else { self.tree.get(&TreeKey(Key::from_slice(key))) };
+        let versions = if self.tree.is_empty() { None } else { self.tree.get(&Key::from_slice(key)) };
         if let Some(version) = versions.and_then(|versions| up_to(versions, number).last()) {
             return Some(version.clone());
         }
@@ -156,13 +140,32 @@ impl VersionMap {
     }
 
     pub fn ascending(&self, span: &Span) -> impl Iterator<Item = Entry<'_>> + use<'_> {
-        let levels: Vec<_> = self.levels.iter().map(|level| Box::new(level.within(span))).collect();
-        merge(levels, self.tree_in(span), compare_keys)
+        match &self.levels[..] {
+            [] => Either::Left(Either::Left(self.tree_in(span))),
+            [only] if self.tree.is_empty() => {
+                Either::Left(Either::Right(only.within(span).map(|(key, version)| Entry {
+                    key,
+                    packed: SmallVec::from_buf([version]),
+                    newer: &[],
+                })))
+            }
+            levels => Either::Right(merge(
+                Vec::from_iter(levels.iter().map(|level| Box::new(level.within(span)))),
+                self.tree_in(span),
+                compare_keys,
+            )),
+        }
     }
 
     pub fn descending(&self, span: &Span) -> impl Iterator<Item = Entry<'_>> + use<'_> {
         let levels: Vec<_> = self.levels.iter().map(|level| Box::new(level.within(span).rev())).collect();
         merge(levels, self.tree_in(span).rev(), |left, right| compare_keys(right, left))
+    }
+
+    /// The batch that it was given, if it holds all of that and nothing else.
+    pub fn as_batch(&self) -> Option<&WriteBatch> {
+        let run = self.levels.iter().flat_map(|level| &level.0).exactly_one().ok()?;
+        (self.tree.is_empty() && run.writes.len() == run.batch.len()).then_some(&run.batch)
     }
 
     /// Drops the versions from `number` on.
@@ -178,8 +181,8 @@ impl VersionMap {
     }
 
     fn tree_in(&self, span: &Span) -> impl DoubleEndedIterator<Item = Entry<'_>> + use<'_> {
-        let [start, end] = [&span.start, (&span.end).max(&span.start)].map(|key| TreeKey(Key::from_slice(key)));
-        self.tree.range(start..end).map(|(key, newer)| Entry { key: &key.0, packed: SmallVec::new(), newer })
+        let [start, end] = [&span.start, (&span.end).max(&span.start)].map(|key| Key::from_slice(key));
+        self.tree.range(start..end).map(|(key, newer)| Entry { key, packed: SmallVec::new(), newer })
     }
 }
 

@@ -67,7 +67,12 @@ impl WriteBatch {
     /// Whether both batches write some key.
     pub fn overlaps(&self, other: &WriteBatch) -> bool {
         let (few, many) = if self.len() < other.len() { (self, other) } else { (other, self) };
-        few.iter().any(|write| many.find(write.storage, write.key).is_some())
+        let is_below = |low: &WriteBatch, high: &WriteBatch| {
+            let (last, first) = (low.get(low.len() - 1), high.get(0));
+            (last.storage, last.key) < (first.storage, first.key)
+        };
+        let is_apart = few.len() > 16 && (is_below(few, many) || is_below(many, few));
+        !is_apart && few.iter().any(|write| many.find(write.storage, write.key).is_some())
     }
 
     /// The writes inside `span`.

@@ -39,8 +39,15 @@ pub(crate) fn note_damage(folder: &DataFolder, damage: &str) -> Result<()> {
 }
 
 impl Node {
-    /// Like [`Node::start`], but a node that has damaged files first asks to be replaced.
+    /// Like [`Node::start`], but a node that has damaged files first asks to be replaced. It is for a process that runs
+    /// just this node, and that some damage ends.
     pub async fn start_or_replace(config: NodeConfig) -> Result<Node> {
+        let note = config.data.join(NOTE);
+        weft_store::on_fatal_damage(move |damage| {
+            tracing::error!("{damage}. Start the node again: it is then repaired, if other nodes have its data");
+            let _ = fs::write(&note, damage.to_string());
+            std::process::exit(1);
+        });
         if let Ok(damage) = fs::read_to_string(config.data.join(NOTE)) {
             if let Err(error) = replace(&config, &damage).await {
                 tracing::error!("the node goes on with damaged data: {error:#}");

@@ -15,6 +15,7 @@ pub(crate) const BULK_LEAVES_MAX: usize = 12;
 /// Holding a row, beside giving one. A probe costs less than either, since the keys that are held filter its scan.
 const HOLD_COST: f64 = 3.0;
 const PROBE_COST: f64 = 0.2;
+const NARROWED_SHARE_MAX: f64 = 0.1;
 
 /// A set of leaves, with a bit for each.
 type Subset = usize;
@@ -66,7 +67,10 @@ impl Planner<'_> {
         }
         let scanned = crate::prune::gated(self.filter(scan, remaining), crate::prune::gate(&table, &leaf.terms));
         let indexed = self.read(Leaf { input: Input::Table(table), terms: leaf.terms }, needed, Goal::default());
-        let is_indexed = !self.insists && self.price(&indexed).total() < self.price(&scanned).total();
+        // The operators of an inverted index have no kernels, and so cost far more than their price.
+        let is_searched = |plan: &&Physical| matches!(&plan.node, Node::Scan(scan) if scan.narrowing.is_some());
+        let is_narrowed = indexed.inputs().iter().any(is_searched) && scanned.rows < scanned_rows * NARROWED_SHARE_MAX;
+        let is_indexed = !self.insists && (is_narrowed || self.price(&indexed).total() < self.price(&scanned).total());
         Physical { order: Order::default(), ..if is_indexed { indexed } else { scanned } }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use weft_binder::{AggregateCall, ColumnId, Limit, Modify, Mutation, RowLock, Scalar, SortKey, Window};
 use weft_catalog::{Index, Sequence, SystemView, Table};
 use weft_functions::Comparison;
@@ -116,7 +117,7 @@ pub enum Node {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,

@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use weft_kv::{Columns, Key, Row, StorageId};
+use weft_store::{ScanChunk, ScanSpec};
 
 use arc_swap::{ArcSwap, Guard};
 use futures::future::{Either, select};
@@ -219,6 +221,23 @@ impl Host {
             Rejection::Storage(damage) => self.on_damage(&damage, span),
             other => other,
         })
+    }
+
+    /// Reads a row here and now, with no future to make. `None` leaves it to [`Host::serve`].
+    pub fn get_now(&self, storage: StorageId, key: &Key, at: Timestamp, columns: Columns) -> Option<Option<Row>> {
+        self.visit_now(key, |visit| visit.get_now(storage, key, at, columns))
+    }
+
+    /// The same for a scan, if its span lies in one split.
+    pub fn scan_now(&self, spec: &ScanSpec) -> Option<ScanChunk> {
+        self.visit_now(&spec.span.start, |visit| visit.span.covers(&spec.span).then(|| visit.scan_now(spec))?)
+    }
+
+    #[inline]
+    fn visit_now<T>(&self, key: &[u8], read: impl FnOnce(Visit) -> Option<T>) -> Option<T> {
+        let directory = self.directory();
+        let route = Some(directory.route(key)).filter(|route| route.leader() == Some(self.id()))?;
+        read(Visit { host: self, replica: &*self.replica(route.descriptor.id)?, span: route.span() })
     }
 
     /// Answers another node. Gateway requests are not the host's, and are refused.

@@ -1,5 +1,7 @@
 //! One call of a program: its variables, and the loop that runs its steps.
 
+use std::sync::Arc;
+
 use weft_catalog::is_restart;
 use weft_exec::{Command, Reservation};
 use weft_types::{NO_TYPMOD, Oid, Record, SqlError, SqlResult, Type, Value, sql_error};
@@ -11,6 +13,7 @@ use crate::names::{shape_of, unassigned};
 use crate::program::{Action, Condition, Destination, Program, Query, Slot, Step, Target};
 use crate::rows::Results;
 use crate::sql::Sql;
+use crate::sql::{Form, Prepared};
 
 pub(crate) struct Frame<'a> {
     pub program: &'a Program,
@@ -22,6 +25,8 @@ pub(crate) struct Frame<'a> {
     pub row_count: u64,
     pub results: Vec<Value>,
     pub reservation: Reservation,
+    /// By step, once a loop has gone round, the expressions that it has used. Taking one from here needs no lock.
+    familiar: Vec<Option<Arc<Prepared>>>,
 }
 
 pub(crate) enum Guard<'a> {
@@ -50,12 +55,27 @@ impl<'a> Frame<'a> {
     pub fn new(program: &'a Program, caller: Caller<'a>, routine: Oid, mut values: Vec<Value>) -> Frame<'a> {
         values.resize(program.variables.len(), Value::Null);
         let (loops, guards, results, reservation) = Default::default();
-        Frame { program, caller, routine, values, loops, guards, row_count: 0, results, reservation }
+        Frame {
+            program,
+            caller,
+            routine,
+            values,
+            loops,
+            guards,
+            row_count: 0,
+            results,
+            reservation,
+            familiar: Vec::new(),
+        }
     }
 
     pub async fn run(&mut self) -> SqlResult<()> {
         let (program, mut position, mut turns) = (self.program, 0, 0u8);
         while let Some(step) = program.steps.get(position) {
+            if let Some(next) = self.step_at_once(position, &step.action) {
+                position = next;
+                continue;
+            }
             let outcome = match self.step_now(&step.action) {
                 Some(outcome) => outcome,
                 None => self.step(step).await,
@@ -65,7 +85,8 @@ impl<'a> Frame<'a> {
                 Ok(Some(next)) if next > position => next,
                 Ok(Some(next)) => {
                     // Yielding costs as much as a hundred simple steps.
-                    turns = (turns + 1) % 16;
+                    turns = (turns + 1) % 64;
+                    self.familiar.resize(program.steps.len(), None);
                     if turns == 0 {
                         tokio::task::coop::consume_budget().await;
                         self.caller.context().session.check_interrupt()?;
@@ -101,6 +122,31 @@ impl<'a> Frame<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Takes a step forward that only computes with integers or copies a value, and gives the next.
+    #[inline]
+    fn step_at_once(&mut self, position: usize, action: &Action) -> Option<usize> {
+        let (Action::Assign(Target { field: None, .. }, Some(sql)) | Action::JumpUnless(sql, _)) = action else {
+            return None;
+        };
+        let prepared = match self.familiar.get_mut(position)? {
+            Some(known) if known.holds(&self.values, &self.caller) => known,
+            place => place.insert(sql.prepared(true, self.program, &self.values, &self.caller).ok()?),
+        };
+        let Form::Simple(expression) = &prepared.form else { return None };
+        match (action, expression.of_arguments_at_once(&self.values)?) {
+            (Action::JumpUnless(_, to), Value::Bool(holds)) if *to > position => {
+                Some(if holds { position + 1 } else { *to })
+            }
+            (Action::Assign(target, _), value @ (Value::Int4(_) | Value::Int8(_) | Value::Bool(_)))
+                if self.program.variables[target.slot].ty == expression.ty() =>
+            {
+                self.values[target.slot] = value;
+                Some(position + 1)
+            }
+            _ => None,
+        }
     }
 
     /// Does what most steps of a computation are, unless it has to wait. Gives the next step, if it jumps.
@@ -299,7 +345,7 @@ impl<'a> Frame<'a> {
     /// Runs a CALL, whose output parameters are variables.
     async fn call(&mut self, sql: &Sql) -> SqlResult<()> {
         let prepared = sql.prepared(false, self.program, &self.values, &self.caller)?;
-        let crate::sql::Form::Planned(plan) = &prepared.form else { return Ok(()) };
+        let Form::Planned(plan) = &prepared.form else { return Ok(()) };
         let targets = plan.output_arguments().iter().zip(plan.columns().unwrap_or_default()).map(|(slot, column)| {
             let message = format!(
                 "procedure parameter \"{}\" is an output parameter but corresponding argument is not writable",

@@ -33,6 +33,16 @@ pub(crate) enum Form {
     Planned(Arc<Plan>),
 }
 
+impl Prepared {
+    #[inline]
+    pub fn holds(&self, values: &[Value], caller: &Caller) -> bool {
+        let has_shape = |&(slot, shape): &(Slot, Shape)| {
+            shape_of(&values[slot]).and_then(|ty| ty.fields()).map(<[_]>::as_ptr) == shape.map(<[_]>::as_ptr)
+        };
+        self.stamp == caller.catalog.stamp() && self.scope == caller.scope && self.shapes.iter().all(has_shape)
+    }
+}
+
 pub(crate) fn is_planned(parsed: &Parsed) -> bool {
     use NodeEnum::{CallStmt, DeleteStmt, ExplainStmt, InsertStmt, MergeStmt, SelectStmt, UpdateStmt};
     match &parsed.node.node {
@@ -91,16 +101,8 @@ impl Sql {
         values: &[Value],
         caller: &Caller,
     ) -> SqlResult<Arc<Prepared>> {
-        let has_shape = |&(slot, shape): &(Slot, Shape)| {
-            shape_of(&values[slot]).and_then(|ty| ty.fields()).map(<[_]>::as_ptr) == shape.map(<[_]>::as_ptr)
-        };
-        let holds = |prepared: &Arc<Prepared>| {
-            prepared.stamp == caller.catalog.stamp()
-                && prepared.scope == caller.scope
-                && prepared.shapes.iter().all(has_shape)
-        };
-        let known = self.prepared.lock().clone();
-        known.filter(holds).map_or_else(|| self.prepare(as_value, program, values, caller), Ok)
+        let known = self.prepared.lock().clone().filter(|known| known.holds(values, caller));
+        known.map_or_else(|| self.prepare(as_value, program, values, caller), Ok)
     }
 
     fn prepare(

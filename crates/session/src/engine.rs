@@ -10,7 +10,7 @@ use weft_batch::DataFusionEngine;
 use weft_catalog::{CatalogStore, SUPERUSER};
 use weft_ddl::Jobs;
 use weft_system::{Activity, System};
-use weft_txn::{Gateway, NodeStatus};
+use weft_txn::{Gateway, NodeStatus, Service};
 use weft_types::{SqlResult, TimestampTz, sql_error};
 
 use crate::plan_cache::PlanCache;
@@ -69,7 +69,7 @@ impl Engine {
         // The rest is for the page cache and the write buffers.
         let budget = Arc::new(weft_exec::Budget::new(memory_bytes / 5 * 3));
         let batch = Arc::new(DataFusionEngine::new(budget.clone())?);
-        let executor = weft_exec::Engine::new(store.clone(), Some(batch), budget)
+        let executor = weft_exec::Engine::new(store.clone(), Some(batch.clone()), budget)
             .with_routines(Arc::<weft_routine::Library>::default());
         let (plans, sessions) = Default::default();
         let jobs = Jobs { store: store.clone(), engine: executor.clone() };
@@ -91,12 +91,23 @@ impl Engine {
             sessions,
         });
         let weak = Arc::downgrade(&engine);
-        engine.gateway.set_messenger(Arc::new(move |message| {
-            let sessions = weak.upgrade().map(|engine| {
-                Vec::from_iter(engine.sessions.lock().open.iter().map(|(id, open)| (*id, open.1.clone())))
-            });
-            Box::pin(std::future::ready(Message::answer(&message, sessions.into_iter().flatten(), &statistics)))
-        }));
+        let worker = weak.clone();
+        engine.gateway.set_messenger(
+            Service::Stages,
+            Arc::new(move |message| match worker.upgrade() {
+                Some(engine) => batch.answer(&engine.gateway, &message),
+                None => Box::pin(std::future::ready(Default::default())),
+            }),
+        );
+        engine.gateway.set_messenger(
+            Service::Sessions,
+            Arc::new(move |message| {
+                let sessions = weak.upgrade().map(|engine| {
+                    Vec::from_iter(engine.sessions.lock().open.iter().map(|(id, open)| (*id, open.1.clone())))
+                });
+                Box::pin(std::future::ready(Message::answer(&message, sessions.into_iter().flatten(), &statistics)))
+            }),
+        );
         Ok(engine)
     }
 

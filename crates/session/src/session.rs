@@ -127,6 +127,7 @@ impl Session {
             interrupt: registration.presence.interrupt.clone(),
             has_news: true.into(),
             seed: 0.into(),
+            engine_choice: Mutex::default(),
             deferred: Default::default(),
             state: Mutex::new(State {
                 settings,
@@ -227,6 +228,8 @@ impl Session {
         self.context.style =
             Style { now: self.context.style.now, catalog: Some(self.lookup.clone()), ..state.settings.style() };
         self.active = state.settings.active();
+        *self.shared.engine_choice.lock() =
+            state.settings.show("weft.engine").ok().filter(|own| own != "auto").map(|own| own == "batch");
         self.transaction.changes_settings = state.settings.is_changed_by_transaction();
         self.has_settings_to_report = true;
         let role = state.role();

@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     pub has_news: AtomicBool,
     /// Where the random numbers go on from, or 0 until `setseed` is called.
     pub seed: AtomicU64,
+    /// A copy of the setting `weft.engine`.
+    pub engine_choice: Mutex<Option<bool>>,
     pub state: Mutex<State>,
     pub deferred: weft_table::Deferred,
 }
@@ -156,6 +158,10 @@ impl weft_functions::Session for Shared {
 
     fn setting(&self, name: &str) -> SqlResult<String> {
         self.state.lock().settings.show(name)
+    }
+
+    fn insists_on_batches(&self) -> Option<bool> {
+        *self.engine_choice.lock()
     }
 
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String> {

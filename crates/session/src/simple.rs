@@ -13,6 +13,9 @@ use crate::results::Delivery;
 use crate::session::{Work, locate};
 use crate::{Client, Session};
 
+/// A statement among several is parsed again if its plan is not cached, so a long one is not looked up.
+const SCRIPT_KEY_BYTES_MAX: usize = 4 << 10;
+
 impl Session {
     /// Runs the statements in turn, stopping at the first error. Each is planned only when its turn comes.
     pub async fn query(&mut self, text: &str, client: &mut dyn Client) -> SqlResult<()> {
@@ -46,12 +49,20 @@ impl Session {
             client.empty_query();
             return self.sync().await;
         }
+        let mut shape = Shape::default();
         for (index, parsed) in statements.iter().enumerate() {
             let control = Control::new(&parsed.node)?.map(Arc::new);
             if let Some(control) = control.as_ref().filter(|_| statements.len() == 1) {
                 self.remember_control(text, control);
             }
+            let (start, own_text) = (parsed.range.start as u32, &text[parsed.range.clone()]);
+            let has_key = is_query(parsed) && own_text.len() <= SCRIPT_KEY_BYTES_MAX && shape.scan(own_text);
+            let (key, literals) = if has_key { (shape.key(), shape.literals(own_text)) } else { Default::default() };
             let work = match (&control, &parsed.node.node) {
+                _ if has_key => {
+                    let cached = self.engine().plans.get(key, &self.scope, &literals);
+                    Work::Query(Query::Text(Text { text: own_text, key, literals: &literals, node: None, cached }))
+                }
                 (Some(control), _) => Work::Control(control),
                 (_, Some(NodeEnum::DeclareCursorStmt(declare))) => {
                     Work::Declare(declare, Query::Once(declared_query(declare)?))
@@ -59,8 +70,11 @@ impl Session {
                 _ if is_query(parsed) => Work::Query(Query::Once(&parsed.node)),
                 _ => Work::Utility(parsed),
             };
-            self.perform(work, &text[parsed.range.clone()], Delivery::SIMPLE, index + 1 == statements.len(), client)
-                .await?;
+            let performed = self.perform(work, own_text, Delivery::SIMPLE, index + 1 == statements.len(), client).await;
+            performed.map_err(|mut error| {
+                error.position = error.position.map(|position| position + if has_key { start } else { 0 });
+                error
+            })?;
             if client.is_full() {
                 client.flush().await?;
             }

@@ -1,7 +1,7 @@
 //! The write buffer: every version applied since the last checkpoint, sorted, in memory.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{RwLock, RwLockWriteGuard};
 use weft_kv::{Entry, Key, Page, PageBuilder, Span, StorageId, Timestamp, VersionMap, WriteBatch};
@@ -14,10 +14,14 @@ const ENTRY_OVERHEAD_BYTES: usize = 96;
 /// A large batch lets readers in after this many writes.
 const WRITES_PER_LOCK: usize = 512;
 
+const STRIPES: usize = 32;
+
 #[derive(Default)]
 pub(crate) struct Buffer {
     storages: RwLock<BTreeMap<StorageId, VersionMap>>,
     bytes: AtomicUsize,
+    /// For the storages of each remainder, no version is newer. It spares most validations a search.
+    newest: [AtomicU64; STRIPES],
 }
 
 /// A buffer's rows of one storage, as the pages of a delta run and of a history run.
@@ -38,10 +42,22 @@ impl Buffer {
         self.storages.read().keys().copied().collect()
     }
 
+    /// Shadows have their own stripe, since their timestamps are above all others.
+    #[inline]
+    fn newest(&self, storage: StorageId) -> &AtomicU64 {
+        &self.newest[if storage.is_shadow() { 0 } else { 1 + storage.0 as usize % (STRIPES - 1) }]
+    }
+
+    #[inline]
+    pub fn may_be_newer(&self, storage: StorageId, since: Timestamp) -> bool {
+        self.newest(storage).load(Ordering::Acquire) > since
+    }
+
     pub fn apply(&self, batch: &WriteBatch, timestamp: Timestamp) {
         let mut bytes = batch.as_bytes().len();
         let mut storages = self.storages.write();
         for (storage, writes) in batch.storages() {
+            self.newest(storage).fetch_max(timestamp, Ordering::Release);
             if storages.entry(storage).or_default().try_insert_run(timestamp, batch, writes.clone()) {
                 continue;
             }
@@ -63,12 +79,13 @@ impl Buffer {
     }
 
     pub fn get(&self, storage: StorageId, key: &[u8], at: Timestamp) -> Option<Version> {
-        self.storages.read().get(&storage)?.get(key, at).map(|(timestamp, row)| Version { timestamp, row })
+        let storages = self.may_be_newer(storage, 0).then(|| self.storages.read())?;
+        storages.get(&storage)?.get(key, at).map(|(timestamp, row)| Version { timestamp, row })
     }
 
     /// The first `limit` visible versions in `span`, deletions included, as a page; `None` if there is none.
     pub fn page(&self, spec: &ScanSpec, span: &Span, limit: usize) -> Option<Page> {
-        let storages = self.storages.read();
+        let storages = self.may_be_newer(spec.storage, 0).then(|| self.storages.read())?;
         let (rows, mut builder) = (storages.get(&spec.storage)?, PageBuilder::new(spec.columns));
         let visible = |entry| Entry::at(&entry, spec.at).map(|(timestamp, row)| (entry.key, timestamp, row));
         let push = |(key, timestamp, row)| builder.push(key, timestamp, row);

@@ -1,5 +1,6 @@
 //! The redb file: its tables, and the checksum on every value, since redb verifies none when it reads.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -24,6 +25,7 @@ const REDB_CACHE_BYTES: usize = 8 << 20;
 type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
 const META: Table = TableDefinition::new("meta");
 const PAGES: Table = TableDefinition::new("pages");
+const TAILS: Table = TableDefinition::new("tails");
 const INDEX: Table = TableDefinition::new("index");
 const SPLITS: Table = TableDefinition::new("splits");
 const FORMAT_KEY: &[u8] = b"format";
@@ -60,7 +62,12 @@ impl File {
     }
 
     pub fn read(&self) -> StoreResult<FileReader> {
-        Ok(FileReader { pages: self.database.begin_read()?.open_table(PAGES)?, cache: self.cache.clone() })
+        let transaction = self.database.begin_read()?;
+        Ok(FileReader {
+            pages: transaction.open_table(PAGES)?,
+            tails: transaction.open_table(TAILS)?,
+            cache: self.cache.clone(),
+        })
     }
 
     /// Waits for the writer before it.
@@ -77,6 +84,7 @@ impl File {
 /// The pages as of one commit.
 pub(crate) struct FileReader {
     pages: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    tails: ReadOnlyTable<&'static [u8], &'static [u8]>,
     cache: Arc<Cache>,
 }
 
@@ -86,7 +94,7 @@ impl FileReader {
         if let Some(page) = stored.slot.get() {
             return Ok(page);
         }
-        let page = read_page(&self.pages, stored)?;
+        let page = read_page([&self.pages, &self.tails], stored)?;
         self.cache.insert(stored, page.clone());
         Ok(page)
     }
@@ -97,7 +105,7 @@ impl FileReader {
     }
 
     pub fn page_from_disk(&self, stored: &StoredPage) -> StoreResult<Page> {
-        read_page(&self.pages, stored)
+        read_page([&self.pages, &self.tails], stored)
     }
 }
 
@@ -113,7 +121,10 @@ impl FileWriter<'_> {
 
     /// Also finds the pages that this transaction has added.
     pub fn page(&self, stored: &StoredPage) -> StoreResult<Page> {
-        stored.slot.get().map_or_else(|| read_page(&self.transaction.open_table(PAGES)?, stored), Ok)
+        stored.slot.get().map_or_else(
+            || read_page([&self.transaction.open_table(PAGES)?, &self.transaction.open_table(TAILS)?], stored),
+            Ok,
+        )
     }
 
     pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
@@ -121,7 +132,11 @@ impl FileWriter<'_> {
         let packed = lz4_flex::block::compress(page.as_bytes());
         let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page, packed.len()), slot };
         let stored = Arc::new(stored);
-        self.put(PAGES, &stored.id.to_be_bytes(), &packed)?;
+        let (head, tail) = packed.split_at(head_bytes(packed.len()));
+        self.put(PAGES, &stored.id.to_be_bytes(), head)?;
+        if !tail.is_empty() {
+            self.put(TAILS, &stored.id.to_be_bytes(), tail)?;
+        }
         self.set_home(&stored, home)?;
         if let Some((_, Place::Blocks | Place::Delta { .. })) = home {
             self.file.cache.insert(&stored, page);
@@ -135,7 +150,7 @@ impl FileWriter<'_> {
     }
 
     pub fn remove_page(&self, id: u64) -> StoreResult<()> {
-        for table in [PAGES, INDEX] {
+        for table in [PAGES, TAILS, INDEX] {
             self.transaction.open_table(table)?.remove(&id.to_be_bytes()[..])?;
         }
         Ok(())
@@ -201,8 +216,9 @@ impl FileWriter<'_> {
         for (key, state) in self.entries(SPLITS)? {
             contents.splits.insert(number(&key)?, state);
         }
+        self.transaction.open_table(TAILS)?;
         // A table whose name is damaged has just been made anew, and is empty.
-        if self.transaction.list_tables()?.count() != [META, PAGES, INDEX, SPLITS].len() {
+        if self.transaction.list_tables()?.count() != [META, PAGES, TAILS, INDEX, SPLITS].len() {
             return Err(StoreError::Damaged("the row file has a table of an unknown name".into()));
         }
         let mut runs = BTreeMap::<_, Vec<_>>::new();
@@ -231,13 +247,30 @@ impl FileWriter<'_> {
     }
 }
 
-fn read_page(pages: &impl ReadableTable<&'static [u8], &'static [u8]>, stored: &StoredPage) -> StoreResult<Page> {
+/// redb gives a large value a power of two of space. So a page is cut in two, where the parts then take less.
+fn head_bytes(bytes: usize) -> usize {
+    const OVERHEAD_BYTES: usize = 64;
+    const LEAF_BYTES: usize = 4096;
+    let half = (bytes + OVERHEAD_BYTES).next_power_of_two() / 2;
+    let saves = half >= LEAF_BYTES && bytes + 2 * OVERHEAD_BYTES <= half + half / 2;
+    if saves { half - OVERHEAD_BYTES } else { bytes }
+}
+
+fn read_page(
+    [heads, tails]: [&impl ReadableTable<&'static [u8], &'static [u8]>; 2],
+    stored: &StoredPage,
+) -> StoreResult<Page> {
     let key = stored.id.to_be_bytes();
     let damaged = |fault| StoreError::Damaged(format!("page {} of the row file {fault}", stored.id));
     catch_damage(|| {
-        let value = pages.get(&key[..])?.ok_or_else(|| damaged("is missing"))?;
-        let packed = verified(&key, value.value()).map_err(|_| damaged("fails its checksum"))?;
-        let bytes = lz4_flex::block::decompress(packed, stored.summary.bytes as usize);
+        let head = heads.get(&key[..])?.ok_or_else(|| damaged("is missing"))?;
+        let mut packed = Cow::from(verified(&key, head.value()).map_err(|_| damaged("fails its checksum"))?);
+        if (packed.len() as u64) < stored.summary.packed_bytes {
+            let tail = tails.get(&key[..])?.ok_or_else(|| damaged("is cut short"))?;
+            packed =
+                [&packed, verified(&key, tail.value()).map_err(|_| damaged("fails its checksum"))?].concat().into();
+        }
+        let bytes = lz4_flex::block::decompress(&packed, stored.summary.bytes as usize);
         Ok(Page::from_encoded(bytes.map_err(|_| damaged("does not unpack"))?.into()))
     })
 }

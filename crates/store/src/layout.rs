@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weft_kv::{Key, Page, Span, StorageId, Timestamp, compare_keys};
+use weft_kv::{Key, Page, Span, StorageId, Timestamp, compare_keys, key_head};
 
 use crate::cache::CacheSlot;
 
@@ -58,18 +58,44 @@ pub(crate) enum Place {
 pub(crate) struct Run {
     pub place: Place,
     pub pages: Arc<[Arc<StoredPage>]>,
+    /// How many bytes all its keys start with.
+    shared_bytes: usize,
+    /// For each page, the head of the rest of its last key. A search of these follows no pointers.
+    heads: Arc<[u128]>,
 }
 
 impl Run {
+    fn new(place: Place, pages: Vec<Arc<StoredPage>>) -> Run {
+        let (first, last) = (&pages[0].summary.first, &pages[pages.len() - 1].summary.last);
+        let shared_bytes = first.iter().zip(last.iter()).take_while(|(first, last)| first == last).count();
+        let heads = pages.iter().map(|page| key_head(&page.summary.last[shared_bytes..])).collect();
+        Run { place, pages: pages.into(), shared_bytes, heads }
+    }
+
+    /// The position of the first page whose last key is not below `key`.
+    #[inline]
+    fn first_reaching(&self, key: &[u8]) -> usize {
+        let shared = &self.pages[0].summary.first[..self.shared_bytes];
+        let Some(head) = key.strip_prefix(shared).map(key_head) else {
+            return if key < shared { 0 } else { self.pages.len() };
+        };
+        let start = self.heads.partition_point(|own| *own < head);
+        if self.heads.get(start) != Some(&head) {
+            return start;
+        }
+        let tied = &self.pages[start..start + self.heads[start..].partition_point(|own| *own == head)];
+        start + tied.partition_point(|page| compare_keys(&page.summary.last, key).is_lt())
+    }
+
     #[inline]
     pub fn page_for(&self, key: &[u8]) -> Option<&Arc<StoredPage>> {
-        let index = self.pages.partition_point(|page| compare_keys(&page.summary.last, key).is_lt());
-        self.pages.get(index).filter(|page| compare_keys(&page.summary.first, key).is_le())
+        self.pages.get(self.first_reaching(key)).filter(|page| compare_keys(&page.summary.first, key).is_le())
     }
 
     pub fn overlapping(&self, span: &Span) -> &[Arc<StoredPage>] {
-        let from = &self.pages[self.pages.partition_point(|page| page.summary.last < span.start)..];
-        &from[..from.partition_point(|page| page.summary.first < span.end)]
+        let (start, last) = (self.first_reaching(&span.start), self.first_reaching(&span.end));
+        let end = last + usize::from(self.pages.get(last).is_some_and(|page| page.summary.first < span.end));
+        &self.pages[start..end.max(start)]
     }
 
     pub fn bytes(&self) -> u64 {
@@ -128,7 +154,7 @@ impl Layout {
         }
         pages.sort_by(|left, right| left.summary.first.cmp(&right.summary.first));
         let index = self.runs.partition_point(|run| run.place < place);
-        self.runs.insert(index, Run { place, pages: pages.into() });
+        self.runs.insert(index, Run::new(place, pages));
         self.current_runs += usize::from(!matches!(place, Place::History { .. }));
     }
 

@@ -41,6 +41,6 @@ pub use scan::{ScanChunk, ScanSpec};
 pub use size::Size;
 pub use store::{Store, StoreOptions};
 pub use transfer::{Export, ExportedPage, Staged};
-pub use verify::{Verified, catch_damage, check_structure};
+pub use verify::{Verified, catch_damage, check_structure, on_fatal_damage};
 pub use versions::VersionSpec;
 pub use view::{Version, View};

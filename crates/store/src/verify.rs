@@ -1,5 +1,6 @@
 //! Finds damage before a query does: by reading pages back from the disk, and by digests that replicas compare.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -8,10 +9,35 @@ use weft_kv::{Columns, Key, Span, StorageId, Timestamp};
 
 use crate::{ScanSpec, StorageBackend, Store, StoreError, StoreResult, View};
 
+thread_local! {
+    /// Inside [`catch_damage`], whether the work has panicked.
+    static HAS_PANICKED: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
 /// redb trusts its file, so damage there can make it panic.
 pub fn catch_damage<T>(work: impl FnOnce() -> StoreResult<T>) -> StoreResult<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(StoreError::Damaged("the row file's structure is broken".into())))
+    let outer = HAS_PANICKED.replace(Some(false));
+    let result = catch_unwind(AssertUnwindSafe(work));
+    HAS_PANICKED.set(outer);
+    result.unwrap_or_else(|_| Err(broken()))
+}
+
+fn broken() -> StoreError {
+    StoreError::Damaged("the row file's structure is broken".into())
+}
+
+/// redb's destructors can panic again as [`catch_damage`] unwinds, which would abort the process without a word. This is
+/// called first, and should end the process itself.
+pub fn on_fatal_damage(last_words: impl Fn(StoreError) + Send + Sync + 'static) {
+    let earlier = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match HAS_PANICKED.get() {
+        Some(true) => last_words(broken()),
+        Some(false) => {
+            HAS_PANICKED.set(Some(true));
+            earlier(panic);
+        }
+        None => earlier(panic),
+    }));
 }
 
 /// Checks redb's own checksums, which cover the parts of the file that ours do not. It may write to `backend`.

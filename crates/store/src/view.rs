@@ -75,7 +75,9 @@ impl View {
     pub fn keys_changed_after(&self, storage: StorageId, span: &Span, since: Timestamp) -> StoreResult<Vec<Key>> {
         self.check_retained(since)?;
         let mut keys = Vec::new();
-        self.buffers().for_each(|buffer| buffer.keys_changed_after(storage, span, since, &mut keys));
+        self.buffers()
+            .filter(|buffer| buffer.may_be_newer(storage, since))
+            .for_each(|buffer| buffer.keys_changed_after(storage, span, since, &mut keys));
         if let Some(layout) = self.settled.layouts.get(&storage).filter(|layout| layout.newest > since) {
             let runs = layout.current().iter().chain(layout.history_after(since));
             for stored in runs.flat_map(|run| run.overlapping(span)).filter(|page| page.summary.newest > since) {

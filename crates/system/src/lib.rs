@@ -14,6 +14,7 @@
 
 #[macro_use]
 mod table;
+mod updatable;
 
 mod backend;
 mod builtin;

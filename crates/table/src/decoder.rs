@@ -40,6 +40,12 @@ impl Decoder {
         Decoder::new(table, &table.primary, &Vec::from_iter(0..table.columns.len()))
     }
 
+    /// Gives NULL in the other positions.
+    pub(crate) fn keeping(mut self, is_kept: impl Fn(usize) -> bool) -> Decoder {
+        self.fields.retain(|field| is_kept(field.output));
+        Decoder { columns: Columns::of(self.fields.iter().map(|field| field.cell)), ..self }
+    }
+
     /// The cells that a read must ask for.
     #[inline]
     pub fn columns(&self) -> Columns {

@@ -45,14 +45,14 @@ pub(crate) async fn apply(
     edits: &[Edit<'_>],
 ) -> SqlResult<Option<usize>> {
     statement.spill().await.map_err(txn_error)?;
-    if index.kind == IndexKind::Inverted {
-        return inverted::apply(statement, table, index, edits).map(|()| None);
-    } else if !index.is_valid && index.is_unique {
+    if !index.is_valid && index.is_unique {
         return Box::pin(apply_while_building(statement, table, index, edits)).await;
     }
     let is_bulk = edits.len() >= bulk::BULK_ROWS_MIN && edits.iter().all(|edit| edit.old.is_none());
     if is_bulk && Box::pin(bulk::try_insert(statement, table, index, edits)).await? {
         return Ok(None);
+    } else if index.kind == IndexKind::Inverted {
+        return inverted::apply(statement, table, index, edits).map(|()| None);
     }
     let storage = index.storage;
     let is_row_id = index.is_primary && !index.is_constraint();

@@ -1,13 +1,14 @@
 //! Inverted indexes. An entry is the family, the column's position, a term and the row's key; it has no cells.
 //!
-//! An array's terms are its elements, and a `tsvector`'s its lexemes. Those of a `jsonb` are its keys and scalars, at any
-//! depth. A search gives the rows that have the terms it needs, and the caller tests each against the operator.
+//! An array's terms are its elements, and a `tsvector`'s its lexemes. Those of a `jsonb` are, at any depth, its keys,
+//! its scalar members each with its key, and its other scalars. A search gives the rows that have the terms it needs, and the caller tests each against the operator.
 
 use std::collections::BTreeSet;
 
 use weft_catalog::{Index, Table, txn_error};
 use weft_kv::{Columns, Key, Row, Span};
 use weft_txn::Statement;
+use weft_types::json::Contents;
 use weft_types::search::{Connective, Query, entries};
 use weft_types::{Encoding, KeyOrder, SqlResult, Value};
 
@@ -29,51 +30,57 @@ fn lexeme_term(word: &[u8]) -> Term {
 }
 
 fn term(value: &Value) -> Term {
-    let mut key = Key::new();
+    term_under(None, value)
+}
+
+fn term_under(name: Option<&str>, value: &Value) -> Term {
+    let mut key = Key::from_slice(name.unwrap_or_default().as_bytes());
     value.write_key(ORDER, &mut key);
     Key::from_slice(&crc32fast::hash(&key).to_be_bytes())
 }
 
-fn terms(value: &Value) -> BTreeSet<Term> {
+/// A search needs no term for a key that is part of another.
+fn terms(value: &Value, is_search: bool) -> BTreeSet<Term> {
     match value {
         Value::Array(array) => array.values().iter().filter(|element| !element.is_null()).map(term).collect(),
-        Value::Jsonb(json) => json_leaves(json).iter().map(term).collect(),
+        Value::Jsonb(json) => json_terms(json, is_search),
         Value::Encoded(Encoding::TsVector, vector) => entries(vector).map(|entry| lexeme_term(entry.word)).collect(),
         _ => BTreeSet::new(),
     }
 }
 
-/// Its keys and strings as text, and its numbers.
-fn json_leaves(json: &weft_types::Jsonb) -> Vec<Value> {
-    use weft_types::json::Contents;
-    let (mut leaves, mut unvisited) = (Vec::new(), vec![json.root()]);
-    while let Some(node) = unvisited.pop() {
-        match node.contents() {
-            Contents::String(text) => leaves.push(text.into()),
-            Contents::Number(number) => leaves.push(Value::Numeric(number)),
-            Contents::Bool(truth) => leaves.push(truth.into()),
-            Contents::Null => {}
-            Contents::Array(elements) => unvisited.extend(elements),
-            Contents::Object(members) => {
-                for (key, member) in members {
-                    leaves.push(key.into());
-                    unvisited.push(member);
-                }
+fn json_terms(json: &weft_types::Jsonb, is_search: bool) -> BTreeSet<Term> {
+    let (mut terms, mut unvisited) = (BTreeSet::new(), vec![(None, json.root())]);
+    while let Some((name, node)) = unvisited.pop() {
+        let scalar = match node.contents() {
+            Contents::String(text) => Some(text.into()),
+            Contents::Number(number) => Some(Value::Numeric(number)),
+            Contents::Bool(truth) => Some(truth.into()),
+            Contents::Null => None,
+            Contents::Array(elements) => {
+                unvisited.extend(elements.map(|element| (None, element)));
+                None
             }
-        }
+            Contents::Object(members) => {
+                unvisited.extend(members.map(|(key, member)| (Some(key), member)));
+                None
+            }
+        };
+        terms.extend(name.filter(|_| !is_search || scalar.is_none()).map(|name| term(&name.into())));
+        terms.extend(scalar.map(|scalar| term_under(name, &scalar)));
     }
-    leaves
+    terms
 }
 
 fn term_prefix(index: &Index, column: usize, term: Term) -> Key {
     index.placement.family.to_be_bytes().into_iter().chain([column as u8]).chain(term).collect()
 }
 
-fn entry_keys(table: &Table, index: &Index, row: Option<&[Value]>) -> BTreeSet<Key> {
+pub(crate) fn entry_keys(table: &Table, index: &Index, row: Option<&[Value]>) -> BTreeSet<Key> {
     let Some(row) = row.filter(|row| holds(index, row)) else { return BTreeSet::new() };
     let (row_key, mut keys) = (entry_key(&table.primary, row).0, BTreeSet::new());
     for (position, column) in index.declared_key().iter().enumerate() {
-        let prefixes = terms(&row[column.slot]).into_iter().map(|term| term_prefix(index, position, term));
+        let prefixes = terms(&row[column.slot], false).into_iter().map(|term| term_prefix(index, position, term));
         keys.extend(prefixes.map(|prefix| prefix.into_iter().chain(row_key.iter().copied()).collect::<Key>()));
     }
     keys
@@ -159,15 +166,32 @@ impl Postings<'_> {
         Ok(found)
     }
 
+    /// Here too, a list is read further only while the shorter ones do not narrow the search.
     async fn meeting(&self, query: &Query) -> SqlResult<Found> {
-        let (mut operands, nodes) = (Vec::new(), Vec::from_iter(query.nodes()));
+        let has_choice = query.nodes().any(|node| matches!(node, Query::Join(own, _) if *own != Connective::Or));
+        let mut most = if has_choice { RARE_ROWS } else { usize::MAX };
+        loop {
+            match self.meeting_within(query, most).await? {
+                (None, true) => most = most.saturating_mul(8),
+                (found, _) => return Ok(found),
+            }
+        }
+    }
+
+    /// Also tells whether some list was longer than `most`.
+    async fn meeting_within(&self, query: &Query, most: usize) -> SqlResult<(Found, bool)> {
+        let (mut operands, nodes, mut is_cut) = (Vec::new(), Vec::from_iter(query.nodes()), false);
         for node in nodes.into_iter().rev() {
             let mut operand = || operands.pop().flatten();
             let found = match node {
                 Query::Term(term) => {
                     let mut start = lexeme_term(term.word.as_bytes());
-                    start.truncate(start.len() - usize::from(term.is_prefix));
-                    self.rows(start, term.is_prefix, usize::MAX).await?
+                    if term.is_prefix {
+                        start.pop();
+                    }
+                    let rows = self.rows(start, term.is_prefix, most).await?;
+                    is_cut |= rows.is_none();
+                    rows
                 }
                 // The index cannot list the rows that lack a word.
                 Query::Not(_) => operand().and(None),
@@ -175,7 +199,7 @@ impl Postings<'_> {
             };
             operands.push(found);
         }
-        Ok(operands.pop().flatten())
+        Ok((operands.pop().flatten(), is_cut))
     }
 }
 
@@ -203,7 +227,7 @@ impl InvertedSearch {
             let Some(query) = Query::from_bytes(bytes) else { return Ok(Some(Vec::new())) };
             return Ok(postings.meeting(&query).await?.map(Vec::from_iter));
         }
-        let wanted = if operand.as_str().is_some() { [term(operand)].into() } else { terms(operand) };
+        let wanted = if operand.as_str().is_some() { [term(operand)].into() } else { terms(operand, true) };
         if self == InvertedSearch::All && !operand.is_null() {
             return Ok(postings.having_all(&wanted).await?.map(Vec::from_iter));
         }

@@ -9,6 +9,7 @@
 //!
 //! This crate compiles no expressions: defaults and casts are the caller's, who also lends its compiler for the rest.
 
+mod build;
 mod bulk;
 mod cascade;
 mod cluster;
@@ -30,9 +31,10 @@ mod system;
 mod violation;
 mod writer;
 
+pub use build::IndexBuild;
 pub use bulk::BatchSize;
 pub use cascade::{TableTriggers, Watch};
-pub use cluster::{change_cluster_setting, cluster_rows, describe_directories};
+pub use cluster::{change_cluster_setting, cluster_rows, describe_directories, directory_columns, whole_directories};
 pub use decoder::Decoder;
 pub use deferred::{Deferred, DeferredMark};
 pub use entries::fill_index;

@@ -23,28 +23,25 @@ impl TableScan {
         TableScan { scan: IndexScan::new(statement, index, span, decoder.columns(), false), decoder }
     }
 
-    /// As many rows as are best inserted at once.
-    pub async fn next_bulk(&mut self) -> SqlResult<Option<Vec<Vec<Value>>>> {
-        let (mut all, mut size) = (Vec::new(), crate::BatchSize::default());
-        while !size.take_if_full()
-            && let Some(rows) = self.next().await?
-        {
-            rows.iter().for_each(|row| size.add(row));
-            all.extend(rows);
-        }
-        Ok(Some(all).filter(|all| !all.is_empty()))
+    /// Like [`TableScan::whole`], with NULL in the slots that are not wanted.
+    pub fn sparse(statement: &Statement, table: &Table, is_wanted: impl Fn(usize) -> bool) -> TableScan {
+        let decoder = Decoder::whole(table).keeping(is_wanted);
+        TableScan::new(statement, &table.primary, table.primary.placement.span(), decoder)
     }
 
     pub async fn next(&mut self) -> SqlResult<Option<Vec<Vec<Value>>>> {
+        self.next_in(Vec::new()).await
+    }
+
+    /// Uses the memory of rows that are done with.
+    pub async fn next_in(&mut self, mut rows: Vec<Vec<Value>>) -> SqlResult<Option<Vec<Vec<Value>>>> {
         let Some(slices) = self.scan.next(BATCH_ROWS).await.map_err(txn_error)? else { return Ok(None) };
-        let mut rows = Vec::with_capacity(slices.iter().map(|slice| slice.rows.len()).sum());
-        for slice in slices {
-            for row in slice.rows {
-                let mut values = Vec::new();
-                self.decoder.decode_page_row(&slice.page, row, &mut values)?;
-                rows.push(values);
-            }
-        }
+        rows.resize_with(slices.iter().map(|slice| slice.rows.len()).sum(), Vec::new);
+        let stored = slices.iter().flat_map(|slice| slice.rows.clone().map(|row| (&slice.page, row)));
+        stored.zip(&mut rows).try_for_each(|((page, row), values)| {
+            values.clear();
+            self.decoder.decode_page_row(page, row, values)
+        })?;
         // A local scan never waits, and a statement can only be cancelled where it yields.
         if rows.len() > BATCH_ROWS / 8 {
             tokio::task::yield_now().await;

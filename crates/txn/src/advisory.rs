@@ -21,7 +21,7 @@ impl Gateway {
 }
 
 fn key(name: &[u8]) -> Key {
-    system::key(&[]).into_iter().chain(name.iter().copied()).collect()
+    system::key(&[]).iter().chain(name).copied().collect()
 }
 
 fn mode(is_shared: bool) -> LockMode {

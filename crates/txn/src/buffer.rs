@@ -74,10 +74,17 @@ pub(crate) struct Buffer {
     pub inherited: Vec<(StorageId, Key)>,
 }
 
+#[inline]
 pub fn check_key(key: &[u8]) -> TxnResult<()> {
     check_size("key", key.len(), KEY_BYTES_MAX)
 }
 
+#[inline]
+pub fn check_row(row: &[u8]) -> TxnResult<()> {
+    check_size("row", row.len(), ROW_BYTES_MAX)
+}
+
+#[inline]
 fn check_size(what: &str, bytes: usize, limit: usize) -> TxnResult<()> {
     if bytes > limit {
         return Err(TxnError::TooLarge(format!("{what} size {bytes} exceeds the maximum of {limit} bytes")));
@@ -194,7 +201,7 @@ impl Buffer {
         vacant_at: Option<Timestamp>,
     ) -> TxnResult<()> {
         if rows.as_bytes().len() > ROW_BYTES_MAX {
-            rows.iter().try_for_each(|write| check_size("row", write.row.map_or(0, <[u8]>::len), ROW_BYTES_MAX))?;
+            rows.iter().try_for_each(|write| check_row(write.row.unwrap_or_default()))?;
         }
         let buffer = self.make_room(storage, rows.as_bytes().len(), sequence)?;
         if !buffer.writes.try_insert_run(sequence, rows, 0..rows.len()) {
@@ -248,8 +255,16 @@ impl Buffer {
         (parts, batch.finish())
     }
 
-    /// The final writes to the storages that are `wanted`, in the order of a batch.
-    pub fn writes(&self, wanted: impl Fn(StorageId) -> bool) -> impl Iterator<Item = Write<'_>> {
+    /// The final writes to the storages that are `wanted`.
+    pub fn batch(&self, wanted: impl Fn(StorageId) -> bool) -> WriteBatch {
+        let only =
+            self.storages.iter().exactly_one().ok().filter(|(storage, buffer)| buffer.is_private && wanted(**storage));
+        let packed = only
+            .and_then(|(storage, buffer)| buffer.writes.as_batch().filter(|batch| batch.get(0).storage == *storage));
+        packed.cloned().unwrap_or_else(|| WriteBatch::with_capacity(self.bytes, self.writes(wanted)))
+    }
+
+    fn writes(&self, wanted: impl Fn(StorageId) -> bool) -> impl Iterator<Item = Write<'_>> {
         self.storages.iter().filter(move |(storage, _)| wanted(**storage)).flat_map(|(&storage, buffer)| {
             buffer.writes.ascending(&Span::all()).filter_map(move |entry| {
                 let (_, row) = entry.versions().next()?;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, join_all, try_join_all};
-use weft_kv::{Span, StorageId, Timestamp, WriteBatch};
+use weft_kv::{Span, StorageId, Timestamp};
 use weft_replica::count;
 use weft_replica::protocol::{Answer, CommitId, Intent, Operation, Outcome, Settled, Standing, TxnId};
 use weft_replica::timing::POLL;
@@ -147,10 +147,9 @@ impl Transaction {
 fn take_work(state: &mut State, txn: TxnId) -> Intent {
     let retired = state.buffer.storages.get(&system::RETIRED);
     let is_kept = |storage: StorageId| {
-        retired.is_none_or(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).is_none())
+        retired.is_none_or(|list| list.written(&system::key(&[storage.0]), Sequence::MAX).flatten().is_none())
     };
-    let (writes, staged) =
-        (WriteBatch::with_capacity(state.buffer.bytes(), state.buffer.writes(is_kept)), state.staged_writes(is_kept));
+    let (writes, staged) = (state.buffer.batch(is_kept), state.staged_writes(is_kept));
     let (buffer, stamps) = (std::mem::take(&mut state.buffer), std::mem::take(&mut state.stamps));
     if state.isolation != Isolation::Serializable {
         state.reads.clear();

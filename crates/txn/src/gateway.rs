@@ -5,7 +5,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use weft_kv::NodeId;
-use weft_replica::protocol::{GatewayRequest, GatewayResponse, Incarnation, Request, Response, TxnId};
+use weft_replica::protocol::{GatewayRequest, GatewayResponse, Incarnation, Request, Response, Service, TxnId};
 use weft_replica::timing::POLL;
 use weft_replica::{Host, Interval};
 
@@ -31,14 +31,14 @@ pub(crate) struct Shared {
     last_number: AtomicU64,
     pub monitor: Monitor,
     pub heat: crate::inspect::HeatHistory,
-    messenger: OnceLock<Messenger>,
+    messengers: [OnceLock<Messenger>; 2],
 }
 
 impl Gateway {
     pub fn start(host: Arc<Host>) -> Gateway {
-        let (registry, commits, renewal, last_number, monitor, heat, messenger) = Default::default();
+        let (registry, commits, renewal, last_number, monitor, heat, messengers) = Default::default();
         let gateway =
-            Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number, monitor, heat, messenger }));
+            Gateway(Arc::new(Shared { host, registry, commits, renewal, last_number, monitor, heat, messengers }));
         gateway.spawn(gateway.clone().monitor());
         gateway.spawn(gateway.clone().sweep_stages());
         gateway.spawn(gateway.clone().watch_schema());
@@ -76,13 +76,22 @@ impl Gateway {
     }
 
     /// Only the first call counts.
-    pub fn set_messenger(&self, messenger: Messenger) {
-        self.0.messenger.get_or_init(|| messenger);
+    pub fn set_messenger(&self, service: Service, messenger: Messenger) {
+        self.0.messengers[service as usize].get_or_init(|| messenger);
+    }
+
+    /// `None` if the node does not answer.
+    pub async fn send(&self, node: NodeId, service: Service, message: Bytes) -> Option<Bytes> {
+        let boot = self.host().directory().nodes.get(&node)?.boot;
+        match self.ask(Incarnation { node, boot }, GatewayRequest::Message(service, message)).await? {
+            GatewayResponse::Message(answer) => Some(answer),
+            _ => None,
+        }
     }
 
     /// Gives the answer of each live node's messenger, this one's included.
     pub async fn broadcast(&self, message: Bytes) -> Vec<(NodeId, Bytes)> {
-        let answers = self.ask_all(GatewayRequest::Message(message)).await.into_iter();
+        let answers = self.ask_all(GatewayRequest::Message(Service::Sessions, message)).await.into_iter();
         answers
             .filter_map(
                 |(node, answer)| if let GatewayResponse::Message(bytes) = answer { Some((node, bytes)) } else { None },
@@ -142,7 +151,7 @@ impl Gateway {
                 self.0.monitor.balancer.lock().hold(span, self.host().env.now());
                 GatewayResponse::Ended
             }
-            GatewayRequest::Message(message) => match self.0.messenger.get() {
+            GatewayRequest::Message(service, message) => match self.0.messengers[service as usize].get() {
                 Some(messenger) => GatewayResponse::Message(messenger(message).await),
                 None => GatewayResponse::Refused,
             },

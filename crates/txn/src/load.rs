@@ -56,7 +56,7 @@ impl Statement {
             let keys = (done..end).map(|index| Key::from_slice(rows.get(index).key)).collect();
             let (txn, snapshot) = {
                 let mut state = self.transaction().state();
-                (state.id(gateway), state.snapshot)
+                (state.id(gateway), state.snapshot.max(state.filled_at(storage)))
             };
             let (mode, purpose) = (LockMode::Update, LockPurpose::Probe);
             let request = LockRequest { txn, storage, keys, mode, purpose, snapshot, patience: 0, evict: Vec::new() };

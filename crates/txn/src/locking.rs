@@ -203,7 +203,7 @@ impl Statement {
         if !state.footprint.locked.contains(route.span()) {
             state.footprint.locked.push(route.span().clone());
         }
-        let (txn, snapshot) = (state.id(self.gateway()), state.snapshot);
+        let (txn, snapshot) = (state.id(self.gateway()), state.snapshot.max(state.filled_at(storage)));
         (
             LockRequest { txn, storage, keys, mode, purpose, snapshot, patience: 0, evict: Vec::new() },
             state.lock_timeout,

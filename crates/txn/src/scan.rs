@@ -47,7 +47,10 @@ impl Scan {
             }
             let mut chunk = match is_private {
                 true => ScanChunk { slices: Vec::new(), covered: spec.span.clone(), examined: 0 },
-                false => statement.gateway().scan_split(&spec).await?,
+                false => match statement.gateway().host().scan_now(&spec) {
+                    Some(chunk) => chunk,
+                    None => Box::pin(statement.gateway().scan_split(&spec)).await?,
+                },
             };
             if own.iter().any(|write| chunk.covered.contains(write.key)) {
                 statement.transaction().state().check_stamps(
@@ -72,7 +75,7 @@ impl Scan {
     /// Sets the timestamp, and ends the span at the last of the writes given, which ascend.
     fn own_writes(&self, spec: &mut ScanSpec) -> (WriteBatch, bool, Option<ShadowReader>) {
         let state = self.statement.transaction().state();
-        spec.at = self.statement.read_timestamp(&state);
+        spec.at = self.statement.read_timestamp(&state, self.storage);
         let Some(buffer) = state.buffer.storages.get(&self.storage) else {
             return (WriteBatch::default(), false, None);
         };

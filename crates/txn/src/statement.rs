@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use smallvec::smallvec;
 use weft_kv::{Cells, Columns, Key, PENDING_COMMIT_CELL, Row, Span, Stamp, StorageId, Timestamp};
 use weft_replica::protocol::{Answer, Keys, LockMode, Operation, Read, Rows, Sought};
 
@@ -15,6 +14,8 @@ use crate::{Gateway, Isolation, Transaction, TxnError, TxnResult};
 
 /// One request carries at most this many keys, so that it does not hold its leader for long.
 pub(crate) const KEYS_PER_REQUEST: usize = 2_048;
+/// So few keys are not worth sorting into requests.
+const KEYS_ONE_BY_ONE: usize = 4;
 
 /// Reads see the snapshot and the writes of earlier statements, never this one's. A handle stays good while later
 /// statements run. Cloning it is cheap.
@@ -101,28 +102,37 @@ impl Statement {
     }
 
     /// Cells outside `columns` may come back as NULL.
+    #[inline]
     pub async fn get(&self, storage: StorageId, key: &[u8], columns: Columns) -> TxnResult<Option<Row>> {
-        let at = {
-            let mut state = self.txn.state();
-            if state.buffer.staging.is_some() || !state.stamps.is_empty() || state.buffer.inherits(storage) {
-                None
-            } else if let Some(row) = self.written(&state, storage, key).or_else(|| self.known(&state, storage, key)) {
-                return Ok(row);
-            } else {
-                Some(self.track(&mut state, storage, || Span::point(key), columns))
-            }
-        };
-        let Some(at) = at else { return Ok(Box::pin(self.get_all(storage, &[key.into()], columns)).await?.remove(0)) };
-        let operation = Operation::Get { storage, keys: smallvec![Key::from_slice(key)], at, columns };
-        Ok(rows(self.gateway().call_at(key, &operation).await?)?.pop().flatten())
+        match self.get_now(storage, key, columns) {
+            Some(row) => Ok(row),
+            None => Ok(Box::pin(self.get_all(storage, &[key.into()], columns)).await?.remove(0)),
+        }
+    }
+
+    /// The row, if the transaction or this node has it at hand.
+    fn get_now(&self, storage: StorageId, key: &[u8], columns: Columns) -> Option<Option<Row>> {
+        let mut state = self.txn.state();
+        if state.buffer.staging.is_some() || !state.stamps.is_empty() || state.buffer.inherits(storage) {
+            return None;
+        } else if let Some(row) = self.written(&state, storage, key).or_else(|| self.known(&state, storage, key)) {
+            return Some(row);
+        }
+        let at = self.track(&mut state, storage, || Span::point(key), columns);
+        drop(state);
+        self.gateway().host().get_now(storage, &key.into(), at, columns)
     }
 
     /// The keys may come in any order. The splits are asked in parallel.
     pub async fn get_many(&self, storage: StorageId, keys: &[Key], columns: Columns) -> TxnResult<Vec<Option<Row>>> {
-        match keys {
-            [key] => Ok(vec![self.get(storage, key, columns).await?]),
-            _ => self.get_all(storage, keys, columns).await,
+        let mut found = Vec::with_capacity(keys.len());
+        if keys.len() <= KEYS_ONE_BY_ONE {
+            found.extend(keys.iter().map_while(|key| self.get_now(storage, key, columns)));
         }
+        if found.len() < keys.len() {
+            found.append(&mut Box::pin(self.get_all(storage, &keys[found.len()..], columns)).await?);
+        }
+        Ok(found)
     }
 
     /// What the transaction wrote under each key before the sequence number, in memory or staged.
@@ -251,8 +261,9 @@ impl Statement {
     }
 
     #[inline]
-    pub(crate) fn read_timestamp(&self, state: &State) -> Timestamp {
-        if self.start == state.statement && !self.is_check { state.snapshot } else { self.snapshot }
+    pub(crate) fn read_timestamp(&self, state: &State, storage: StorageId) -> Timestamp {
+        let snapshot = if self.start == state.statement && !self.is_check { state.snapshot } else { self.snapshot };
+        snapshot.max(state.filled_at(storage))
     }
 
     #[inline]
@@ -275,7 +286,7 @@ impl Statement {
     /// Notes a read for validation, and gives the timestamp to make it at.
     #[inline]
     fn track(&self, state: &mut State, storage: StorageId, span: impl FnOnce() -> Span, columns: Columns) -> Timestamp {
-        let at = self.read_timestamp(state);
+        let at = self.read_timestamp(state, storage);
         if !state.is_read_only {
             self.track_at(state, Read::new(storage, span(), columns, at));
         }

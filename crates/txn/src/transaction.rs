@@ -83,6 +83,8 @@ pub(crate) struct State {
     /// It has used something that it can never be validated against, so it must not write.
     pub is_doomed: bool,
     pub stamps: Vec<Stamp>,
+    /// The storages that it has had filled after its snapshot, and when. See [`Statement::begin_filling`].
+    pub filled: Vec<(StorageId, Timestamp)>,
     pub partition: Option<Box<(StorageId, Span)>>,
     pub footprint: Footprint,
 }

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use crate::{CatalogLookup, TimeZone, TimestampTz};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateStyle {
     #[default]
     Iso,
@@ -12,7 +13,7 @@ pub enum DateStyle {
 }
 
 /// How to read a date whose fields are all small numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateOrder {
     #[default]
     Mdy,
@@ -20,7 +21,7 @@ pub enum DateOrder {
     Ymd,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IntervalStyle {
     #[default]
     Postgres,
@@ -29,7 +30,7 @@ pub enum IntervalStyle {
     Iso8601,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ByteaOutput {
     #[default]
     Hex,
@@ -37,7 +38,7 @@ pub enum ByteaOutput {
 }
 
 /// Everything besides the value that text input and output depend on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Style {
     pub time_zone: TimeZone,
     /// The start of the transaction: what `'now'` and `'today'` mean.
@@ -49,6 +50,7 @@ pub struct Style {
     pub extra_float_digits: i8,
     pub bytea_output: ByteaOutput,
     /// `None` outside a session.
+    #[serde(skip)]
     pub catalog: Option<Arc<dyn CatalogLookup>>,
 }
 

@@ -6,20 +6,22 @@ use arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::logical_expr::AggregateUDF;
-use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use futures::{StreamExt, TryStreamExt, stream};
-use weft_binder::{ColumnId, Scalar};
+use weft_binder::Scalar;
 use weft_types::{NO_TYPMOD, Type};
 
+use super::divide::gather;
 use super::{Builder, Expression, Plan, column, name, named, pick, streams};
 use crate::aggregate::Adapter;
 use crate::aggregate::direct::{self, Direct};
 use crate::compare::Form;
+use crate::stage::Share;
 use crate::step::{Call, Step, guarded};
 
 /// Values of char(n) have one length and those of numeric(p, s) one scale, so equal ones have equal bytes.
@@ -57,8 +59,19 @@ fn directly<const KEYS: usize>(
     })
 }
 
+/// The first stage, and what the second has to know of it.
+pub(super) struct Grouping {
+    pub partial: Plan,
+    keys: PhysicalGroupBy,
+    aggregates: Vec<Arc<AggregateFunctionExpr>>,
+    input_schema: SchemaRef,
+    /// Of the step's outputs, among the keys and the aggregates.
+    positions: Vec<usize>,
+}
+
 impl Builder<'_> {
-    pub(super) fn aggregate(&mut self, step: &Step, calls: &[Call], ids: &[ColumnId], input: Plan) -> Result<Plan> {
+    pub(super) fn group_partly(&mut self, step: &Step, calls: &[Call], input: Plan) -> Result<Grouping> {
+        let ids = &step.inputs[0].ids();
         let (groups, results) = step.outputs.split_at(step.outputs.len() - calls.len());
         let (input_schema, mut aggregates, mut filters) = (input.schema(), Vec::new(), Vec::new());
         // Adds an aggregate, and gives the position of its column.
@@ -92,7 +105,7 @@ impl Builder<'_> {
             .zip(&filters)
             .map(|(own, filter)| direct::Call { aggregate: own.clone(), filter: filter.clone() });
         let calls: Arc<[direct::Call]> = calls.collect();
-        let (final_keys, no_filters) = (keys.as_final(), vec![None; filters.len()]);
+        let final_keys = keys.as_final();
         let partial = AggregateExec::try_new(
             AggregateMode::Partial,
             keys,
@@ -109,10 +122,18 @@ impl Builder<'_> {
                 _ => partial,
             };
         }
-        let (mode, exchange): (_, Plan) = if groups.is_empty() {
+        Ok(Grouping { partial, keys: final_keys, aggregates, input_schema, positions })
+    }
+
+    /// `others` give the partial groups of other nodes.
+    pub(super) fn merge_groups(&mut self, step: &Step, grouping: Grouping, others: Vec<Share>) -> Result<Plan> {
+        let Grouping { partial, keys: final_keys, aggregates, input_schema, positions } = grouping;
+        let (partial, groups, no_filters) =
+            (gather(partial, others)?, final_keys.expr().len(), vec![None; aggregates.len()]);
+        let (mode, exchange): (_, Plan) = if groups == 0 {
             (AggregateMode::Final, Arc::new(CoalescePartitionsExec::new(partial)))
         } else {
-            let keys = (0..groups.len()).map(|position| column(&partial, position)).collect();
+            let keys = (0..groups).map(|position| column(&partial, position)).collect();
             let divided = RepartitionExec::try_new(partial, Partitioning::Hash(keys, self.partitions))?;
             (AggregateMode::FinalPartitioned, Arc::new(divided))
         };

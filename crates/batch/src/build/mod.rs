@@ -1,5 +1,6 @@
 //! Turns accepted steps into DataFusion's operators, for one run. No optimizer sees them.
 
+mod divide;
 mod group;
 mod join;
 mod window;
@@ -26,21 +27,22 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use weft_binder::{ColumnId, Op, Scalar, SortKey};
 use weft_exec::{Actual, Supply};
 use weft_txn::Statement;
 use weft_types::arrow::data_type;
 
 use crate::compare::Form;
-use crate::engine::to_batches;
+use crate::engine::{DataFusionEngine, to_batches};
 use crate::error::wrap;
 use crate::evaluate::Environment;
 use crate::kernel::Kernel;
-use crate::scan::{Cache, JoinFilter, Reader, Scan, Selector};
+use crate::scan::{JoinFilter, Reader, Scan, Selector};
+use crate::stage::Broadcast;
 use crate::step::{self, Operation, Step};
 
-type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
 /// Columns of a step, each with a filter that its rows may be spared by.
 type Filters = Vec<(ColumnId, JoinFilter)>;
@@ -54,13 +56,18 @@ pub(crate) struct Builder<'a> {
     pub statement: &'a Statement,
     pub environment: Arc<Environment>,
     pub supplies: &'a [Supply],
-    pub cache: &'a Arc<Cache>,
+    pub broadcasts: &'a [Broadcast],
+    pub engine: &'a DataFusionEngine,
     pub partitions: usize,
     /// The offset and count of the root's limit.
     pub limit: (usize, Option<usize>),
     /// Batches are small, and joins sort and merge, which can spill, where otherwise they would hash.
     pub is_frugal: bool,
+    pub may_divide: bool,
+    /// Set once a stage has been given to other nodes.
+    pub is_divided: bool,
     pub reports: Vec<Report>,
+    pub scans: Vec<Arc<Scan>>,
 }
 
 pub(crate) fn batch_rows(is_frugal: bool) -> usize {
@@ -137,7 +144,30 @@ fn through(filters: &Filters, outputs: &[Scalar], values: &[Scalar]) -> Filters 
     filters.iter().filter_map(|(id, filter)| Some((original(*id)?, filter.clone()))).collect()
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// For one node, with all its threads and no limit.
+    pub fn new(
+        engine: &'a DataFusionEngine,
+        statement: &'a Statement,
+        environment: Arc<Environment>,
+        supplies: &'a [Supply],
+    ) -> Self {
+        Builder {
+            statement,
+            environment,
+            supplies,
+            broadcasts: &[],
+            engine,
+            partitions: crate::engine::threads().map_or(1, |threads| threads.metrics().num_workers()),
+            limit: (0, None),
+            is_frugal: false,
+            may_divide: false,
+            is_divided: false,
+            reports: Vec::new(),
+            scans: Vec::new(),
+        }
+    }
+
     /// The operator's columns are the step's outputs, named by position.
     pub fn build(&mut self, step: &Step, filters: Filters) -> Result<Plan> {
         let plan = match (&step.operation, &step.inputs[..]) {
@@ -146,6 +176,15 @@ impl Builder<'_> {
                 let batches = to_batches(&step.outputs, rows).map_err(wrap)?;
                 return streams(schema(&step.outputs), 1, move |_, _| {
                     Ok(stream::iter(batches.clone()).map(Ok).boxed())
+                });
+            }
+            (&Operation::Broadcast(number), _) => {
+                let broadcast = self.broadcasts[number].clone();
+                return streams(schema(&step.outputs), 1, move |_, _| {
+                    let batches = broadcast
+                        .clone()
+                        .map(|batches| batches.map(|batches| stream::iter(batches).map(Ok)).map_err(wrap));
+                    Ok(stream::once(batches).try_flatten().boxed())
                 });
             }
             (Operation::Union, inputs) => {
@@ -161,13 +200,15 @@ impl Builder<'_> {
                 project(plan, values.iter().map(|value| self.value(value, &input.ids())))?
             }
             (Operation::Join(join), _) => self.join(step, join, filters)?,
-            (Operation::Aggregate(calls), [input]) => {
+            (Operation::Aggregate(calls), [_]) => {
                 let groups = &step.outputs[..step.outputs.len() - calls.len()];
-                let plan = self.build(input, through(&filters, groups, groups))?;
-                self.aggregate(step, calls, &input.ids(), plan)?
+                let (plan, others) = self.divided_input(step, through(&filters, groups, groups))?;
+                let grouping = self.group_partly(step, calls, plan)?;
+                self.merge_groups(step, grouping, others)?
             }
-            (Operation::Sort(keys), [input]) => {
-                self.build(input, filters).and_then(|plan| self.sort(step, keys, plan))?
+            (Operation::Sort(keys), [_]) => {
+                let (plan, others) = self.divided_input(step, filters)?;
+                self.sort(step, keys, divide::gather(plan, others)?)?
             }
             (Operation::Window(window, keys), [input]) => {
                 self.build(input, Filters::new()).and_then(|plan| self.window(step, window, keys, plan))?
@@ -218,15 +259,12 @@ impl Builder<'_> {
     }
 
     fn scan(&mut self, step: &Step, scan: &step::Scan, filters: Filters) -> Result<Plan> {
-        let spans = match scan.spans.map(|need| &self.supplies[need]) {
-            Some(Supply::Spans(spans)) => spans.clone(),
-            _ => vec![scan.source.span.clone()],
-        };
+        let spans = scan.spans(self.supplies);
         let reader = Reader {
             source: scan.source.clone(),
             statement: self.statement.clone(),
-            cache: self.cache.clone(),
-            is_whole: scan.spans.is_none(),
+            cache: self.engine.cache.clone(),
+            is_whole: scan.is_whole,
             spans: tokio::sync::Mutex::new(spans.clone().into()),
             counts: Default::default(),
         };
@@ -251,6 +289,7 @@ impl Builder<'_> {
             spans,
             batch_rows: batch_rows(self.is_frugal),
         });
+        self.scans.push(scan.clone());
         if let Some(number) = step.number {
             let scan = scan.clone();
             self.reports.push(Box::new(move || (number, Actual { notes: scan.notes(), ..Actual::default() })));
@@ -281,9 +320,14 @@ impl Builder<'_> {
         Ok((project(input, columns)?, ordering, positions))
     }
 
+    /// How many rows the sort has to give, if those are few.
+    fn top(&self) -> Option<usize> {
+        self.limit.1.map(|count| count.saturating_add(self.limit.0)).filter(|&rows| rows <= TOP_ROWS_MAX)
+    }
+
     fn sort(&mut self, step: &Step, keys: &[SortKey], input: Plan) -> Result<Plan> {
         let ((input, ordering, _), width) = (self.with_keys(step, keys, input)?, step.outputs.len());
-        let top = self.limit.1.map(|count| count.saturating_add(self.limit.0)).filter(|&rows| rows <= TOP_ROWS_MAX);
+        let top = self.top();
         let sorted: Plan =
             Arc::new(SortExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(top));
         self.report_spills(step, &sorted);

@@ -41,6 +41,7 @@ impl Scan {
             // A cached segment needs no wait, and a task that never waits cannot be cancelled.
             tokio::task::yield_now().await;
             let Some(segment) = self.reader.next().await? else { break };
+            self.reader.counts.scanned_bytes.fetch_add(segment.iter().map(|column| column.bytes()).sum(), Relaxed);
             match self.selector.select(&segment)? {
                 Some(selection) => return Ok(Some((segment, selection))),
                 None => self.reader.counts.skipped.fetch_add(1, Relaxed),

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, NullArray};
 use arrow::compute::concat;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use weft_catalog::txn_error;
 use weft_kv::{Cell, Columns, PageSlice, Span, StorageId, Timestamp, key_after};
@@ -27,7 +28,7 @@ const RANGE_SEGMENT_ROWS_MIN: usize = 2 * BATCH_ROWS;
 /// Below so many rows a slice, copying cells is cheaper than making an array of each.
 const SHARED_SLICE_ROWS_MIN: usize = 48;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Field {
     /// Stands in for the columns of a scan that only counts.
     Existence,
@@ -39,6 +40,7 @@ pub(crate) enum Field {
 }
 
 /// What a scan reads of one index.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Source {
     pub storage: StorageId,
     pub span: Span,
@@ -70,6 +72,10 @@ impl Source {
             scan.slots.iter().map(field).collect::<Option<_>>()?
         };
         Some(Source { storage: scan.index().storage, span: scan.index().placement.span(), fields })
+    }
+
+    pub fn columns(&self) -> Columns {
+        mask(&self.fields)
     }
 
     /// Whether it has at least so many rows.
@@ -121,6 +127,8 @@ pub(crate) struct Counts {
     pub cached: AtomicUsize,
     pub read: AtomicUsize,
     pub skipped: AtomicUsize,
+    /// Of the columns, as the cache keeps them.
+    pub scanned_bytes: AtomicUsize,
     pub local_bytes: AtomicUsize,
     pub remote_bytes: AtomicUsize,
 }
@@ -170,7 +178,9 @@ impl Reader {
                 }
                 // Where the next segment starts is known only once this one has been read.
                 (Front::Segment(part) | Front::Gap(part) | Front::Part(part), _) => {
-                    let mut pages = self.read(part, mask(fields), CUT).await?;
+                    // A segment that lies in one split serves whichever node's stage reads that.
+                    let part = self.statement.gateway().first_part(part);
+                    let mut pages = self.read(&part, mask(fields), CUT).await?;
                     leave(&pages.covered);
                     drop(spans);
                     let is_worthy = self.is_whole || row_count(&pages.slices) >= RANGE_SEGMENT_ROWS_MIN;

@@ -29,10 +29,8 @@ pub async fn run(contest: &mut Contest<'_>) -> Result<()> {
         let (client, began) = (system.connect().await?, Instant::now());
         copy(&client, "events", &pieces).await.map(|_| tally(began))
     };
-    let name = "COPY, keys in random order";
-    match contest.measure_prepared(name, empty, load).await? {
-        Some(score) => contest.ratios.push((name.into(), score.ratio)),
-        None => contest.on_both(async |system| empty(system).await.and(load(system, 0).await).map(drop)).await?,
+    if contest.headline_prepared("COPY, keys in random order", empty, load).await?.is_none() {
+        contest.on_both(async |system| empty(system).await.and(load(system, 0).await).map(drop)).await?;
     }
 
     let unindex = async |system: &System| system.run("DROP INDEX IF EXISTS by_account").await.map(drop);
@@ -41,8 +39,7 @@ pub async fn run(contest: &mut Contest<'_>) -> Result<()> {
         client.batch_execute("CREATE INDEX by_account ON events (account)").await?;
         Ok(tally(began))
     };
-    let score = contest.measure_prepared("CREATE INDEX", unindex, index).await?;
-    contest.ratios.extend(score.map(|score| ("CREATE INDEX".into(), score.ratio)));
+    contest.headline_prepared("CREATE INDEX", unindex, index).await?;
 
     let check = "SELECT count(*), sum(id), sum(length(note)) FROM events
         UNION ALL SELECT count(*), sum(id), sum(account) FROM events WHERE account BETWEEN 100 AND 999 ORDER BY 1";

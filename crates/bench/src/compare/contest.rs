@@ -54,7 +54,16 @@ impl<'a> Contest<'a> {
         name: &str,
         round: impl AsyncFn(&System, u32) -> Result<Tally>,
     ) -> Result<Option<Score>> {
-        let score = self.measure(name, round).await?;
+        self.headline_prepared(name, async |_| Ok(()), round).await
+    }
+
+    pub async fn headline_prepared(
+        &mut self,
+        name: &str,
+        prepare: impl AsyncFn(&System) -> Result<()>,
+        round: impl AsyncFn(&System, u32) -> Result<Tally>,
+    ) -> Result<Option<Score>> {
+        let score = self.measure_prepared(name, prepare, round).await?;
         self.ratios.extend(score.as_ref().map(|score| (name.to_owned(), score.ratio)));
         Ok(score)
     }
@@ -69,7 +78,7 @@ impl<'a> Contest<'a> {
     }
 
     /// `prepare` runs before each round, and is not measured.
-    pub async fn measure_prepared(
+    async fn measure_prepared(
         &mut self,
         name: &str,
         prepare: impl AsyncFn(&System) -> Result<()>,

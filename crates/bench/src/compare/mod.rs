@@ -39,8 +39,12 @@ pub enum Suite {
     Tpch,
     /// The same with three nodes of Weft
     TpchCluster,
-    /// Star joins, DISTINCT counts, LIKE, windows, top-N and jsonb
+    /// TPC-H on Weft alone, with 2 GB of memory
+    TpchCramped,
+    /// Star joins, DISTINCT counts, LIKE, windows, top-N and jsonb, on a shop's page views
     Visits,
+    /// More of those, on taxi trips
+    Trips,
     /// Many other statements, from one client
     Sweep,
     /// pgbench on ten times as much data as the systems have memory for
@@ -57,6 +61,7 @@ pub async fn run(options: &Options) -> Result<()> {
         let systems = match suite {
             Suite::Replicated | Suite::TpchCluster => Systems::replicated(options).await?,
             Suite::Cramped => Systems::with_memory(options, pgbench::CRAMPED_MB).await?,
+            Suite::TpchCramped => Systems::with_memory(options, 2_000).await?,
             _ => Systems::single(options).await?,
         };
         let mut contest = Contest::new(options, &systems);
@@ -68,7 +73,9 @@ pub async fn run(options: &Options) -> Result<()> {
             Suite::Bulk => bulk::run(&mut contest).await,
             Suite::Replicated => pgbench::replicated(&mut contest).await,
             Suite::Tpch | Suite::TpchCluster => analytics::tpch::run(&mut contest).await,
-            Suite::Visits => analytics::visits::run(&mut contest).await,
+            Suite::TpchCramped => analytics::tpch::cramped(&contest).await,
+            Suite::Visits => analytics::scripted::run(&mut contest, analytics::scripted::VISITS).await,
+            Suite::Trips => analytics::scripted::run(&mut contest, analytics::scripted::TRIPS).await,
             Suite::Sweep => sweep::run(&mut contest).await,
             Suite::Cramped => pgbench::cramped(&mut contest).await,
             Suite::Backup => tpcc::backup::run(&contest).await,

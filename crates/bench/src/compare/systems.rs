@@ -36,6 +36,11 @@ impl System {
         rows(&self.connect().await?, sql).await
     }
 
+    /// What is commented out in it is for Weft alone.
+    pub fn schema(&self, sql: &str) -> String {
+        if self.is_weft { sql.replace("-- ", "") } else { sql.into() }
+    }
+
     pub fn cpu_seconds(&self) -> Result<f64> {
         usage::cpu_seconds_of(&self.processes)
     }

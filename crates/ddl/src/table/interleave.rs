@@ -14,8 +14,8 @@ use crate::options::{self, Holder, Parameters};
 /// The most tables in a chain, its root included.
 const DEPTH_MAX: usize = 7;
 
-/// Why the index's key does not begin with the parent's, if it does not. Only a table's columns must be named alike.
-fn key_mismatch(table: &Table, index: &Index, parent: &Table) -> Option<String> {
+/// Why the index's key does not begin with the parent's, if it does not.
+fn key_mismatch(table: &Table, index: &Index, parent: &Table, names_count: bool) -> Option<String> {
     if !parent.has_primary_key() || (index.is_primary && !table.has_primary_key()) {
         let name = if parent.has_primary_key() { &table.name } else { &parent.name };
         return Some(format!("Table \"{name}\" has no primary key."));
@@ -28,7 +28,7 @@ fn key_mismatch(table: &Table, index: &Index, parent: &Table) -> Option<String> 
         let ours = &table.columns[found.slot];
         let direction = |descending| if descending { "descending" } else { "ascending" }.to_owned();
         let differences = [
-            (index.is_primary, format!("\"{}\"", ours.name), format!("\"{}\"", theirs.name)),
+            (names_count, format!("\"{}\"", ours.name), format!("\"{}\"", theirs.name)),
             (true, ours.ty.format(ours.typmod), theirs.ty.format(theirs.typmod)),
             (true, direction(found.descending), direction(expected.descending)),
             (!ours.not_null, "nullable".into(), "NOT NULL".into()),
@@ -43,8 +43,8 @@ fn cannot_interleave(table: &Table, index: &Index, parent: &Table) -> SqlError {
     sql_error!(INVALID_TABLE_DEFINITION, "cannot interleave {kind} \"{name}\" in table \"{}\"", parent.name)
 }
 
-fn check_key(table: &Table, index: &Index, parent: &Table) -> SqlResult<()> {
-    let Some(reason) = key_mismatch(table, index, parent) else { return Ok(()) };
+fn check_key(table: &Table, index: &Index, parent: &Table, names_count: bool) -> SqlResult<()> {
+    let Some(reason) = key_mismatch(table, index, parent, names_count) else { return Ok(()) };
     let error = cannot_interleave(table, index, parent).detail(reason);
     let columns =
         parent.primary.key.iter().map(|column| quote_identifier(&parent.columns[column.slot].name)).join(", ");
@@ -76,7 +76,7 @@ impl Ddl<'_> {
             return Err(cannot_interleave(table, index, &ancestor).detail(reason));
         }
         refuse([(index.kind == IndexKind::Inverted, "interleaving an inverted index")])?;
-        check_key(table, index, &ancestor)?;
+        check_key(table, index, &ancestor, false)?;
         (index.placement, index.interleaved_in) = (Placement::under(&ancestor.primary, index.oid), Some(ancestor.oid));
         Ok(())
     }
@@ -133,8 +133,9 @@ impl Ddl<'_> {
         });
         for (oid, clause) in Vec::from_iter(waiting) {
             self.take(oid, Recall::Everyone).await?;
+            // It comes from a dump, and its columns may have been renamed since it was first interleaved.
             self.edit_table(oid, |table| table.options.retain(|option| !option.0.starts_with("interleave_")))?;
-            self.set_interleave(oid, &clause).await?;
+            self.set_interleave_named(oid, &clause, false).await?;
         }
         Ok(())
     }
@@ -174,6 +175,10 @@ impl Ddl<'_> {
 
     /// Interleaves a flat table, or changes how an interleaved one is enforced.
     pub async fn set_interleave(&mut self, oid: Oid, clause: &InterleaveClause) -> SqlResult<()> {
+        self.set_interleave_named(oid, clause, true).await
+    }
+
+    async fn set_interleave_named(&mut self, oid: Oid, clause: &InterleaveClause, names_count: bool) -> SqlResult<()> {
         let parent = self.resolve_table(&clause.parent)?;
         self.take(parent.oid, Recall::Writers).await?;
         let mut table = self.table_copy(oid)?;
@@ -184,7 +189,7 @@ impl Ddl<'_> {
                 return Err(sql_error!(FEATURE_NOT_SUPPORTED, "cannot change the parent of table \"{}\"", table.name)
                     .hint("Use ALTER TABLE ... DROP INTERLEAVE first."));
             }
-            None => self.check_fits_under(&table, &parent)?,
+            None => self.check_fits_under(&table, &parent, names_count)?,
         }
         let on_delete = clause.rule.map(|rule| match rule {
             ParentRule::NoAction => OnDelete::NoAction,
@@ -199,7 +204,7 @@ impl Ddl<'_> {
         if before.is_none() { self.move_family(oid, Placement::under(&parent.primary, oid)).await } else { Ok(()) }
     }
 
-    fn check_fits_under(&self, table: &Table, parent: &Table) -> SqlResult<()> {
+    fn check_fits_under(&self, table: &Table, parent: &Table, names_count: bool) -> SqlResult<()> {
         let family = self.with_descendants(table.oid)?;
         if family.iter().any(|member| member.oid == parent.oid) {
             return Err(cannot_interleave(table, &table.primary, parent).detail("It would be its own ancestor."));
@@ -211,7 +216,7 @@ impl Ddl<'_> {
         } else if table.persistence.is_temporary() != parent.persistence.is_temporary() {
             return Err(cannot_interleave(table, &table.primary, parent).detail("Only one of them is temporary."));
         }
-        check_key(table, &table.primary, parent)?;
+        check_key(table, &table.primary, parent, names_count)?;
         let levels = |table: &Table| table.primary.placement.levels.len() + 1;
         if levels(parent) + family.iter().map(|member| levels(member)).max().unwrap_or(1) > DEPTH_MAX {
             return Err(sql_error!(

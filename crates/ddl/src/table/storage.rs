@@ -6,8 +6,8 @@ use weft_catalog::{Check, Column, ColumnState, Index, IndexKind, Scope, Shards, 
 use weft_exec::{Expression, Request};
 use weft_kv::StorageId;
 use weft_routine::{Link, Standing};
-use weft_table::{Compile, Derivations, TableScan, check_new_entries, fill_index};
-use weft_types::{NO_TYPMOD, Oid, SqlResult, Type, Value, sql_error};
+use weft_table::{Compile, Derivations, IndexBuild, TableScan, check_new_entries, fill_index};
+use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, Value, sql_error};
 
 use super::index::check_key_type;
 use crate::ddl::{Ddl, fail, refuse};
@@ -150,8 +150,19 @@ impl Ddl<'_> {
         let owner = self.owner_standing(new);
         let derivations = Derivations::new(new, &Request::new(self.catalog(), &owner.scope, self.engine))?;
         let (functions, link) = (owner.context.clone(), Link::new(owner, None, true));
-        let mut scan = TableScan::whole(&statement, old);
-        while let Some(mut rows) = scan.next_bulk().await? {
+        let computes = !work.fills.is_empty() || new.columns.iter().any(|column| column.derivation.is_some());
+        let is_read = |slot| {
+            work.not_null.contains(&slot)
+                || work.indexes.iter().any(|index| index.covers(slot) || new.index_reads(index, slot))
+        };
+        let (mut scan, mut spent) =
+            (TableScan::sparse(&statement, old, |slot| computes || !checks.is_empty() || is_read(slot)), Vec::new());
+        // Those that are checked as they grow, or that others already write to, go row by row.
+        let (sorted, others): (Vec<&Index>, Vec<_>) =
+            work.indexes.iter().partition(|index| index.is_valid && !index.needs_conflict_check());
+        let mut builds = Vec::from_iter(sorted.into_iter().map(|index| IndexBuild::new(&statement, new, index)));
+        let in_schema = |error: SqlError| error.schema(self.catalog().schema_name(new.schema));
+        while let Some(mut rows) = scan.next_in(spent).await? {
             self.reshape(old, new, &work.fills, &mut rows).await?;
             link.serving(async { rows.iter_mut().try_for_each(|row| derivations.fill(row, &functions)) }).await?;
             for row in &rows {
@@ -171,11 +182,17 @@ impl Ddl<'_> {
                     }
                 }
             }
-            for index in &work.indexes {
-                let filled = fill_index(&statement, new, index, &rows).await;
-                filled.map_err(|error| error.schema(self.catalog().schema_name(new.schema)))?;
+            for build in &mut builds {
+                build.add(&rows).await.map_err(in_schema)?;
+            }
+            for index in &others {
+                fill_index(&statement, new, index, &rows).await.map_err(in_schema)?;
                 check_new_entries(&statement, new, index, &rows, self.functions).await?;
             }
+            spent = rows;
+        }
+        for build in builds {
+            build.finish().await.map_err(in_schema)?;
         }
         Ok(())
     }

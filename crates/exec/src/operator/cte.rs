@@ -58,6 +58,8 @@ impl Operator for CteOperator {
 struct Recursive {
     first: Arc<dyn Program>,
     step: Arc<dyn Program>,
+    /// The same, if it only filters and computes. A round of one row then opens no operator.
+    plain_step: Option<Vec<super::map::Step>>,
     work_table: usize,
     ctes: Vec<usize>,
     width: usize,
@@ -74,9 +76,10 @@ impl Compiler<'_> {
         ctes: &[usize],
     ) -> SqlResult<Arc<dyn Program>> {
         let width = first.outputs.len();
+        let plain_step = if keeps_duplicates { self.steps_over(step, work_table)? } else { None };
         let (first, step) = (self.program(first)?, self.as_rows_only(|compiler| compiler.program(step))?);
         let distinct_on = (!keeps_duplicates).then(|| (0..width).collect());
-        Ok(Arc::new(Recursive { first, step, work_table, ctes: ctes.to_vec(), width, distinct_on }))
+        Ok(Arc::new(Recursive { first, step, plain_step, work_table, ctes: ctes.to_vec(), width, distinct_on }))
     }
 }
 
@@ -102,6 +105,24 @@ struct RecursiveOperator {
     reservation: Reservation,
 }
 
+/// Goes on from the one row in `last`. It stops before a round that gives nothing or fails, which is run the usual way.
+async fn plain_rounds(steps: &[super::map::Step], last: &mut Rows, want: usize, env: &mut Env<'_>) -> Rows {
+    let (mut given, mut bytes) = (Rows::new(last.width()), 0);
+    while given.len() < want && bytes < 1 << 20 {
+        let mut rows = last.clone();
+        for step in steps {
+            rows = step.apply(rows, 1, &mut Rows::default(), env).await.unwrap_or_default();
+        }
+        if rows.is_empty() {
+            break;
+        }
+        bytes += rows.bytes();
+        given.push(rows.row(0).iter().cloned());
+        *last = rows;
+    }
+    given
+}
+
 #[async_trait]
 impl Operator for RecursiveOperator {
     async fn next(&mut self, env: &mut Env<'_>, want: usize) -> SqlResult<Option<Rows>> {
@@ -117,6 +138,12 @@ impl Operator for RecursiveOperator {
             }
             if self.added.is_empty() {
                 return Ok(None);
+            }
+            if let Some(steps) = program.plain_step.as_ref().filter(|_| self.added.len() == 1) {
+                let rows = plain_rounds(steps, &mut self.added, want, env).await;
+                if !rows.is_empty() {
+                    return Ok(Some(rows));
+                }
             }
             let added = std::mem::replace(&mut self.added, Rows::new(program.width));
             *env.memory.work_tables.at(program.work_table) = added;

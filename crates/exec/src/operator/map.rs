@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use weft_binder::{Op, Scalar};
 use weft_functions::{Body, SetFn};
-use weft_planner::Physical;
+use weft_planner::{Node, Physical};
 use weft_types::{SqlResult, Value};
 
 use super::{Operator, Program, Reader, Stream};
@@ -24,7 +24,7 @@ struct Map {
     step: Step,
 }
 
-enum Step {
+pub(super) enum Step {
     Filter(Expr),
     Project(Vec<Expr>),
 }
@@ -62,6 +62,24 @@ impl Compiler<'_> {
         Ok(Arc::new(Map { input: self.program(input)?, step }))
     }
 
+    /// The plan as steps over a work table, if it is no more than that, and can be run twice or ahead of need.
+    pub(super) fn steps_over(&mut self, plan: &Physical, work_table: usize) -> SqlResult<Option<Vec<Step>>> {
+        let is_plain = |scalar: &Scalar| !scalar.is_volatile() && !scalar.nodes().any(crate::scalar::waits);
+        let (input, step) = match &plan.node {
+            Node::WorkTable(number) => return Ok((*number == work_table && self.counted.is_empty()).then(Vec::new)),
+            _ if !plan.scalars().into_iter().all(is_plain) => return Ok(None),
+            Node::Filter { input, predicate } => {
+                (input, Step::Filter(self.single_use(predicate, Layout::row(&input.outputs))?))
+            }
+            Node::Project { input, exprs } if only_renames(input, exprs) => return self.steps_over(input, work_table),
+            Node::Project { input, exprs } => {
+                (input, Step::Project(self.single_use_all(exprs, Layout::row(&input.outputs))?))
+            }
+            _ => return Ok(None),
+        };
+        Ok(self.steps_over(input, work_table)?.map(|steps| steps.into_iter().chain([step]).collect()))
+    }
+
     pub(crate) fn expand(
         &mut self,
         input: &Physical,
@@ -81,6 +99,48 @@ impl Compiler<'_> {
         });
         let calls = calls.collect::<SqlResult<_>>()?;
         Ok(Arc::new(Expand { input: self.program(input)?, calls, has_ordinality, width }))
+    }
+}
+
+impl Step {
+    /// A projection gives no more than `want` rows, and leaves the input for the others in `postponed`.
+    #[inline]
+    pub(super) async fn apply(
+        &self,
+        mut rows: Rows,
+        want: usize,
+        postponed: &mut Rows,
+        env: &mut Env<'_>,
+    ) -> SqlResult<Rows> {
+        match self {
+            Step::Filter(predicate) => {
+                let mut kept = smallvec::SmallVec::<[bool; 16]>::with_capacity(rows.len());
+                for row in rows.iter() {
+                    kept.push(match predicate.at_once(Input::row(row), env.arguments) {
+                        Some(verdict) => verdict.as_bool() == Some(true),
+                        None => predicate.holds(Input::row(row), env).await?,
+                    });
+                }
+                if kept.contains(&false) {
+                    rows.retain(&kept);
+                }
+                Ok(rows)
+            }
+            Step::Project(exprs) => {
+                let (mut projected, mut bytes) = (Rows::with_capacity(exprs.len(), rows.len()), 0);
+                for row in rows.iter() {
+                    if let Some(last) = projected.iter().next_back() {
+                        bytes += value_bytes(last);
+                        if bytes > BATCH_BYTES_MAX || projected.len() == want {
+                            *postponed = rows.slice(projected.len(), usize::MAX);
+                            break;
+                        }
+                    }
+                    evaluate_all(exprs, Input::row(row), env, projected.grow()).await?;
+                }
+                Ok(projected)
+            }
+        }
     }
 }
 
@@ -105,30 +165,7 @@ impl Operator for MapOperator {
             let Some(fresh) = self.input.next(env, want).await? else { return Ok(None) };
             rows = fresh;
         }
-        match &self.program.step {
-            Step::Filter(predicate) => {
-                let mut kept = Vec::with_capacity(rows.len());
-                for row in rows.iter() {
-                    kept.push(predicate.holds(Input::row(row), env).await?);
-                }
-                rows.retain(&kept);
-                Ok(Some(rows))
-            }
-            Step::Project(exprs) => {
-                let (mut projected, mut bytes) = (Rows::with_capacity(exprs.len(), rows.len()), 0);
-                for row in rows.iter() {
-                    if let Some(last) = projected.iter().next_back() {
-                        bytes += value_bytes(last);
-                        if bytes > BATCH_BYTES_MAX || projected.len() == want {
-                            self.postponed = rows.slice(projected.len(), usize::MAX);
-                            break;
-                        }
-                    }
-                    evaluate_all(exprs, Input::row(row), env, projected.grow()).await?;
-                }
-                Ok(Some(projected))
-            }
-        }
+        self.program.step.apply(rows, want, &mut self.postponed, env).await.map(Some)
     }
 
     fn bound(&mut self, rows: usize) {

@@ -143,6 +143,8 @@ impl Matcher for Hashed {
 #[derive(Default)]
 pub(super) struct Points {
     found: Vec<Option<Row>>,
+    /// For each left row, unless its key has a NULL.
+    places: Vec<Option<usize>>,
     row: Vec<Value>,
     is_waiting: bool,
 }
@@ -151,14 +153,15 @@ impl Matcher for Points {
     type Plan = Arc<ScanProgram>;
 
     async fn begin_batch(&mut self, scan: &Self::Plan, left: &Rows, env: &mut Env<'_>) -> SqlResult<()> {
-        let (mut keys, mut has_key) = (Vec::with_capacity(left.len()), Vec::with_capacity(left.len()));
+        let (mut keys, mut places) = (Vec::with_capacity(left.len()), Vec::with_capacity(left.len()));
         for row in left.iter() {
             let key = scan.point_key(Input::row(row), env).await?;
-            has_key.push(key.is_some());
-            keys.extend(key);
+            // Rows that refer to the same one often come together.
+            let is_new = key.is_some() && key.as_ref() != keys.last();
+            places.push(key.as_ref().map(|_| keys.len() - usize::from(!is_new)));
+            keys.extend(key.filter(|_| is_new));
         }
-        let mut found = scan.fetch(&keys, env.statement).await?.into_iter();
-        self.found = has_key.into_iter().map(|has_key| if has_key { found.next().flatten() } else { None }).collect();
+        (self.found, self.places) = (scan.fetch(&keys, env.statement).await?, places);
         Ok(())
     }
 
@@ -171,8 +174,9 @@ impl Matcher for Points {
         _: &mut Env<'_>,
     ) -> SqlResult<()> {
         self.row.clear();
-        self.is_waiting = self.found[position].is_some();
-        self.found[position].iter().try_for_each(|row| scan.decode(row, &mut self.row))
+        let found = self.places[position].and_then(|place| self.found[place].as_ref());
+        self.is_waiting = found.is_some();
+        found.iter().try_for_each(|row| scan.decode(row, &mut self.row))
     }
 
     async fn advance(&mut self, _: &mut Env<'_>) -> SqlResult<bool> {

@@ -187,9 +187,10 @@ fn answer(evaluator: &Evaluator, options: i32, ty: Type, typmod: i32, context: &
         }
         [item] => item.to_jsonb()?,
     };
+    let is_structured = ty.base().is_record() || ty.base().element().is_some();
     match json.root().as_str() {
         Some(text) if has(JsonQuery::OMITS_QUOTES) => from_text(text),
-        _ if json.root().is_scalar() && kind(&Value::Jsonb(json.clone())) != "null" => {
+        _ if json.root().is_scalar() && !(is_structured && kind(&Value::Jsonb(json.clone())) == "null") => {
             from_text(&Value::Jsonb(json).to_string())
         }
         _ if matches!(ty.base(), Type::Json | Type::Jsonb) => from_text(&Value::Jsonb(json).to_string()),

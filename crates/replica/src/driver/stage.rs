@@ -45,6 +45,19 @@ impl Driver {
         }
     }
 
+    /// The rows that are still to be copied can then take their place in the row file.
+    fn clear_resolved(&mut self, shadow: StorageId, resolved: Span) {
+        match self.saving.edits.last_mut() {
+            Some(Edit::Clear { storage, span }) if *storage == Some(shadow) && span.end == resolved.start => {
+                span.end = resolved.end
+            }
+            _ => {
+                self.saving.edits.push(Edit::Clear { storage: Some(shadow), span: resolved });
+                self.saving.unhurried_edits += 1;
+            }
+        }
+    }
+
     /// Copies a committed transaction's staged rows below `end` to where they belong.
     pub(super) fn resolve(&mut self, replica: &Replica, id: CommitId, of: StorageId, end: &Key) -> StoreResult<Answer> {
         let (intent, mut known) = {
@@ -63,7 +76,8 @@ impl Driver {
                     None => piece.scan(&self.host.store.view(), false, usize::MAX, &staged.visibility)?,
                 };
                 self.host.store.apply(&writes.stamped(&stamps, timestamp), timestamp);
-                shadow.span.start = covered.end;
+                shadow.span.start.clone_from(&covered.end);
+                self.clear_resolved(of, covered);
             }
         }
         staged.shadows.retain(|shadow| !shadow.span.is_empty());

@@ -19,10 +19,17 @@ enum Acquired {
     Blocked(Vec<TxnId>),
 }
 
-/// Why a read cannot go ahead yet.
-enum Delay {
-    Commit(Watch),
-    Clock(Nanos),
+/// When a read can go ahead.
+enum Admission {
+    Now(Timestamp),
+    /// Once the time is surely past the newest commit that it could see.
+    Past {
+        at: Timestamp,
+        newest: Timestamp,
+    },
+    /// It has to ask again.
+    AfterCommit(Watch),
+    AfterPause(Nanos),
 }
 
 impl Visit<'_> {
@@ -34,13 +41,32 @@ impl Visit<'_> {
 
     pub(super) async fn scan(&self, spec: &ScanSpec) -> Served {
         self.begin_read(spec.at, |intent| intent.changes(spec.storage, &spec.span, spec.columns)).await?;
+        Ok(Answer::Chunk(self.scan_begun(spec)?))
+    }
+
+    /// Like [`Visit::get`] of one key, if that needs no wait and does not fail.
+    #[inline]
+    pub fn get_now(&self, storage: StorageId, key: &Key, at: Timestamp, columns: Columns) -> Option<Option<Row>> {
+        let keys = std::slice::from_ref(key);
+        self.begin_read_now(at, |intent| intent.changes_any(storage, keys, columns))?;
+        self.replica.meter.lock().get(storage, keys);
+        count_rows(self.host, storage, 1);
+        self.host.store.view().row(storage, key, at, columns).ok()
+    }
+
+    pub fn scan_now(&self, spec: &ScanSpec) -> Option<ScanChunk> {
+        self.begin_read_now(spec.at, |intent| intent.changes(spec.storage, &spec.span, spec.columns))?;
+        self.scan_begun(spec).ok()
+    }
+
+    fn scan_begun(&self, spec: &ScanSpec) -> StoreResult<ScanChunk> {
         let chunk = read_chunk(self.host, &self.host.store.view(), spec)?;
         self.replica.meter.lock().scan(spec.storage, chunk.examined, || {
             let first = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.start)).min();
             let last = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.end - 1)).max();
             first.zip(last).unwrap_or_else(|| (spec.span.start.clone(), spec.span.start.clone()))
         });
-        Ok(Answer::Chunk(chunk))
+        Ok(chunk)
     }
 
     pub(super) async fn changes(&self, storage: StorageId, span: &Span, since: Timestamp, at: Timestamp) -> Served {
@@ -187,34 +213,47 @@ impl Visit<'_> {
         is_affected: impl Fn(&Intent) -> bool,
     ) -> Served<Timestamp> {
         let (at, newest) = loop {
-            let delay = {
-                let (mut serving, time) = self.enter_timed()?;
-                let last_commit = serving.shared.state.last_commit;
-                let (at, horizon) = if wants_latest { (from.max(last_commit), Timestamp::MAX) } else { (from, from) };
-                if from > time.earliest + READ_AHEAD {
-                    Delay::Clock(from - time.earliest - READ_AHEAD)
-                } else {
-                    // Raised first, so that commits admitted during a wait cannot prolong it.
-                    let mark = serving.read_mark(time);
-                    *mark = at.max(*mark);
-                    let in_flight = serving.shared.intents();
-                    let blocker = { in_flight }.find(|intent| intent.timestamp <= horizon && is_affected(intent));
-                    match blocker.cloned() {
-                        Some(intent) => Delay::Commit(serving.shared.watch(intent)),
-                        None if at.min(last_commit) <= time.earliest => return Ok(at),
-                        None => break (at, at.min(last_commit)),
-                    }
-                }
-            };
-            match delay {
-                Delay::Commit(watch) => self.wait_for(watch, STALLED).await?,
-                Delay::Clock(duration) => self.host.env.sleep(duration).await,
+            match self.admit_read(from, wants_latest, &is_affected)? {
+                Admission::Now(at) => return Ok(at),
+                Admission::Past { at, newest } => break (at, newest),
+                Admission::AfterCommit(watch) => self.wait_for(watch, STALLED).await?,
+                Admission::AfterPause(duration) => self.host.env.sleep(duration).await,
             }
         };
         // The rows may have moved away during the wait.
         self.host.wait_until_past(newest).await.ok_or(Rejection::Redirect(Vec::new()))?;
         self.enter()?;
         Ok(at)
+    }
+
+    #[inline]
+    fn begin_read_now(&self, at: Timestamp, is_affected: impl Fn(&Intent) -> bool) -> Option<()> {
+        matches!(self.admit_read(at, false, is_affected), Ok(Admission::Now(_))).then_some(())
+    }
+
+    #[inline]
+    fn admit_read(
+        &self,
+        from: Timestamp,
+        wants_latest: bool,
+        is_affected: impl Fn(&Intent) -> bool,
+    ) -> Served<Admission> {
+        let (mut serving, time) = self.enter_timed()?;
+        if from > time.earliest + READ_AHEAD {
+            return Ok(Admission::AfterPause(from - time.earliest - READ_AHEAD));
+        }
+        let last_commit = serving.shared.state.last_commit;
+        let (at, horizon) = if wants_latest { (from.max(last_commit), Timestamp::MAX) } else { (from, from) };
+        // Raised first, so that commits admitted during a wait cannot prolong it.
+        let mark = serving.read_mark(time);
+        *mark = at.max(*mark);
+        let blocker =
+            serving.shared.intents().find(|intent| intent.timestamp <= horizon && is_affected(intent)).cloned();
+        Ok(match blocker {
+            Some(intent) => Admission::AfterCommit(serving.shared.watch(intent)),
+            None if at.min(last_commit) <= time.earliest => Admission::Now(at),
+            None => Admission::Past { at, newest: at.min(last_commit) },
+        })
     }
 }
 

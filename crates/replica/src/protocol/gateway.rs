@@ -33,9 +33,17 @@ pub enum GatewayRequest {
     /// Keeps the load monitor off the span for a moment, while its splits are being placed by hand.
     Hold(Span),
     /// For the layers above, which give the bytes their meaning.
-    Message(Bytes),
+    Message(Service, Bytes),
     Decisions,
     Inspect(Inspection),
+}
+
+/// Who a message is for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Service {
+    Sessions,
+    /// The parts of large queries.
+    Stages,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -88,6 +88,7 @@ impl Request {
         match self {
             Request::Heartbeat { .. } | Request::Time => Lane::Urgent,
             Request::Snapshot { .. }
+            | Request::Gateway(_, GatewayRequest::Message(super::Service::Stages, _))
             | Request::Split { operation: Operation::Stage(_) | Operation::Versions(_), .. } => Lane::Bulk,
             Request::Split { operation: Operation::Commit { intent, .. }, .. }
                 if intent.writes.as_bytes().len() > 1 << 20 =>

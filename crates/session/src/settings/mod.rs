@@ -64,7 +64,9 @@ pub(crate) struct Active {
 }
 
 fn definition(name: &str) -> Option<&'static Definition> {
-    DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+    static BY_NAME: std::sync::LazyLock<foldhash::HashMap<String, &Definition>> =
+        std::sync::LazyLock::new(|| DEFINITIONS.iter().map(|own| (own.name.to_ascii_lowercase(), own)).collect());
+    BY_NAME.get(name).or_else(|| BY_NAME.get(&name.to_ascii_lowercase())).copied()
 }
 
 /// The usual spelling of a setting's name.

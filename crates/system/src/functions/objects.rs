@@ -67,12 +67,9 @@ pub(super) fn declare(all: &mut Declarations) {
         scalar ["pg_get_serial_sequence"] (table: &str, column: &str) -> Option<String>, Stable cx = serial_sequence(&Viewpoint::of(cx)?, table, column)?;
         scalar ["pg_relation_is_publishable"] (oid: RegClass<Oid>) -> Option<bool>, Stable cx =
             Viewpoint::of(cx)?.relation(oid.0).map(|own| matches!(own, Relation::Table(table) if !table.is_materialized() && !table.persistence.is_temporary()));
-        scalar ["pg_relation_is_updatable"] (oid: RegClass<Oid>, _with_triggers: bool) -> i32, Stable cx = {
-            /// The bits of UPDATE, INSERT and DELETE.
-            const ALL_EVENTS: i32 = 28;
-            let view = Viewpoint::of(cx)?;
-            ALL_EVENTS * i32::from(view.table(oid.0).is_some() || view.is_simple_view(oid.0))
-        };
+        scalar ["pg_relation_is_updatable"] (oid: RegClass<Oid>, with_triggers: bool) -> i32, Stable cx = Viewpoint::of(cx)?.writes(oid.0, None, with_triggers).0;
+        scalar ["pg_column_is_updatable"] (oid: RegClass<Oid>, number: i16, with_triggers: bool) -> bool, Stable cx =
+            number > 0 && Viewpoint::of(cx)?.writes(oid.0, Some(number as usize - 1), with_triggers).updates();
         scalar ["pg_relation_filenode"] (oid: RegClass<Oid>) -> Option<Oid>, Stable cx =
             Viewpoint::of(cx)?.table(oid.0).filter(|table| table.partition_key().is_none()).map(|table| table.primary.storage.0 as Oid);
         scalar ["pg_tablespace_location"] (_oid: Oid) -> &str, Stable _ = "";

@@ -59,7 +59,6 @@ pub(super) fn columns(view: &Viewpoint, out: &mut Table, kinds: &'static str) {
             _ => Vec::new(),
         };
         let (role, oid) = (view.scope.role, relation.oid());
-        let is_updatable = matches!(relation, Relation::Table(_)) || view.is_simple_view(oid);
         for (slot, column) in relation
             .columns()
             .iter()
@@ -68,7 +67,10 @@ pub(super) fn columns(view: &Viewpoint, out: &mut Table, kinds: &'static str) {
             .filter(|(_, column)| column.state == ColumnState::Visible)
         {
             if view.owns(role, oid) || !view.column_privileges(role, oid, column).0.is_empty() {
-                out.push_known(describe(view, &relation, slot, column) + row![is_updatable: is_updatable]);
+                out.push_known(
+                    describe(view, &relation, slot, column)
+                        + row![is_updatable: view.writes(oid, Some(slot), false).updates()],
+                );
             }
         }
     }

@@ -88,7 +88,7 @@ fn tables(view: &Viewpoint, out: &mut Table) {
         };
         let of_type = of_type.and_then(|oid| view.table(oid));
         out.push(view.table_columns(relation.schema(), relation.name()) + row![
-            table_type: kind, is_insertable_into: kind != "VIEW" || view.is_simple_view(relation.oid()), is_typed: of_type.is_some(),
+            table_type: kind, is_insertable_into: kind != "VIEW" || view.writes(relation.oid(), None, false).inserts(), is_typed: of_type.is_some(),
             user_defined_type_catalog: of_type.map(|_| view.database_name()), user_defined_type_schema: of_type.map(|ty| view.schema_name(ty.schema)),
             user_defined_type_name: of_type.map(|ty| &ty.name),
         ]);
@@ -108,7 +108,7 @@ fn views(view: &Viewpoint, out: &mut Table) {
         out.push(view.table_columns(relation.schema(), relation.name()) + row![
             view_definition: view.view_definition(oid, false).filter(|_| view.owns(view.scope.role, oid)),
             check_option: own.and_then(|own| own.option("check_option")).unwrap_or("none").to_ascii_uppercase(),
-            is_updatable: view.is_simple_view(oid), is_insertable_into: view.is_simple_view(oid),
+            is_updatable: view.writes(oid, None, false).updates(), is_insertable_into: view.writes(oid, None, false).inserts(),
             is_trigger_updatable: has_trigger(|trigger| trigger.on_update), is_trigger_deletable: has_trigger(|trigger| trigger.on_delete),
             is_trigger_insertable_into: has_trigger(|trigger| trigger.on_insert),
         ]);

@@ -143,9 +143,4 @@ impl Viewpoint {
         };
         Some(print().unwrap_or_else(|| format!(" {stored}")) + ";")
     }
-
-    /// Whether the relation is a view of the plain rows of one other, and so can be written through.
-    pub fn is_simple_view(&self, oid: Oid) -> bool {
-        self.view(oid).is_some_and(|view| matches!(self.request().simple_view(view), Ok(Ok(_))))
-    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use weft_catalog::{Catalog, CatalogStore, Index, Object};
+use weft_kv::Span;
 use weft_txn::{Isolation, Staleness};
 use weft_types::Value;
 
@@ -22,6 +23,20 @@ pub(super) fn prefix_length(index: &Index, key: &[u8], columns: usize) -> Option
 /// The length of the key of the root row that `key`, a key of `index`, lies under.
 pub(super) fn directory_length(index: &Index, key: &[u8]) -> Option<usize> {
     prefix_length(index, key, index.placement.levels.first()?.columns)
+}
+
+/// How many leading key columns name the root row that an entry lies under, if it lies under one or is one.
+pub fn directory_columns(index: &Index) -> Option<usize> {
+    index.placement.levels.first().map(|level| level.columns).or(index.is_primary.then_some(index.declared))
+}
+
+/// The span, widened to hold all of each directory that it holds a part of.
+pub fn whole_directories(index: &Index, span: &Span) -> Span {
+    let root = |key: &[u8]| {
+        let length = prefix_length(index, key, directory_columns(index)?)?;
+        (length < key.len()).then(|| Span::prefix(&key[..length]))
+    };
+    [root(&span.start), root(&span.end)].iter().flatten().fold(span.clone(), |span, directory| span.hull(directory))
 }
 
 /// One interleaved index for each family that has any. All have the same idea of the root's key.

@@ -62,7 +62,7 @@ fn numbers(index: &Index, keys: &[&Key]) -> Option<Vec<f64>> {
 }
 
 fn leading_bytes(keys: &[&Key]) -> Vec<f64> {
-    let shared = keys[0].iter().zip(keys[keys.len() - 1]).take_while(|(first, last)| first == last).count();
+    let shared = keys[0].iter().zip(keys[keys.len() - 1].iter()).take_while(|(first, last)| first == last).count();
     let place = |key: &&Key| {
         key[shared..].iter().take(6).rev().fold(0.0, |fraction, byte| (fraction + f64::from(*byte)) / 256.0)
     };

@@ -11,7 +11,7 @@ use weft_catalog::{Catalog, SystemTable, txn_error};
 use weft_txn::{Decision, Gateway};
 use weft_types::{Oid, SqlError, SqlResult, TimestampTz, Value};
 
-pub use directories::describe_directories;
+pub use directories::{describe_directories, directory_columns, whole_directories};
 pub use settings::change_cluster_setting;
 
 /// In the order of the columns that the catalog declares.

@@ -22,6 +22,7 @@ pub use unit::Unit;
 pub use zone::TimeZone;
 
 use crate::{SqlResult, Type, sql_error};
+use serde::{Deserialize, Serialize};
 
 pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
@@ -57,7 +58,7 @@ pub struct TimeTz {
 pub struct Timestamp(pub i64);
 
 /// An instant, in microseconds from 2000-01-01 00:00 UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TimestampTz(pub i64);
 
 macro_rules! infinities {

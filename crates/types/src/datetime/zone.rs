@@ -79,6 +79,29 @@ enum Rules {
     Abbreviated(tz::TimeZone, Text),
 }
 
+/// It fails for a zone that has only a POSIX specification.
+impl serde::Serialize for TimeZone {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Rules::Utc => ("UTC", None::<i32>).serialize(serializer),
+            Rules::Fixed { offset_seconds, abbreviation } => {
+                (&**abbreviation, Some(*offset_seconds)).serialize(serializer)
+            }
+            Rules::Changing(zone) if let Some(name) = zone.iana_name() => (name, None::<i32>).serialize(serializer),
+            _ => Err(serde::ser::Error::custom("the zone has no name")),
+        }
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for TimeZone {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+        match <(String, Option<i32>)>::deserialize(deserializer)? {
+            (name, Some(offset_seconds)) => Ok(TimeZone(Rules::Fixed { offset_seconds, abbreviation: (*name).into() })),
+            (name, None) => TimeZone::named(&name).ok_or_else(|| serde::de::Error::custom("the zone is not known")),
+        }
+    }
+}
+
 impl TimeZone {
     pub const UTC: TimeZone = TimeZone(Rules::Utc);
 

@@ -82,3 +82,29 @@ async fn of_two_transactions_with_one_deferred_key_only_the_first_commits() {
     rows(&first, "COMMIT").await;
     assert_eq!(sql_state(&second, "COMMIT").await, "23505");
 }
+
+#[tokio::test]
+async fn a_large_index_is_written_in_runs_that_only_its_transaction_sees() {
+    let mut cluster = weft_local::Cluster::empty(std::path::Path::new(crate::WEFT)).unwrap();
+    // A run is then a few hundred kilobytes.
+    cluster.add_flags(["--memory", "128MiB"]);
+    cluster.add_node().await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    rows(&client, "CREATE TABLE t AS SELECT i AS id, i * 7919 % 40000 AS n FROM generate_series(1, 40001) i").await;
+    assert_eq!(sql_state(&client, "CREATE UNIQUE INDEX by_n ON t (n)").await, "23505");
+
+    rows(&client, "BEGIN; DELETE FROM t WHERE id = 40001; SAVEPOINT s; CREATE INDEX gone ON t (n); ROLLBACK TO s")
+        .await;
+    rows(&client, "ALTER TABLE t ADD PRIMARY KEY (id); CREATE UNIQUE INDEX by_n ON t (n); SAVEPOINT s").await;
+    assert_eq!(sql_state(&client, "INSERT INTO t VALUES (0, 7919)").await, "23505");
+    let lookup = "SELECT id FROM t WHERE n IN (-1, 7919, 15838) ORDER BY n";
+    assert_eq!(rows(&client, &format!("ROLLBACK TO s; UPDATE t SET n = -1 WHERE id = 2; {lookup}")).await, ["2", "1"]);
+    rows(&client, "COMMIT").await;
+
+    cluster.kill(0).await.unwrap();
+    cluster.spawn(0).unwrap();
+    cluster.wait_until_healthy(0).await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    assert_eq!(rows(&client, lookup).await, ["2", "1"]);
+    assert_eq!(rows(&client, "SELECT count(*) FROM t WHERE n >= -1").await, ["40000"]);
+}

@@ -1,7 +1,8 @@
 //! Analytic queries, one at a time. Both systems must give the same rows.
 
+mod duckdb;
+pub mod scripted;
 pub mod tpch;
-pub mod visits;
 
 use std::time::Instant;
 

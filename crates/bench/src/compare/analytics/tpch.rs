@@ -1,16 +1,19 @@
 //! TPC-H's 22 queries with their validation parameters. It is no audited run: there are no refresh streams.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use tokio_postgres::Client;
 use tpchgen::generators::{
     CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator, PartSuppGenerator,
     RegionGenerator, SupplierGenerator,
 };
 
-use super::{Queries, compare};
+use super::{Queries, compare, duckdb, geometric_mean, time};
 use crate::compare::clients::copy;
 use crate::compare::contest::Contest;
 use crate::compare::pgbench::{self, Workload};
@@ -42,6 +45,8 @@ const PARAMETERS: [(&str, Option<u32>); 22] = [
     ("13,31,23,29,30,18,17", None),
 ];
 
+const SCHEMA: &str = include_str!("tpch_schema.sql");
+
 /// PostgreSQL gets an index for each foreign key and each date that is searched. Weft has only the primary keys.
 const POSTGRES_INDEXES: &str = "CREATE INDEX ON lineitem (l_partkey, l_suppkey); CREATE INDEX ON lineitem (l_suppkey);
     CREATE INDEX ON lineitem (l_shipdate); CREATE INDEX ON orders (o_custkey); CREATE INDEX ON orders (o_orderdate);
@@ -65,37 +70,101 @@ fn queries() -> Result<Queries> {
     (1..).zip(PARAMETERS).map(query).collect()
 }
 
-async fn load_table(client: &Client, table: &str, rows: impl IntoIterator<Item = impl Display>) -> Result<()> {
-    let line = |row: &dyn Display| row.to_string().trim_end_matches('|').replace('|', "\t");
-    copy(client, table, rows.into_iter().map(|row| line(&row))).await.map(drop)
+/// Each table's name, and its rows in COPY's text format.
+fn tables(factor: f64) -> [(&'static str, Box<dyn Iterator<Item = String>>); 8] {
+    fn lines(rows: impl IntoIterator<Item: Display, IntoIter: 'static>) -> Box<dyn Iterator<Item = String>> {
+        Box::new(rows.into_iter().map(|row| row.to_string().trim_end_matches('|').replace('|', "\t")))
+    }
+    [
+        ("region", lines(RegionGenerator::new(factor, 1, 1))),
+        ("nation", lines(NationGenerator::new(factor, 1, 1))),
+        ("part", lines(PartGenerator::new(factor, 1, 1))),
+        ("supplier", lines(SupplierGenerator::new(factor, 1, 1))),
+        ("partsupp", lines(PartSuppGenerator::new(factor, 1, 1))),
+        ("customer", lines(CustomerGenerator::new(factor, 1, 1))),
+        ("orders", lines(OrderGenerator::new(factor, 1, 1))),
+        ("lineitem", lines(LineItemGenerator::new(factor, 1, 1))),
+    ]
 }
 
 async fn load(system: &System, factor: f64) -> Result<()> {
-    let client = &system.connect().await?;
-    client.batch_execute(include_str!("tpch_schema.sql")).await?;
-    load_table(client, "region", RegionGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "nation", NationGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "part", PartGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "supplier", SupplierGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "partsupp", PartSuppGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "customer", CustomerGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "orders", OrderGenerator::new(factor, 1, 1)).await?;
-    load_table(client, "lineitem", LineItemGenerator::new(factor, 1, 1)).await?;
-    if !system.is_weft {
-        client.batch_execute(POSTGRES_INDEXES).await?;
+    let (client, began) = (&system.connect().await?, Instant::now());
+    client.batch_execute(&system.schema(SCHEMA)).await?;
+    if system.is_weft && system.processes.len() > 1 {
+        // An order's key is below six million times the factor.
+        let cuts = (1..6).map(|sixth| format!("({})", (f64::from(sixth) * 1e6 * factor) as i64)).collect::<Vec<_>>();
+        client.batch_execute(&format!("ALTER TABLE orders SPLIT AT VALUES {}", cuts.join(", "))).await?;
     }
-    Ok(client.batch_execute("VACUUM ANALYZE").await?)
+    for (table, lines) in tables(factor) {
+        copy(client, table, lines).await?;
+    }
+    client.batch_execute(if system.is_weft { "ALTER TABLE orders SCATTER" } else { POSTGRES_INDEXES }).await?;
+    client.batch_execute("VACUUM ANALYZE").await?;
+    println!(
+        "Loading takes {} {:.0} s.\n",
+        if system.is_weft { "Weft" } else { "PostgreSQL" },
+        began.elapsed().as_secs_f64()
+    );
+    Ok(())
+}
+
+fn factor(contest: &Contest<'_>) -> f64 {
+    f64::from(contest.options.scale) / 10.0
 }
 
 pub async fn run(contest: &mut Contest<'_>) -> Result<()> {
-    let (factor, queries) = (f64::from(contest.options.scale) / 10.0, queries()?);
+    let (factor, queries) = (factor(contest), queries()?);
     contest.on_both(async |system| load(system, factor).await).await?;
     let title = format!("TPC-H SF{factor}");
     let ratio = compare(contest, &title, &queries).await?;
     contest.ratios.push((title.clone(), ratio));
+    if contest.systems[0].processes.len() > 1 {
+        return print_stages(&contest.systems[0], &queries).await;
+    } else if let Some(program) = &contest.options.duckdb {
+        print_times("DuckDB", &queries, &duckdb_times(program, factor, &queries, contest.options.rounds)?);
+    }
     beside_pgbench(contest, &queries).await?;
     contest.on_both(async |system| system.run(UPDATES).await.and(system.run("VACUUM ANALYZE").await).map(drop)).await?;
     compare(contest, &format!("{title}, 5% updated"), &queries).await.map(drop)
+}
+
+/// Weft alone, for data that outgrows its memory.
+pub async fn cramped(contest: &Contest<'_>) -> Result<()> {
+    let (weft, queries, mut times) = (&contest.systems[0], queries()?, Vec::new());
+    load(weft, factor(contest)).await?;
+    let client = weft.connect().await?;
+    for (_, sql) in &queries {
+        times.push(time(weft, &client, sql, contest.options.rounds).await?.0.best);
+    }
+    print_times("Weft", &queries, &times);
+    Ok(())
+}
+
+fn print_times(system: &str, queries: &Queries, times: &[f64]) {
+    let each = queries.iter().zip(times).map(|((name, _), time)| format!("{name} {time:.0}")).collect::<Vec<_>>();
+    let (mean, total) = (geometric_mean(times.iter().copied()), times.iter().sum::<f64>());
+    println!("{system}, best ms: {}. Geometric mean {mean:.0}, total {total:.0}.\n", each.join(", "));
+}
+
+fn duckdb_times(program: &Path, factor: f64, queries: &Queries, rounds: u32) -> Result<Vec<f64>> {
+    let (folder, mut setup) = (tempfile::tempdir()?, String::new());
+    for (table, lines) in tables(factor) {
+        let path = folder.path().join(table);
+        let mut file = BufWriter::new(File::create(&path)?);
+        { lines }.try_for_each(|line| writeln!(file, "{line}")).and_then(|()| file.flush())?;
+        setup += &format!("COPY {table} FROM '{}' (FORMAT csv, DELIMITER '\t', HEADER false);\n", path.display());
+    }
+    duckdb::time(program, &format!("{SCHEMA}\n{setup}"), queries, rounds)
+}
+
+/// What each node scans and sends for a plain aggregate, a selective one, and an interleaved join.
+async fn print_stages(weft: &System, queries: &Queries) -> Result<()> {
+    for (name, sql) in [1, 6, 12].map(|number| &queries[number - 1]) {
+        let plan = weft.run(&format!("EXPLAIN ANALYZE {sql}")).await?;
+        let nodes = plan.iter().find_map(|line| line.trim().strip_prefix("Nodes: "));
+        println!("{name} runs on {}.", nodes.unwrap_or("one node"));
+    }
+    Ok(())
 }
 
 /// What is left of pgbench's throughput on Weft while one session runs the queries without pause.

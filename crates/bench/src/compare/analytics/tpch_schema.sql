@@ -20,9 +20,12 @@ CREATE TABLE orders (
   o_totalprice numeric(15, 2) NOT NULL, o_orderdate date NOT NULL, o_orderpriority char(15) NOT NULL,
   o_clerk char(15) NOT NULL, o_shippriority int NOT NULL, o_comment varchar(79) NOT NULL);
 CREATE TABLE lineitem (
-  l_orderkey int, l_partkey int NOT NULL, l_suppkey int NOT NULL, l_linenumber int,
+  o_orderkey int, l_partkey int NOT NULL, l_suppkey int NOT NULL, l_linenumber int,
   l_quantity numeric(15, 2) NOT NULL, l_extendedprice numeric(15, 2) NOT NULL, l_discount numeric(15, 2) NOT NULL,
   l_tax numeric(15, 2) NOT NULL, l_returnflag char(1) NOT NULL, l_linestatus char(1) NOT NULL,
   l_shipdate date NOT NULL, l_commitdate date NOT NULL, l_receiptdate date NOT NULL,
   l_shipinstruct char(25) NOT NULL, l_shipmode char(10) NOT NULL, l_comment varchar(44) NOT NULL,
-  PRIMARY KEY (l_orderkey, l_linenumber));
+  PRIMARY KEY (o_orderkey, l_linenumber)
+) -- INTERLEAVE IN orders
+;
+ALTER TABLE lineitem RENAME o_orderkey TO l_orderkey;

@@ -8,18 +8,18 @@ INSERT INTO days SELECT d, extract(month FROM d), to_char(d, 'Dy'), extract(doy 
 FROM generate_series(timestamp '2024-01-01', '2024-12-31', '1 day') d;
 INSERT INTO people SELECT n, 'p' || n || '@' || (ARRAY['mail.example', 'corp.example', 'uni.example'])[1 + n % 3],
   'country ' || abs(hashint4(n) % 40), 18 + abs(hashint4(-n) % 60), (ARRAY['free', 'free', 'free', 'plus', 'pro'])[1 + n % 5]
-FROM generate_series(1, :visits / 10) n;
+FROM generate_series(1, :facts / 10) n;
 INSERT INTO products SELECT n, 'item ' || md5(n::text), 'category ' || n % 25, 'brand ' || abs(hashint4(n) % 300),
   1 + abs(hashint4(n) % 50000) / 100.0
 FROM generate_series(1, 20000) n;
-INSERT INTO visits SELECT n, at, (at AT TIME ZONE 'UTC')::date, 1 + a % (:visits / 10), 1 + b % 20000 * (a % 1000) / 1000,
+INSERT INTO visits SELECT n, at, (at AT TIME ZONE 'UTC')::date, 1 + a % (:facts / 10), 1 + b % 20000 * (a % 1000) / 1000,
   'https://shop.example/' || (ARRAY['search?q=', 'product/', 'cart/', 'help/returns/', 'checkout/'])[1 + b % 5] || a % 99991,
   b % 600, CASE WHEN a % 8 = 0 THEN round(b % 30000 / 100.0, 2) END,
   jsonb_build_object('device', (ARRAY['phone', 'tablet', 'desktop'])[1 + a % 7 % 3], 'depth', b % 12, 'campaign', 'c' || a % 211)
 FROM (
   SELECT n, abs(hashint4(n)::bigint) AS a, abs(hashint4(-n)::bigint) AS b,
-    timestamptz '2024-01-01 00:00Z' + n::bigint * 31536000 / :visits * interval '1 second' AS at
-  FROM generate_series(1, :visits) n) numbers;
+    timestamptz '2024-01-01 00:00Z' + n::bigint * 31536000 / :facts * interval '1 second' AS at
+  FROM generate_series(1, :facts) n) numbers;
 CREATE INDEX ON visits (person_id);
 CREATE INDEX ON visits (day);
 

@@ -22,7 +22,7 @@ pub async fn load(system: &System, warehouses: i32) -> Result<()> {
     let (client, random) = (system.connect().await?, &mut seeded());
     let schema = include_str!("schema.sql");
     // Only Weft gets the clauses that are written as comments.
-    client.batch_execute(&if system.is_weft { schema.replace("-- ", "") } else { schema.into() }).await?;
+    client.batch_execute(&system.schema(schema)).await?;
     let item = |id: i32| {
         line!(id, random.random_range(1..=10_000), letters(random, 14..=24), cents(random, 100..=10_000), data(random))
     };
