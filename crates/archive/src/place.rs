@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
 use tokio::task::spawn_blocking;
 
-use crate::bucket::Bucket;
+use crate::bucket::open_bucket;
 
 #[derive(Clone)]
 pub struct Place {
@@ -21,8 +22,9 @@ pub struct Place {
 
 #[derive(Clone)]
 enum Kind {
+    /// Not object_store's own folders: those neither sync a file nor keep it from other users.
     Folder(PathBuf),
-    Bucket(Arc<Bucket>),
+    Bucket(Arc<dyn ObjectStore>),
 }
 
 impl Place {
@@ -31,7 +33,7 @@ impl Place {
         let kind = match name.split_once("://") {
             None => Kind::Folder(name.into()),
             Some(("file", path)) => Kind::Folder(path.into()),
-            Some(("s3", path)) => Kind::Bucket(Arc::new(Bucket::from_environment(path)?)),
+            Some(("s3", path)) => Kind::Bucket(open_bucket(path)?),
             Some((scheme, _)) => bail!("backups go to a folder or to s3://BUCKET/PREFIX, not to {scheme}://"),
         };
         Ok(Place { name: name.trim_end_matches('/').into(), kind })
@@ -44,7 +46,7 @@ impl Place {
     /// The file appears whole or not at all, and is durable when this returns.
     pub(crate) async fn write(&self, file: &str, bytes: Bytes) -> Result<()> {
         let written = match &self.kind {
-            Kind::Bucket(bucket) => bucket.write(file, bytes).await,
+            Kind::Bucket(bucket) => bucket.put(&file.into(), bytes.into()).await.map(drop).map_err(anyhow::Error::from),
             Kind::Folder(folder) => {
                 let path = std::path::absolute(folder.join(file))?;
                 Ok(spawn_blocking(move || write_durably(&path, &bytes)).await?).and_then(|written| Ok(written?))
@@ -56,7 +58,12 @@ impl Place {
     /// `None` reads all of it.
     pub(crate) async fn read(&self, file: &str, range: Option<Range<u64>>) -> Result<Bytes> {
         let read = match &self.kind {
-            Kind::Bucket(bucket) => bucket.read(file, range).await,
+            Kind::Bucket(bucket) => {
+                async {
+                    anyhow::Ok(bucket.get_opts(&file.into(), GetOptions::new().with_range(range)).await?.bytes().await?)
+                }
+                .await
+            }
             Kind::Folder(folder) => {
                 let path = folder.join(file);
                 spawn_blocking(move || read_range(&path, range)).await?.map(Bytes::from).map_err(Into::into)
@@ -68,7 +75,11 @@ impl Place {
     /// The files at its top.
     pub(crate) async fn list(&self) -> Result<Vec<String>> {
         let listed = match &self.kind {
-            Kind::Bucket(bucket) => bucket.list().await,
+            Kind::Bucket(bucket) => bucket
+                .list_with_delimiter(None)
+                .await
+                .map(|listed| listed.objects.iter().map(|object| object.location.to_string()).collect())
+                .map_err(anyhow::Error::from),
             Kind::Folder(folder) => match fs::read_dir(folder) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
                 entries => entries

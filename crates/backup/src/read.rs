@@ -135,8 +135,7 @@ async fn plan(gateway: &Gateway, previous: Option<Moment>, history_nanos: Option
         }
     }
     let mut sizes = BTreeMap::new();
-    for (storage, bytes) in gateway.splits().await.map_err(txn_error)?.into_iter().flat_map(|split| split.storage_bytes)
-    {
+    for (storage, bytes) in gateway.splits().await.into_iter().flat_map(|split| split.storage_bytes) {
         *sizes.entry(storage).or_insert(0) += bytes;
     }
     let storages = spans.into_iter().map(|(storage, span)| (storage, span, sizes.get(&storage).copied().unwrap_or(0)));

@@ -73,6 +73,7 @@ pub use crate::record::is_expanded;
 pub use crate::relation::{row_type, triggers_of, visible_slots};
 pub use crate::routine::{UserAggregate, callee_function, is_set, routine_function};
 pub use crate::scalar::{Constant, Op, Scalar, Subquery, SubqueryKind};
+pub use crate::syntax::column_name;
 pub use crate::target::SimpleView;
 pub use crate::variables::{Precedence, Variable, Variables};
 

@@ -66,7 +66,7 @@ pub(crate) fn syntax_error(message: impl std::fmt::Display, location: i32) -> Sq
 }
 
 /// The name that PostgreSQL gives a result column without an alias.
-pub(crate) fn column_name(mut node: &ast::Node) -> &str {
+pub fn column_name(mut node: &ast::Node) -> &str {
     // The outermost cast or CASE names the column only if nothing inside has a better name.
     let mut fallback = None;
     loop {

@@ -200,6 +200,7 @@ async fn call_host(host: Host, args: &[Value], env: &mut Env<'_>) -> SqlResult<V
             }
             Value::Int8(*value)
         }
+        (Host::ExportSnapshot, _) => format!("{:X}-1", env.statement.snapshot()).into(),
         (Host::Waiting(call), _) => call.0(args, env.context).await?,
         (Host::Sleep, [Value::Float8(seconds)]) => {
             tokio::time::sleep(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)).await;

@@ -62,6 +62,7 @@ pub enum Host {
     SetVal,
     Sleep,
     TypeOf,
+    ExportSnapshot,
     Waiting(WaitingFn),
 }
 

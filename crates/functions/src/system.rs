@@ -13,9 +13,10 @@ pub const SERVER_VERSION: &str = concat!("18.0 (Weft ", env!("CARGO_PKG_VERSION"
 pub const SERVER_VERSION_NUMBER: &str = "180000";
 
 pub(crate) fn declare(all: &mut Declarations) {
-    let hosts: [(&str, &[Type], Type, Host); 7] = [
+    let hosts: [(&str, &[Type], Type, Host); 8] = [
         ("nextval", &[Type::RegClass], Type::Int8, Host::NextVal),
         ("currval", &[Type::RegClass], Type::Int8, Host::CurrVal),
+        ("pg_export_snapshot", &[], Type::Text, Host::ExportSnapshot),
         ("lastval", &[], Type::Int8, Host::LastVal),
         ("setval", &[Type::RegClass, Type::Int8], Type::Int8, Host::SetVal),
         ("setval", &[Type::RegClass, Type::Int8, Type::Bool], Type::Int8, Host::SetVal),

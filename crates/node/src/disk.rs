@@ -33,12 +33,7 @@ pub(crate) struct Disk {
 impl Disk {
     pub fn open(folder: &Path, stop: CancellationToken) -> io::Result<Arc<Disk>> {
         let reserve = File::options().write(true).create(true).truncate(false).open(folder.join(RESERVE))?;
-        let disk = Disk { reserve, stop };
-        // Starting rewrites a few small files.
-        if disk.space()?.0 < RELEASED_AT_ONCE_BYTES {
-            disk.release()?;
-        }
-        Ok(Arc::new(disk))
+        Ok(Arc::new(Disk { reserve, stop }))
     }
 
     /// The bytes that are free, and the margin.
@@ -53,7 +48,7 @@ impl Disk {
         self.reserve.set_len(bytes.saturating_sub(RELEASED_AT_ONCE_BYTES)).map(|()| bytes > 0)
     }
 
-    fn with_room(&self, mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    pub fn with_room(&self, mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
         let mut has_waited = false;
         loop {
             match write() {

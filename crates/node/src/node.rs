@@ -118,7 +118,10 @@ impl Node {
         let segments = Patient(SegmentFolder::new(folder.path_of(LOG))?, disk.clone());
         let log = Log::open(Box::new(segments), SEGMENT_BYTES).with_context(unreadable)?;
         identity.boot += 1;
-        folder.save_identity(&identity)?;
+        disk.with_room(|| {
+            folder.save_identity(&identity).map_err(|error| error.downcast().unwrap_or_else(std::io::Error::other))
+        })
+        .with_context(unreadable)?;
         (info.id, info.boot) = (identity.node, identity.boot);
 
         let runtimes =

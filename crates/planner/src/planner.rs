@@ -295,6 +295,10 @@ impl Planner<'_> {
             Operator::Window(window) => self.plan_window(node, window.clone(), needed)?,
             Operator::Distinct(keys) => {
                 let input = self.input(node, &with_ids(needed, keys.iter().copied()), Goal { limit: None, ..goal })?;
+                // The batch engine takes it only if it has no column but its keys.
+                let is_bare = self.is_bulk && needed.iter().all(|id| keys.contains(id));
+                let kept = Vec::from_iter(input.outputs.iter().copied().filter(|id| !is_bare || keys.contains(id)));
+                let input = self.arrange(input, &kept);
                 let share =
                     if self.evidence.is_some() { self.groups(keys, input.rows) / input.rows.max(1.0) } else { 0.5 };
                 input.under(share, |input| Node::Distinct { input, keys: keys.clone() })

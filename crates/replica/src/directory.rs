@@ -44,10 +44,6 @@ impl Descriptor {
         Descriptor { id: FIRST_SPLIT, span: Span::all(), generation: 1, voters, outgoing, learners, is_pinned: false }
     }
 
-    pub fn is_voter(&self, node: NodeId) -> bool {
-        self.voters.contains(&node) || self.outgoing.contains(&node)
-    }
-
     pub fn members(&self) -> impl Iterator<Item = NodeId> {
         let leaving = self.outgoing.iter().filter(|node| !self.voters.contains(node));
         self.voters.iter().chain(leaving).chain(&self.learners).copied()

@@ -139,7 +139,18 @@ impl Session {
     fn answer<'a>(&'a mut self, demand: Demand, link: &'a Link) -> BoxFuture<'a, SqlResult<Outcome>> {
         Box::pin(async move {
             let mut statement = link.standing().statement;
+            let is_fresh = std::mem::take(&mut self.transaction.is_fresh)
+                && !self.transaction.inner.as_ref().is_some_and(weft_txn::Transaction::has_written);
             let outcome = match demand {
+                // The transaction was begun only to give the routine a catalog, so it can begin again in other modes.
+                Demand::Utility(parsed)
+                    if is_fresh && matches!(parsed.node.node, Some(NodeEnum::VariableSetStmt(_))) =>
+                {
+                    self.transaction.inner.take().iter().for_each(weft_txn::Transaction::rollback);
+                    let outcome = self.run_for_routine(&parsed).await;
+                    (statement, self.transaction.is_fresh) = (self.begin_statement().await?, true);
+                    outcome
+                }
                 Demand::Savepoint => {
                     self.add_savepoint(String::new());
                     return Ok(Outcome::default());
@@ -168,6 +179,7 @@ impl Session {
                 Demand::End { commits, is_chained } => {
                     let ended = self.end_for_routine(commits, is_chained).await;
                     statement = self.begin_statement().await?;
+                    self.transaction.is_fresh = true;
                     ended.map(|()| Outcome::default())
                 }
                 Demand::Begin { restarts } => {

@@ -1,9 +1,11 @@
-//! Reads in the past, as `weft.read_only_staleness` asks for them.
+//! Reads in the past, as `weft.read_only_staleness` or an imported snapshot asks for them.
 
 use std::time::Duration;
 
-use weft_txn::{Staleness, Transaction};
-use weft_types::{Style, TimestampTz};
+use weft_txn::{Isolation, Staleness, Transaction};
+use weft_types::{SqlError, SqlResult, Style, TimestampTz, sql_error};
+
+use crate::Session;
 
 const UNITS: [(&str, u64); 4] = [("s", 1_000_000_000), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
 
@@ -35,4 +37,22 @@ fn duration(text: &str) -> Option<Duration> {
 #[inline]
 pub(crate) fn apply(staleness: Staleness, transaction: &Transaction) -> bool {
     (staleness != Staleness::None).then(|| transaction.set_staleness(staleness)).is_some()
+}
+
+impl Session {
+    /// Takes what `pg_export_snapshot` gave, which is a timestamp.
+    pub(crate) fn import_snapshot(&mut self, name: &str) -> SqlResult<()> {
+        if self.transaction.inner.is_some() {
+            return Err(sql_error!(ACTIVE_SQL_TRANSACTION, "SET TRANSACTION SNAPSHOT must be called before any query"));
+        }
+        let at = name.strip_suffix("-1").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        let at = at.ok_or_else(|| sql_error!(INVALID_PARAMETER_VALUE, "invalid snapshot identifier: \"{name}\""))?;
+        if !self.active.is_read_only || self.active.isolation == Isolation::ReadCommitted {
+            return Err(SqlError::unsupported(
+                "importing a snapshot into a transaction that is READ COMMITTED or may write",
+            ));
+        }
+        self.transaction.is_past = apply(Staleness::At(at), self.inner_transaction());
+        Ok(())
+    }
 }

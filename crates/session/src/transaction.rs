@@ -30,6 +30,8 @@ pub(crate) struct Transaction {
     pub has_run: bool,
     /// Its snapshot is stale on purpose.
     pub is_past: bool,
+    /// A routine has begun it by ending the last, and has run no query since.
+    pub is_fresh: bool,
     pub changes_settings: bool,
     /// Made on first use, so that its isolation level can be set until then.
     pub inner: Option<weft_txn::Transaction>,

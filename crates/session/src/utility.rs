@@ -110,6 +110,7 @@ impl Session {
                     self.set(&format!("{prefix}{name}"), Some(&value), set.is_local)?;
                 }
             }
+            (_, "TRANSACTION SNAPSHOT") => self.import_snapshot(&self.new_value(set)?)?,
             (_, name) => return Err(SqlError::unsupported(format_args!("SET {name}"))),
         }
         Ok(if matches!(set.kind(), VariableSetKind::VarReset | VariableSetKind::VarResetAll) { "RESET" } else { "SET" })

@@ -46,8 +46,8 @@ impl Gateway {
     }
 
     /// In key order.
-    pub async fn splits(&self) -> TxnResult<Vec<SplitStatus>> {
-        Ok(self.survey(true).await)
+    pub async fn splits(&self) -> Vec<SplitStatus> {
+        self.survey(true).await
     }
 
     /// Like [`Gateway::splits`], but cheaper: the sizes leave out what was written since the last checkpoint.

@@ -121,11 +121,6 @@ impl Transaction {
         self.state().session = Some(session);
     }
 
-    /// Before the first statement only.
-    pub fn set_isolation(&self, isolation: Isolation) {
-        self.state().isolation = isolation;
-    }
-
     /// Promises that it will write and lock nothing more. If it has not yet, its reads need no tracking.
     pub fn set_read_only(&self) {
         let mut state = self.state();

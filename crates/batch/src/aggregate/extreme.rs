@@ -48,14 +48,6 @@ impl States for Extremes {
         Ok(())
     }
 
-    fn merge(&mut self, partial: &[ArrayRef], assignment: Assignment) -> SqlResult<()> {
-        self.update(partial, assignment)
-    }
-
-    fn partial(&mut self, emit: EmitTo) -> SqlResult<Vec<ArrayRef>> {
-        Ok(vec![self.finish(emit)?])
-    }
-
     fn finish(&mut self, emit: EmitTo) -> SqlResult<ArrayRef> {
         let values = emit.take_needed(&mut self.values);
         self.heap_bytes = if self.values.is_empty() {
@@ -99,14 +91,6 @@ impl States for IntegerExtremes {
             }
         });
         Ok(())
-    }
-
-    fn merge(&mut self, partial: &[ArrayRef], assignment: Assignment) -> SqlResult<()> {
-        self.update(partial, assignment)
-    }
-
-    fn partial(&mut self, emit: EmitTo) -> SqlResult<Vec<ArrayRef>> {
-        Ok(vec![self.finish(emit)?])
     }
 
     fn finish(&mut self, emit: EmitTo) -> SqlResult<ArrayRef> {

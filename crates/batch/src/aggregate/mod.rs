@@ -53,9 +53,14 @@ impl Assignment<'_> {
 pub(crate) trait States: Send + Sync {
     fn grow(&mut self, groups: usize);
     fn update(&mut self, values: &[ArrayRef], assignment: Assignment) -> SqlResult<()>;
-    fn merge(&mut self, partial: &[ArrayRef], assignment: Assignment) -> SqlResult<()>;
+    /// By default a partial state is just a result, which counts as one more value.
+    fn merge(&mut self, partial: &[ArrayRef], assignment: Assignment) -> SqlResult<()> {
+        self.update(partial, assignment)
+    }
     /// Takes out the first groups or all, in the form that `merge` takes.
-    fn partial(&mut self, emit: EmitTo) -> SqlResult<Vec<ArrayRef>>;
+    fn partial(&mut self, emit: EmitTo) -> SqlResult<Vec<ArrayRef>> {
+        Ok(vec![self.finish(emit)?])
+    }
     fn finish(&mut self, emit: EmitTo) -> SqlResult<ArrayRef>;
     fn bytes(&self) -> usize;
 }

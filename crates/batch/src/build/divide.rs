@@ -9,8 +9,10 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::union::UnionExec;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
+use weft_binder::Scalar;
 use weft_exec::{Actual, Supply};
 use weft_kv::Timestamp;
+use weft_types::Category;
 
 use super::{Builder, Filters, Plan, schema, streams};
 use crate::error::{unwrap, wrap};
@@ -19,8 +21,21 @@ use crate::step::{Operation, Step};
 
 /// Fewer rows are scanned before a message has come back.
 const SCANNED_ROWS_MIN: f64 = 100_000.0;
-/// Sending a row costs about as much as scanning this many.
+/// Sending a value costs about as much as scanning this many, and one of no fixed size several times that.
 const SCANNED_PER_SENT: f64 = 16.0;
+const LONG_VALUE: f64 = 6.0;
+
+/// What sending so many of the step's rows costs, in values scanned.
+fn sending(step: &Step, rows: f64) -> f64 {
+    let weight = |output: &Scalar| {
+        if output.ty.category() == Category::String || output.ty.category() == Category::User {
+            LONG_VALUE
+        } else {
+            1.0
+        }
+    };
+    rows * SCANNED_PER_SENT * step.outputs.iter().map(weight).sum::<f64>()
+}
 
 /// The rows of this node, and those of the others.
 pub(super) fn gather(own: Plan, others: Vec<Share>) -> Result<Plan> {
@@ -67,11 +82,12 @@ impl Builder<'_> {
             Operation::Sort(_) => self.top().map_or(f64::MAX, |rows| rows as f64),
             _ => step.rows,
         };
-        let broadcast: f64 = stage.broadcasts.iter().map(|input| input.rows).sum();
-        let sent = (each.min(step.inputs[0].rows / nodes) + broadcast) * (nodes - 1.0);
-        let scanned: f64 = stage.reads.iter().map(|read| read.rows).sum();
-        self.environment.context.session.insists_on_batches() == Some(true)
-            || scanned >= SCANNED_ROWS_MIN.max(sent * SCANNED_PER_SENT)
+        let broadcast: f64 = stage.broadcasts.iter().map(|input| sending(input, input.rows)).sum();
+        let sent = (sending(step, each.min(step.inputs[0].rows / nodes)) + broadcast) * (nodes - 1.0);
+        let rows: f64 = stage.reads.iter().map(|read| read.rows).sum();
+        let values: f64 = stage.reads.iter().map(|read| read.rows * read.source.width() as f64).sum();
+        let pays = rows >= SCANNED_ROWS_MIN.max(stage.unfiltered_rows * SCANNED_PER_SENT) && values >= sent;
+        pays || self.environment.context.session.insists_on_batches() == Some(true)
     }
 
     fn divide(&mut self, step: &Step, stage: &Stage, at: Timestamp) -> Result<Option<(Plan, Vec<Share>)>> {

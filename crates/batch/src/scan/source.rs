@@ -74,6 +74,10 @@ impl Source {
         Some(Source { storage: scan.index().storage, span: scan.index().placement.span(), fields })
     }
 
+    pub fn width(&self) -> usize {
+        self.fields.len()
+    }
+
     pub fn columns(&self) -> Columns {
         mask(&self.fields)
     }

@@ -19,6 +19,8 @@ pub(crate) struct Stage {
     /// The first is the one that drives.
     pub reads: Vec<Read>,
     pub broadcasts: Vec<Step>,
+    /// What the broadcasts scan that a join would have filtered, on one node.
+    pub unfiltered_rows: f64,
 }
 
 pub(crate) struct Read {
@@ -49,7 +51,8 @@ impl Stage {
         let mut planner = Planner { supplies, environment, reads: Vec::new(), broadcasts: Vec::new() };
         let input = planner.confine(&root.inputs[0], true)?.step;
         let root = Step { number: None, ..planner.over(root, vec![input]) };
-        Some(Stage { root, reads: planner.reads, broadcasts: planner.broadcasts })
+        let unfiltered_rows = unfiltered_rows(&root, &planner.broadcasts);
+        Some(Stage { root, unfiltered_rows, reads: planner.reads, broadcasts: planner.broadcasts })
     }
 
     /// Covers what drives it.
@@ -79,6 +82,16 @@ fn copies(columns: &[ColumnId], outputs: &[Scalar], values: &[Scalar]) -> Option
 
 fn largest_scan(step: &Step) -> f64 {
     step.scans().iter().map(|scan| scan.rows).fold(0.0, f64::max)
+}
+
+fn unfiltered_rows(step: &Step, broadcasts: &[Step]) -> f64 {
+    let own = match &step.operation {
+        Operation::Join(join) if let Operation::Broadcast(number) = step.inputs[1 - join.held].operation => {
+            largest_scan(&broadcasts[number])
+        }
+        _ => 0.0,
+    };
+    own + step.inputs.iter().map(|input| unfiltered_rows(input, broadcasts)).sum::<f64>()
 }
 
 impl Planner<'_> {

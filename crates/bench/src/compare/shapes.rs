@@ -39,7 +39,35 @@ pub const TABLES: &str = "
             || (SELECT string_agg('i + ' || n || ' c' || n, ', ') FROM generate_series(1, 200) n)
             || ' FROM generate_series(0, 999) i';
     END $$;
-    ALTER TABLE wide ADD PRIMARY KEY (id)";
+    ALTER TABLE wide ADD PRIMARY KEY (id);
+    CREATE TABLE parts (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED) PARTITION BY RANGE (id);
+    DO $$ BEGIN FOR p IN 0..19 LOOP
+        EXECUTE format('CREATE TABLE parts%s PARTITION OF parts FOR VALUES FROM (%s) TO (%s)', p, p * 5000, p * 5000 + 5000);
+    END LOOP; END $$;
+    INSERT INTO parts SELECT i, i % 10 FROM generate_series(0, 99999) i;
+    CREATE TABLE vehicles (id int PRIMARY KEY, n int);
+    CREATE TABLE cars (PRIMARY KEY (id)) INHERITS (vehicles);
+    INSERT INTO cars SELECT i, i FROM generate_series(0, 99999) i;
+    CREATE TABLE secrets AS SELECT id, grp FROM things;
+    ALTER TABLE secrets ADD PRIMARY KEY (id), ENABLE ROW LEVEL SECURITY;
+    CREATE ROLE reader;
+    GRANT SELECT (id) ON secrets TO reader;
+    CREATE POLICY own ON secrets USING (grp % 2 = 0);
+    CREATE VIEW small AS SELECT id, n FROM parts0 WHERE n >= 0 WITH CHECK OPTION;
+    CREATE MATERIALIZED VIEW totals AS SELECT grp, sum(price) FROM things GROUP BY grp;
+    CREATE EXTENSION btree_gist;
+    CREATE TABLE bookings (room int, during int8range, EXCLUDE USING gist (room WITH =, during WITH &&));
+    CREATE TABLE texts AS SELECT id, to_tsvector('english', 'every page has word' || grp || ' and ' || name) words FROM things;
+    ALTER TABLE texts ADD PRIMARY KEY (id);
+    CREATE INDEX ON texts USING gin (words);
+    CREATE TABLE batches (n int);
+    CREATE FUNCTION note_batch() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO audit SELECT count(*), sum(n) FROM added; RETURN NULL; END';
+    CREATE TRIGGER noting AFTER INSERT ON batches REFERENCING NEW TABLE AS added EXECUTE FUNCTION note_batch();
+    CREATE PROCEDURE commit_each(last int) LANGUAGE plpgsql AS
+        'BEGIN FOR i IN 1..last LOOP INSERT INTO audit VALUES (i, i); COMMIT; END LOOP; END';
+    CREATE FUNCTION larger(anyelement, anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE STRICT AS 'SELECT greatest($1, $2)';
+    CREATE AGGREGATE largest(anyelement) (SFUNC = larger, STYPE = anyelement)";
 
 /// A name, the most turns that the tables last for, and the statement for a turn. Its rows are in a fixed order.
 pub type Shape = (&'static str, u64, fn(u64) -> String);
@@ -158,6 +186,36 @@ pub const SHAPES: &[Shape] = &[
     ("Savepoint and rollback", MANY, |turn| {
         format!("BEGIN; SAVEPOINT s; {}; ROLLBACK TO s; {}; COMMIT", insert(5, turn, 1), insert(5, turn, 1))
     }),
+    ("Lookup in one of 20 partitions", MANY, |turn| format!("SELECT * FROM parts WHERE id = {}", id(turn))),
+    ("UPDATE in a partition, with a generated column", MANY, |turn| {
+        format!("UPDATE parts SET n = n + 1 WHERE id = {}", id(turn))
+    }),
+    ("Lookup through inheritance", MANY, |turn| format!("SELECT n FROM vehicles WHERE id = {}", id(turn))),
+    ("Range under a row policy", MANY, |turn| {
+        format!(
+            "SET ROLE reader; SELECT count(id) FROM secrets WHERE id BETWEEN {0} AND {0} + 999; RESET ROLE",
+            id(turn)
+        )
+    }),
+    ("UPDATE through a view", MANY, |turn| format!("UPDATE small SET n = n + 1 WHERE id = {}", turn % 5_000)),
+    ("Refresh of a materialized view", MANY, |_| {
+        "REFRESH MATERIALIZED VIEW totals; SELECT count(*) FROM totals".into()
+    }),
+    ("INSERT under an exclusion constraint", MANY, |turn| {
+        format!("INSERT INTO bookings VALUES ({}, int8range({turn}, {turn} + 5))", turn % 50)
+    }),
+    ("jsonpath over 10,000 rows", MANY, |_| {
+        "SELECT count(*) FROM things WHERE id < 10000 AND doc @? '$.size ? (@.w > @.h)'".into()
+    }),
+    ("Ranked text search", MANY, |turn| {
+        format!(
+            "SELECT id FROM texts, to_tsquery('english', 'pages & word{}') q WHERE words @@ q ORDER BY ts_rank(words, q), id LIMIT 10",
+            turn % 1_000
+        )
+    }),
+    ("Trigger with a transition table", MANY, |_| "INSERT INTO batches SELECT generate_series(1, 100)".into()),
+    ("Procedure that commits", MANY, |_| "CALL commit_each(10)".into()),
+    ("User's polymorphic aggregate", MANY, |_| "SELECT largest(price) FROM things WHERE id < 5000".into()),
     ("Queue with SKIP LOCKED", MANY, |_| QUEUE.into()),
 ];
 

@@ -63,7 +63,7 @@ impl Cluster {
 
     async fn wait_for_voters(&self, count: usize) {
         let is_settled = |split: &weft_txn::SplitStatus| split.voters.len() == count && split.leader.is_some();
-        eventually(async || self.gateway(0).splits().await.unwrap().iter().all(is_settled).then_some(())).await;
+        eventually(async || self.gateway(0).splits().await.iter().all(is_settled).then_some(())).await;
     }
 }
 

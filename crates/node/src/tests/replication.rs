@@ -60,7 +60,7 @@ async fn spread(gateway: &Gateway) {
 /// Until that many nodes lead a split.
 async fn wait_for_leaders(gateway: &Gateway, count: usize) {
     eventually(async || {
-        let leaders: BTreeSet<_> = gateway.splits().await.unwrap().iter().filter_map(|split| split.leader).collect();
+        let leaders: BTreeSet<_> = gateway.splits().await.iter().filter_map(|split| split.leader).collect();
         (leaders.len() == count).then_some(())
     })
     .await;
@@ -77,7 +77,6 @@ async fn a_cluster_grows_divides_and_moves_under_load() {
                 .gateway(1)
                 .splits()
                 .await
-                .unwrap()
                 .iter()
                 .all(|split| split.learners == [2] && split.voters == [1])
                 .then_some(())
@@ -93,7 +92,7 @@ async fn a_cluster_grows_divides_and_moves_under_load() {
         eventually(async || (1..=5).all(|node| cluster.gateway(3).host().is_live(node)).then_some(())).await;
         spread(&cluster.gateway(3)).await;
         wait_for_leaders(&cluster.gateway(0), 4).await;
-        let splits = cluster.gateway(4).splits().await.unwrap();
+        let splits = cluster.gateway(4).splits().await;
         let replicas = |node| splits.iter().filter(|split| split.voters.contains(&node)).count();
         assert!((1..=5).all(|node| (2..=3).contains(&replicas(node))), "{splits:?}");
     })
@@ -150,7 +149,7 @@ async fn splits_merge_under_load_once_they_are_unpinned() {
         tokio::time::sleep(Duration::from_secs(4)).await;
     })
     .await;
-    let starts = async || gateway.splits().await.unwrap().into_iter().map(|split| split.span.start).collect::<Vec<_>>();
+    let starts = async || gateway.splits().await.into_iter().map(|split| split.span.start).collect::<Vec<_>>();
     eventually(async || (starts().await == [Key::new(), key(45)]).then_some(())).await;
     assert_eq!(all_values(&gateway).await.iter().sum::<i64>(), 0);
 }
@@ -199,7 +198,7 @@ async fn commits_and_splits_outlive_all_nodes() {
             cluster.restart(node).await;
         }
         assert_eq!(all_values(&cluster.gateway(size - 1)).await, before);
-        assert_eq!(cluster.gateway(0).splits().await.unwrap().len(), 4);
+        assert_eq!(cluster.gateway(0).splits().await.len(), 4);
     }
 }
 

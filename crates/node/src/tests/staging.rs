@@ -38,7 +38,7 @@ async fn staged_writes_follow_savepoints_and_splits_and_appear_all_at_once() {
     assert_eq!([sum(&txn, false).await, sum(&txn, true).await], [i64::from(ROWS / 2); 2]);
     assert!(
         all_values(&other).await.is_empty()
-            && !other.splits().await.unwrap()[0].storage_bytes.iter().any(|(storage, _)| *storage == TABLE)
+            && !other.splits().await[0].storage_bytes.iter().any(|(storage, _)| *storage == TABLE)
     );
     txn.commit().await.unwrap();
     assert_eq!(all_values(&other).await, vec![1; ROWS as usize / 2]);

@@ -1,6 +1,6 @@
 //! Functions that ask the cluster: the sizes of relations, and the counters of sequences.
 
-use weft_catalog::{Index, Privileges, Relation, txn_error};
+use weft_catalog::{Index, Privileges, Relation};
 use weft_functions::declare::{Declarations, Output, Typed};
 use weft_functions::{Context, Function, columns};
 use weft_types::{SqlResult, Type, Value, sql_error};
@@ -64,7 +64,7 @@ pub(super) fn declare(all: &mut Declarations) {
 }
 
 async fn bytes(indexes: &[&Index], context: &Context) -> SqlResult<Value> {
-    let splits = Lookup::of(&context.style)?.system.store.gateway().splits().await.map_err(txn_error)?;
+    let splits = Lookup::of(&context.style)?.system.store.gateway().splits().await;
     let wanted: foldhash::HashSet<_> = indexes.iter().map(|index| index.storage).collect();
     let sizes = splits.iter().flat_map(|split| &split.storage_bytes).filter(|(storage, _)| wanted.contains(storage));
     Ok(Value::Int8(sizes.map(|&(_, bytes)| bytes as i64).sum()))

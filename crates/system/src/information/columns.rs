@@ -1,6 +1,6 @@
 //! The views that describe a data type: of a column, a domain or a sequence.
 
-use weft_catalog::{Column, ColumnDefault, ColumnState, Identity, Object, PG_CATALOG, Relation};
+use weft_catalog::{Column, ColumnDefault, ColumnState, Identity, Object, PG_CATALOG, Relation, TableKind};
 use weft_types::{Collation, NO_TYPMOD, Type, Typmod};
 
 use crate::lookup::Viewpoint;
@@ -111,7 +111,9 @@ pub(super) fn domains(view: &Viewpoint, out: &mut Table) {
     {
         let Some((ty, domain)) = object.defined_type().zip(view.domain(object.oid())) else { continue };
         let default = view.stored(&Stored::DomainDefault.node(ty.oid(), 0), false);
-        out.push(view.data_type(ty, NO_TYPMOD, domain.collation) + row![domain_default: default, dtd_identifier: 1]);
+        out.push_known(
+            view.data_type(ty, NO_TYPMOD, domain.collation) + row![domain_default: default, dtd_identifier: 1],
+        );
     }
 }
 
@@ -122,6 +124,38 @@ pub(super) fn sequences(view: &Viewpoint, out: &mut Table) {
             out.push_known(view.data_type(own.ty, NO_TYPMOD, Collation::DEFAULT) + row![
                 sequence_catalog: view.database_name(), sequence_schema: view.schema_name(own.schema), sequence_name: &own.name,
                 start_value: own.start, minimum_value: own.min, maximum_value: own.max, increment: own.increment, cycle_option: own.cycle,
+            ]);
+        }
+    }
+}
+
+pub(super) fn element_types(view: &Viewpoint, out: &mut Table) {
+    for object in view.own_objects().into_iter().filter(|object| view.can_see(object.oid())) {
+        let columns = object.columns().iter().filter(|column| column.state == ColumnState::Visible);
+        let columns = columns.map(|column| (i64::from(column.number), column.ty, column.collation)).collect();
+        let (kind, name, types): (_, _, Vec<_>) = match (object, view.domain(object.oid())) {
+            (_, Some(domain)) => ("DOMAIN", object.name().into(), vec![(1, domain.base, domain.collation)]),
+            (Object::Routine(own), _) => {
+                let types = [own.result].into_iter().chain(own.parameters.iter().map(|parameter| parameter.ty));
+                (
+                    "ROUTINE",
+                    format!("{}_{}", own.name, own.oid),
+                    (0..).zip(types).map(|(at, ty)| (at, ty, Collation::DEFAULT)).collect(),
+                )
+            }
+            (Object::Table(own), _) if own.kind == TableKind::Composite => {
+                ("USER-DEFINED TYPE", object.name().into(), columns)
+            }
+            _ => ("TABLE", object.name().to_owned(), columns),
+        };
+        for (position, element, collation) in
+            types.into_iter().filter_map(|(at, ty, collation)| Some((at, ty.element()?, collation)))
+        {
+            let mut ty = view.data_type(element, NO_TYPMOD, collation);
+            ty.0.retain(|(name, _)| *name == "data_type" || name.starts_with("udt_") || name.starts_with("collation_"));
+            out.push(ty + row![
+                object_catalog: view.database_name(), object_schema: view.schema_name(object.schema().unwrap_or_default()),
+                object_name: &name, object_type: kind, collection_type_identifier: position, dtd_identifier: format!("a{position}"),
             ]);
         }
     }

@@ -4,9 +4,10 @@ mod columns;
 mod constraints;
 mod privileges;
 mod routines;
+mod usage;
 
-use weft_catalog::{Object, Persistence, Relation};
-use weft_types::Oid;
+use weft_catalog::{Object, PG_CATALOG, Persistence, Relation};
+use weft_types::{Collation, Oid};
 
 use crate::lookup::Viewpoint;
 use crate::pg::kind_letter;
@@ -15,24 +16,33 @@ use crate::table::Table;
 
 pub(crate) fn filler(name: &str) -> Option<Fill> {
     Some(match name {
-        "applicable_roles" => privileges::applicable_roles,
+        "administrable_role_authorizations" => |view, out| privileges::applicable_roles(view, out, true),
+        "applicable_roles" => |view, out| privileges::applicable_roles(view, out, false),
         "character_sets" => |view, out| {
             out.push(row![
             character_set_name: "UTF8", character_repertoire: "UCS", form_of_use: "UTF8", default_collate_catalog: view.database_name(),
         ])
         },
+        "check_constraint_routine_usage" => usage::by_checks,
         "check_constraints" => constraints::checks,
+        "collations" | "collation_character_set_applicability" => collations,
+        "column_column_usage" => usage::by_generated_columns,
+        "column_domain_usage" => usage::of_domains,
         "column_privileges" | "role_column_grants" => privileges::on_columns,
         "columns" | "column_udt_usage" => |view, out| columns::columns(view, out, "rpv"),
         "attributes" => |view, out| columns::columns(view, out, "c"),
         "constraint_column_usage" | "constraint_table_usage" => constraints::used_columns,
         "domain_constraints" => constraints::of_domains,
-        "domains" => columns::domains,
+        "domains" | "domain_udt_usage" => columns::domains,
+        "element_types" => columns::element_types,
         "enabled_roles" => privileges::enabled_roles,
         "information_schema_catalog_name" => |view, out| out.push(row![catalog_name: view.database_name()]),
         "key_column_usage" => constraints::key_columns,
         "parameters" => routines::parameters,
         "referential_constraints" => constraints::references,
+        "routine_column_usage" | "routine_routine_usage" | "routine_sequence_usage" | "routine_table_usage" => {
+            usage::by_routines
+        }
         "routine_privileges" | "role_routine_grants" => privileges::on_routines,
         "routines" => routines::routines,
         "schemata" => schemata,
@@ -41,7 +51,11 @@ pub(crate) fn filler(name: &str) -> Option<Fill> {
         "table_privileges" | "role_table_grants" => privileges::on_tables,
         "tables" => tables,
         "triggers" => routines::triggers,
-        "view_column_usage" | "view_table_usage" => view_usage,
+        "triggered_update_columns" => routines::trigger_columns,
+        "udt_privileges" | "role_udt_grants" => |view, out| privileges::of_usage(view, out, true),
+        "usage_privileges" | "role_usage_grants" => |view, out| privileges::of_usage(view, out, false),
+        "user_defined_types" => user_defined_types,
+        "view_column_usage" | "view_routine_usage" | "view_table_usage" => usage::by_views,
         "views" => views,
         _ => return None,
     })
@@ -115,19 +129,22 @@ fn views(view: &Viewpoint, out: &mut Table) {
     }
 }
 
-fn view_usage(view: &Viewpoint, out: &mut Table) {
-    let is_by_column = out.has("column_name");
-    for object in view.own_objects() {
-        let Object::View(own) = object else { continue };
-        let uses = own.query.uses.iter().filter(|used| used.slot.is_some() || !is_by_column);
-        for used in itertools::Itertools::unique_by(uses, |used| (used.oid, used.slot.filter(|_| is_by_column))) {
-            let Some(table) = view.relation(used.oid).filter(|_| view.owns(view.scope.role, used.oid)) else {
-                continue;
-            };
-            out.push_known(view.table_columns(table.schema(), table.name()) + row![
-                view_catalog: view.database_name(), view_schema: view.schema_name(own.schema), view_name: &own.name,
-                column_name: used.slot.and_then(|slot| table.columns().get(slot)).map(|column| &column.name),
-            ]);
-        }
+fn collations(view: &Viewpoint, out: &mut Table) {
+    let defined = view.own_objects().into_iter().filter(|object| matches!(object, Object::DefinedCollation(_)));
+    let defined = defined.map(|own| (own.schema().unwrap_or_default(), own.name().to_owned()));
+    for (schema, name) in Collation::builtins().map(|own| (PG_CATALOG, own.1.to_string())).chain(defined) {
+        out.push_known(row![
+            collation_catalog: view.database_name(), collation_schema: view.schema_name(schema), collation_name: name,
+            pad_attribute: "NO PAD", character_set_name: "UTF8",
+        ]);
+    }
+}
+
+fn user_defined_types(view: &Viewpoint, out: &mut Table) {
+    for ty in view.seen_relations("c") {
+        out.push(row![
+            user_defined_type_catalog: view.database_name(), user_defined_type_schema: view.schema_name(ty.schema()),
+            user_defined_type_name: ty.name(), user_defined_type_category: "STRUCTURED", is_instantiable: true,
+        ]);
     }
 }

@@ -67,15 +67,36 @@ pub(super) fn on_routines(view: &Viewpoint, out: &mut Table) {
     }
 }
 
+/// On composite types, or else on domains and sequences.
+pub(super) fn of_usage(view: &Viewpoint, out: &mut Table, is_on_types: bool) {
+    for object in view.own_objects() {
+        let (database, schema, name) =
+            (view.database_name(), view.schema_name(object.schema().unwrap_or_default()), object.name());
+        let named =
+            |kind: &str| row![object_catalog: database, object_schema: schema, object_name: name, object_type: kind];
+        let own = match object {
+            Object::Table(table) if is_on_types && table.kind == TableKind::Composite => {
+                row![udt_catalog: database, udt_schema: schema, udt_name: name, privilege_type: "TYPE USAGE"]
+            }
+            Object::Sequence(_) if !is_on_types => named("SEQUENCE"),
+            _ if !is_on_types && view.domain(object.oid()).is_some() => named("DOMAIN"),
+            _ => continue,
+        };
+        for grant in grants(view, object, &effective_acl(object), Privileges::USAGE) {
+            out.push_known(grant + own.clone());
+        }
+    }
+}
+
 pub(super) fn enabled_roles(view: &Viewpoint, out: &mut Table) {
     view.roles()
         .filter(|role| view.has_privileges_of(view.scope.role, role.oid))
         .for_each(|role| out.push(row![role_name: &role.name]));
 }
 
-pub(super) fn applicable_roles(view: &Viewpoint, out: &mut Table) {
+pub(super) fn applicable_roles(view: &Viewpoint, out: &mut Table, needs_admin: bool) {
     for role in view.roles().filter(|role| view.has_privileges_of(view.scope.role, role.oid)) {
-        for membership in &role.memberships {
+        for membership in role.memberships.iter().filter(|membership| membership.can_admin || !needs_admin) {
             out.push(row![grantee: &role.name, role_name: view.role_name(membership.role), is_grantable: membership.can_admin]);
         }
     }

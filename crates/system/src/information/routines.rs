@@ -91,3 +91,15 @@ pub(super) fn triggers(view: &Viewpoint, out: &mut Table) {
         }
     }
 }
+
+pub(super) fn trigger_columns(view: &Viewpoint, out: &mut Table) {
+    for object in view.own_objects().into_iter().filter(|object| view.can_see(object.oid())) {
+        let (database, schema) = (view.database_name(), view.schema_name(object.schema().unwrap_or_default()));
+        for (own, &slot) in object.triggers().iter().flat_map(|own| own.update_of.iter().map(move |slot| (own, slot))) {
+            out.push(row![
+                trigger_catalog: database, trigger_schema: schema, trigger_name: &own.name, event_object_catalog: database,
+                event_object_schema: schema, event_object_table: object.name(), event_object_column: &object.columns()[slot].name,
+            ]);
+        }
+    }
+}

@@ -13,7 +13,9 @@ const DEPTH_MAX: usize = 100;
 
 pub(crate) struct Printer<'a> {
     pub(super) view: &'a Viewpoint,
-    columns: &'a [Column],
+    /// The relation whose expression this is.
+    pub(super) owner: &'a str,
+    pub(super) columns: &'a [Column],
     /// The type of a domain's `VALUE`.
     value: Option<Type>,
     /// Leaves out the parentheses that precedence makes needless.
@@ -54,24 +56,27 @@ pub(super) fn string(text: &str) -> String {
 
 impl<'a> Printer<'a> {
     pub fn new(view: &'a Viewpoint, is_pretty: bool) -> Printer<'a> {
-        Printer { view, columns: &[], value: None, is_pretty, depth: 0.into(), levels: Default::default() }
+        Printer { view, owner: "", columns: &[], value: None, is_pretty, depth: 0.into(), levels: Default::default() }
     }
 
     /// For the expressions of a relation or a domain.
     pub fn of(view: &'a Viewpoint, object: &'a Object, is_pretty: bool) -> Printer<'a> {
         Printer {
+            owner: object.name(),
             columns: object.columns(),
             value: view.domain(object.oid()).map(|domain| domain.base),
             ..Printer::new(view, is_pretty)
         }
     }
 
-    /// The conversion of the whole to `target` is not shown. What has a construct that this does not know, such as a
-    /// subquery, is given as it is stored.
+    /// The conversion of the whole to `target` is not shown. What has a construct that this does not know is
+    /// given as it is stored.
     pub fn print(&self, sql: &str, target: Option<Type>) -> String {
         let printed = weft_parser::parse_expression(sql).ok().and_then(|node| self.node(&node));
-        // Indenting the lines of a CASE would change a string that has several.
-        let printed = printed.filter(|printed| !(sql.contains('\n') && printed.text.contains("\nCASE")));
+        // Indenting the lines of a CASE or a subquery would change a string that has several.
+        let printed = printed.filter(|printed| {
+            !(sql.contains('\n') && (printed.text.contains("\nCASE") || printed.text.contains("( SELECT")))
+        });
         printed.map_or_else(|| format!("({sql})"), |printed| self.typed(printed, target.unwrap_or(Type::Text)).text)
     }
 
@@ -196,6 +201,10 @@ impl<'a> Printer<'a> {
             NodeEnum::ColumnRef(reference) => self
                 .column(&name_parts(&reference.fields))
                 .filter(|_| name_parts(&reference.fields).len() == reference.fields.len())?,
+            NodeEnum::GroupingFunc(call) => simple(
+                format!("GROUPING({})", self.nodes(&call.args)?.iter().map(|key| &key.text).join(", ")),
+                Type::Int4,
+            ),
             NodeEnum::TypeCast(cast) => self.explicit_cast(cast)?,
             NodeEnum::AExpr(operation) => self.operation(operation)?,
             NodeEnum::FuncCall(call) => self.whole_call(call)?,

@@ -8,6 +8,7 @@ mod index;
 mod query;
 mod routine;
 mod scope;
+mod source;
 mod window;
 
 pub(crate) use constraint::action_name;
@@ -15,6 +16,7 @@ pub(crate) use expression::Printer;
 use itertools::Itertools;
 pub(crate) use routine::timing_name;
 use weft_catalog::{ColumnDefault, Object, TableKind};
+use weft_parser::NodeEnum;
 use weft_types::{Oid, RegKind, quote_literal};
 
 use crate::lookup::Viewpoint;
@@ -141,6 +143,29 @@ impl Viewpoint {
             let described = weft_exec::describe(&weft_parser::parse_statement(&text).ok()?, &self.request()).ok()?;
             described.columns.iter().map(|column| column.ty).eq(columns.iter().map(|column| column.1)).then_some(text)
         };
-        Some(print().unwrap_or_else(|| format!(" {stored}")) + ";")
+        Some(print().unwrap_or_else(|| format!(" {}", with_names(stored, &columns).as_deref().unwrap_or(stored))) + ";")
+    }
+}
+
+/// A view keeps the names of its columns apart from its query, and a dump has only the query. `None` if they agree.
+fn with_names(stored: &str, columns: &scope::Columns) -> Option<String> {
+    let mut query = weft_parser::parse_query(stored).ok()?;
+    let (mut is_renamed, mut count) = (false, 0);
+    for (target, (name, _)) in query.target_list.iter_mut().zip(columns) {
+        let Some(NodeEnum::ResTarget(target)) = &mut target.node else { continue };
+        let own = if target.name.is_empty() { weft_binder::column_name(target.val.as_ref()?) } else { &target.name };
+        if own != name {
+            (target.name, is_renamed) = (name.clone(), true);
+        }
+        count += 1;
+    }
+    // These clauses may use the old names.
+    let is_plain = query.sort_clause.is_empty() && query.group_clause.is_empty() && query.distinct_clause.is_empty();
+    match (count == columns.len(), is_renamed) {
+        (true, false) => None,
+        (true, true) if is_plain => weft_parser::deparse_query(&query).ok(),
+        _ => {
+            Some(format!("SELECT * FROM ({stored}) query({})", scope::listed(columns.iter().map(|column| &*column.0))))
+        }
     }
 }

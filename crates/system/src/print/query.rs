@@ -1,7 +1,8 @@
 //! Prints a view's query in PostgreSQL's layout. Each query is laid out from the margin, and indented by what holds it.
 
 use itertools::Itertools;
-use weft_parser::ast::{self, SetOperation, SubLinkType};
+use weft_binder::column_name;
+use weft_parser::ast::{self, GroupingSetKind, SetOperation, SubLinkType};
 use weft_parser::{NodeEnum, name_parts};
 use weft_types::{Type, quote_identifier};
 
@@ -31,22 +32,6 @@ fn is_compound(query: &ast::SelectStmt) -> bool {
     query.op() != SetOperation::SetopNone
 }
 
-/// The name that an output gets from its expression. `None` for a kind of expression that this does not know.
-fn natural_name(node: &ast::Node) -> Option<String> {
-    Some(match node.node.as_ref()? {
-        NodeEnum::ColumnRef(column) => (*name_parts(&column.fields).last()?).into(),
-        NodeEnum::FuncCall(call) => (*name_parts(&call.funcname).last()?).into(),
-        NodeEnum::TypeCast(cast) => match natural_name(cast.arg.as_ref()?)? {
-            name if name == UNNAMED => (*name_parts(&cast.type_name.as_ref()?.names).last()?).into(),
-            name => name,
-        },
-        NodeEnum::CoalesceExpr(_) => "coalesce".into(),
-        NodeEnum::AExpr(operation) if operation.kind() == ast::AExprKind::AexprNullif => "nullif".into(),
-        NodeEnum::AConst(_) | NodeEnum::AExpr(_) | NodeEnum::BoolExpr(_) | NodeEnum::NullTest(_) => UNNAMED.into(),
-        _ => return None,
-    })
-}
-
 struct Output<'a> {
     name: String,
     node: &'a ast::Node,
@@ -64,9 +49,8 @@ impl Printer<'_> {
     }
 
     pub(super) fn sublink(&self, link: &ast::SubLink) -> Option<Printed> {
-        self.level(|_| ())?;
-        let (text, columns) =
-            self.query(select(&link.subselect)?, Wanted { columns: &[], is_anonymous: true }, true)?;
+        let wanted = Wanted { columns: &[], is_anonymous: true };
+        let (text, columns) = self.within_owner(|| self.query(select(&link.subselect)?, wanted, true))?;
         let (first, name) = (columns.first().map(|column| column.1), name_parts(&link.oper_name));
         Some(match link.sub_link_type() {
             SubLinkType::ExistsSublink => simple(format!("(EXISTS ({text}))"), Type::Bool),
@@ -108,7 +92,7 @@ impl Printer<'_> {
     fn with(&self, with: &ast::WithClause) -> Option<String> {
         let definition = |node: &ast::Node| {
             let NodeEnum::CommonTableExpr(cte) = node.node.as_ref()? else { return None };
-            let query = select(&cte.ctequery).filter(|_| cte.search_clause.is_none() && cte.cycle_clause.is_none())?;
+            let query = select(&cte.ctequery)?;
             let define = |columns| {
                 self.level(|level| level.ctes.push((cte.ctename.clone(), renamed(columns, &cte.aliascolnames))))
             };
@@ -116,7 +100,8 @@ impl Printer<'_> {
                 define(self.query(query.larg.as_ref()?, Wanted::default(), true)?.1)?;
             }
             let (text, columns) = self.subquery(&cte.ctequery)?;
-            define(columns)?;
+            let (tracking, tracked) = self.tracking(cte)?;
+            define([columns, tracked].concat())?;
             let names = if cte.aliascolnames.is_empty() {
                 String::new()
             } else {
@@ -127,10 +112,40 @@ impl Printer<'_> {
                 ast::CteMaterialize::Never => "NOT MATERIALIZED ",
                 _ => "",
             };
-            Some(format!("{}{names} AS {kind}({})", quote_identifier(&cte.ctename), indented(&format!("\n{text}\n"))))
+            Some(format!(
+                "{}{names} AS {kind}({}){tracking}",
+                quote_identifier(&cte.ctename),
+                indented(&format!("\n{text}\n"))
+            ))
         };
         let definitions = with.ctes.iter().map(definition).collect::<Option<Vec<_>>>()?;
         Some(format!(" WITH {}{}\n", if with.recursive { "RECURSIVE " } else { "" }, definitions.join(", ")))
+    }
+
+    /// The SEARCH and CYCLE clauses, and the columns that they add.
+    fn tracking(&self, cte: &ast::CommonTableExpr) -> Option<(String, Columns)> {
+        let (mut text, mut columns) = (String::new(), Columns::new());
+        if let Some(search) = &cte.search_clause {
+            let (order, ty) =
+                if search.search_breadth_first { ("BREADTH", Type::Record) } else { ("DEPTH", Type::Record.array()?) };
+            let (keys, column) = (listed(name_parts(&search.search_col_list)), &search.search_seq_column);
+            text += &format!(" SEARCH {order} FIRST BY {keys} SET {}", quote_identifier(column));
+            columns.push((column.clone(), ty));
+        }
+        if let Some(cycle) = &cte.cycle_clause {
+            let (marks, ty) =
+                self.unified(vec![self.child(&cycle.cycle_mark_value)?, self.child(&cycle.cycle_mark_default)?])?;
+            let marks = if marks == ["true", "false"] {
+                String::new()
+            } else {
+                format!(" TO {} DEFAULT {}", marks[0], marks[1])
+            };
+            let (keys, mark, path) =
+                (listed(name_parts(&cycle.cycle_col_list)), &cycle.cycle_mark_column, &cycle.cycle_path_column);
+            text += &format!(" CYCLE {keys} SET {}{marks} USING {}", quote_identifier(mark), quote_identifier(path));
+            columns.extend([(mark.clone(), ty), (path.clone(), Type::Record.array()?)]);
+        }
+        Some((text, columns))
     }
 
     fn values(&self, rows: &[ast::Node]) -> Option<(String, Columns)> {
@@ -182,9 +197,7 @@ impl Printer<'_> {
             NodeEnum::AConst(ast::AConst { val: Some(ast::a_const::Val::Ival(number)), .. }) => {
                 Some(number.ival.to_string())
             }
-            _ => {
-                Some((columns.iter().position(|column| Some(&column.0) == natural_name(key).as_ref())? + 1).to_string())
-            }
+            _ => Some((columns.iter().position(|column| column.0 == column_name(key))? + 1).to_string()),
         };
         let order = self.order_by("\n  ORDER BY ", &query.sort_clause, &position)?;
         Some((
@@ -194,7 +207,7 @@ impl Printer<'_> {
     }
 
     fn plain_query(&self, query: &ast::SelectStmt, wanted: Wanted, settles: bool) -> Option<(String, Columns)> {
-        let sources = query.from_clause.iter().map(|node| self.source(node)).collect::<Option<Vec<_>>>()?;
+        let sources = query.from_clause.iter().map(|node| Some(self.source(node)?.0)).collect::<Option<Vec<_>>>()?;
         let (mut outputs, mut list) = (Vec::new(), String::new());
         for (position, target) in query.target_list.iter().enumerate() {
             let NodeEnum::ResTarget(target) = target.node.as_ref()? else { return None };
@@ -203,28 +216,25 @@ impl Printer<'_> {
             if let Some(ty) = settled.map(|column| column.1).or(settles.then_some(Type::Text)) {
                 printed = self.typed(printed, ty);
             }
-            let name = Some(target.name.clone()).filter(|name| !name.is_empty()).or_else(|| natural_name(node));
-            let shown = settled
-                .map(|column| column.0.clone())
-                .or(name.clone())
-                .or(wanted.is_anonymous.then(|| UNNAMED.into()))?;
+            let name = if target.name.is_empty() { column_name(node) } else { &target.name }.to_owned();
+            let shown = settled.map_or(&name, |column| &column.0);
             let is_implied = match node.node {
-                Some(NodeEnum::ColumnRef(_)) => natural_name(node)? == shown,
+                Some(NodeEnum::ColumnRef(_)) => column_name(node) == shown,
                 _ => wanted.is_anonymous && shown == UNNAMED,
             };
             let start =
                 [" ", ",\n    ", "", ","][usize::from(position > 0) + 2 * usize::from(printed.text.starts_with('\n'))];
-            let alias = if is_implied { String::new() } else { format!(" AS {}", quote_identifier(&shown)) };
+            let alias = if is_implied { String::new() } else { format!(" AS {}", quote_identifier(shown)) };
             list += &format!("{start}{}{alias}", indented(&printed.text));
-            outputs.push(Output { name: name.unwrap_or(shown), node, printed });
+            outputs.push(Output { name, node, printed });
         }
-        let keys = |nodes: &[ast::Node], is_grouping| {
-            Some(nodes.iter().map(|key| self.key(key, &outputs, is_grouping)).collect::<Option<Vec<_>>>()?.join(", "))
-        };
         let mut text = match &query.distinct_clause[..] {
             [] => format!(" SELECT{list}"),
             [ast::Node { node: None }] => format!(" SELECT DISTINCT{list}"),
-            on => format!(" SELECT DISTINCT ON ({}){list}", keys(on, false)?),
+            on => format!(
+                " SELECT DISTINCT ON ({}){list}",
+                on.iter().map(|key| self.key(key, &outputs, false)).collect::<Option<Vec<_>>>()?.join(", ")
+            ),
         };
         let condition = |node: &Option<Box<ast::Node>>| {
             node.as_ref().map_or(Some(String::new()), |node| self.clause(node, Type::Bool))
@@ -232,7 +242,10 @@ impl Printer<'_> {
         let clauses = [
             ("   FROM", sources.join(",\n    ")),
             ("  WHERE", condition(&query.where_clause)?),
-            ("  GROUP BY", keys(&query.group_clause, true).filter(|_| !query.group_distinct)?),
+            (
+                if query.group_distinct { "  GROUP BY DISTINCT" } else { "  GROUP BY" },
+                self.grouping(&query.group_clause, &outputs, false)?,
+            ),
             (" HAVING", condition(&query.having_clause)?),
             ("  WINDOW", self.named_windows(&query.window_clause)?),
         ];
@@ -241,6 +254,26 @@ impl Printer<'_> {
         );
         text += &self.order_by("\n  ORDER BY ", &query.sort_clause, &|key| self.key(key, &outputs, false))?;
         Some((text, outputs.into_iter().map(|output| (output.name, output.printed.ty)).collect()))
+    }
+
+    /// With `are_sets`, as within GROUPING SETS, a lone key is in parentheses too.
+    fn grouping(&self, keys: &[ast::Node], outputs: &[Output], are_sets: bool) -> Option<String> {
+        let key = |key: &ast::Node| match key.node.as_ref()? {
+            NodeEnum::GroupingSet(set) => {
+                let (word, are_sets) = match set.kind() {
+                    GroupingSetKind::GroupingSetRollup => ("ROLLUP", false),
+                    GroupingSetKind::GroupingSetCube => ("CUBE", false),
+                    GroupingSetKind::GroupingSetSets => ("GROUPING SETS ", true),
+                    _ => ("", false),
+                };
+                Some(format!("{word}({})", self.grouping(&set.content, outputs, are_sets)?))
+            }
+            NodeEnum::RowExpr(row) if row.row_format() == ast::CoercionForm::CoerceImplicitCast => {
+                Some(format!("({})", self.grouping(&row.args, outputs, false)?))
+            }
+            _ => self.key(key, outputs, true).map(|text| if are_sets { format!("({text})") } else { text }),
+        };
+        Some(self.deeper(|| keys.iter().map(key).collect::<Option<Vec<_>>>())?.join(", "))
     }
 
     /// A key of a sort or a grouping. One that names or numbers an output is printed as that output's expression.

@@ -1,20 +1,19 @@
-//! The FROM clause of a query that is being printed, and the names that it brings into scope.
+//! The names that are in scope in a query that is being printed.
 
 use itertools::Itertools;
-use weft_catalog::{ColumnState, Relation};
-use weft_parser::ast::{self, JoinType};
+use weft_catalog::ColumnState;
+use weft_parser::ast;
 use weft_parser::{NodeEnum, name_parts};
-use weft_types::{RegKind, Type, quote_identifier};
+use weft_types::{Type, quote_identifier};
 
 use super::expression::{Printed, Printer, simple};
-use super::query::indented;
 
 pub(super) type Columns = Vec<(String, Type)>;
 
 /// One query's names.
 #[derive(Default)]
 pub(super) struct Level {
-    items: Vec<Item>,
+    pub items: Vec<Item>,
     /// The items before this one are out of sight for now.
     first_visible: usize,
     pub ctes: Vec<(String, Columns)>,
@@ -42,13 +41,15 @@ impl Level {
     }
 }
 
-struct Item {
-    written: String,
+#[derive(Default)]
+pub(super) struct Item {
+    /// Empty for the columns that a full join merges, and within a join that has an alias.
+    pub written: String,
     /// It differs from the names of all enclosing items, so that a qualified column means the same anywhere.
-    shown: String,
-    columns: Columns,
+    pub shown: String,
+    pub columns: Columns,
     /// The columns that USING has merged into another item's.
-    merged: Vec<String>,
+    pub merged: Vec<String>,
 }
 
 pub(super) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
@@ -76,7 +77,7 @@ impl Printer<'_> {
                 item.columns.iter().filter(|column| column.0 == *name).map(move |column| (item, column.1))
             });
             if let Some((item, ty)) = found.at_most_one().ok()? {
-                let qualifier = if levels.last()?.is_qualified {
+                let qualifier = if levels.last()?.is_qualified && !item.shown.is_empty() {
                     format!("{}.", quote_identifier(&item.shown))
                 } else {
                     String::new()
@@ -87,12 +88,25 @@ impl Printer<'_> {
         None
     }
 
+    /// Gives a subquery of a policy the policy's table as its enclosing query.
+    pub(super) fn within_owner<T>(&self, print: impl FnOnce() -> Option<T>) -> Option<T> {
+        if !self.levels.borrow().is_empty() {
+            return print();
+        }
+        let visible = self.columns.iter().filter(|column| column.state == ColumnState::Visible);
+        self.levels.borrow_mut().push(Level::default());
+        self.add_item(self.owner, None, visible.map(|column| (column.name.clone(), column.ty)).collect(), false);
+        let printed = print();
+        self.levels.borrow_mut().pop();
+        printed
+    }
+
     pub(super) fn shown_name(&self, written: &str) -> Option<String> {
         self.level(|level| Some(level.items.iter().find(|item| item.written == written)?.shown.clone()))?
     }
 
     /// Adds an item, and gives what follows its text.
-    fn add_item(
+    pub(super) fn add_item(
         &self,
         own_name: &str,
         alias: Option<&ast::Alias>,
@@ -118,96 +132,9 @@ impl Printer<'_> {
         Some(text)
     }
 
-    fn seeing_from<T>(&self, first: usize, print: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub(super) fn seeing_from<T>(&self, first: usize, print: impl FnOnce() -> Option<T>) -> Option<T> {
         let before = self.level(|level| std::mem::replace(&mut level.first_visible, first))?;
         let printed = print();
         self.level(|level| level.first_visible = before).and(printed)
-    }
-
-    fn relation(&self, name: &ast::RangeVar) -> Option<(String, Columns)> {
-        let cte = self.levels.borrow().iter().flat_map(|level| &level.ctes).rfind(|cte| cte.0 == name.relname).cloned();
-        let own = quote_identifier(&name.relname).into_owned();
-        if let (Some((_, columns)), "") = (&cte, &*name.schemaname) {
-            return Some((own, columns.clone()));
-        }
-        let qualified =
-            if name.schemaname.is_empty() { own } else { format!("{}.{own}", quote_identifier(&name.schemaname)) };
-        let relation = self.view.relation(self.view.object_oid(RegKind::Class, &qualified).ok()?)?;
-        let visible = relation.columns().iter().filter(|column| column.state == ColumnState::Visible);
-        let columns = match &relation {
-            Relation::System(view) => view.columns.iter().map(|&(name, ty)| (name.into(), ty)).collect(),
-            _ => visible.map(|column| (column.name.clone(), column.ty)).collect(),
-        };
-        Some((if cte.is_some() { qualified } else { self.view.object_name(RegKind::Class, relation.oid())? }, columns))
-    }
-
-    pub(super) fn source(&self, node: &ast::Node) -> Option<String> {
-        let count = self.level(|level| level.items.len())?;
-        let lateral = |is_lateral| if is_lateral { "LATERAL " } else { "" };
-        Some(match node.node.as_ref()? {
-            NodeEnum::RangeVar(name) => {
-                let ((text, columns), only) = (self.relation(name)?, if name.inh { "" } else { "ONLY " });
-                format!("{only}{text}{}", self.add_item(&name.relname, name.alias.as_ref(), columns, false)?)
-            }
-            NodeEnum::RangeSubselect(item) => {
-                let (text, columns) =
-                    self.seeing_from(if item.lateral { 0 } else { count }, || self.subquery(&item.subquery))?;
-                let unnamed = ast::Alias { aliasname: "unnamed_subquery".into(), colnames: Vec::new() };
-                let alias = self.add_item("", item.alias.as_ref().or(Some(&unnamed)), columns, false)?;
-                format!("{}({}){alias}", lateral(item.lateral), indented(&text))
-            }
-            NodeEnum::RangeFunction(item) if !item.is_rowsfrom && item.coldeflist.is_empty() => {
-                let NodeEnum::List(pair) = item.functions.first()?.node.as_ref()? else { return None };
-                let NodeEnum::FuncCall(call) = pair.items.first()?.node.as_ref()? else { return None };
-                let (printed, name) = (self.call(call)?, *name_parts(&call.funcname).last()?);
-                let mut columns = match printed.ty.fields() {
-                    Some(fields) => fields.iter().map(|field| (field.name.to_string(), field.ty)).collect(),
-                    None => vec![(item.alias.as_ref().map_or(name, |alias| &alias.aliasname).to_owned(), printed.ty)],
-                };
-                columns.extend(item.ordinality.then(|| ("ordinality".into(), Type::Int8)));
-                let (alias, ordinality) = (
-                    self.add_item(name, item.alias.as_ref(), columns, true)?,
-                    if item.ordinality { " WITH ORDINALITY" } else { "" },
-                );
-                format!("{}{}{ordinality}{alias}", lateral(item.lateral), indented(&printed.text))
-            }
-            NodeEnum::JoinExpr(join) if join.alias.is_none() && join.join_using_alias.is_none() && !join.is_natural => {
-                self.deeper(|| self.join(join, count))?
-            }
-            _ => return None,
-        })
-    }
-
-    /// `first` is the position of its first item.
-    fn join(&self, join: &ast::JoinExpr, first: usize) -> Option<String> {
-        let (left, middle) = (self.source(join.larg.as_ref()?)?, self.level(|level| level.items.len())?);
-        let (mut right, using) = (self.source(join.rarg.as_ref()?)?, name_parts(&join.using_clause));
-        if self.is_pretty && matches!(join.rarg.as_ref()?.node, Some(NodeEnum::JoinExpr(_))) {
-            right = format!("({right})");
-        }
-        let kind = match join.jointype() {
-            JoinType::JoinLeft => "LEFT JOIN",
-            JoinType::JoinRight => "RIGHT JOIN",
-            JoinType::JoinFull if using.is_empty() => "FULL JOIN",
-            JoinType::JoinInner if using.is_empty() && join.quals.is_none() => "CROSS JOIN",
-            JoinType::JoinInner => "JOIN",
-            _ => return None,
-        };
-        self.level(|level| {
-            let (left, right) = level.items[first..].split_at_mut(middle - first);
-            for item in if kind == "RIGHT JOIN" { left } else { right } {
-                item.merged.extend(using.iter().map(|&name| name.to_owned()));
-            }
-        })?;
-        let condition = match &join.quals {
-            Some(condition) if self.is_pretty => {
-                format!(" ON {}", self.seeing_from(first, || self.clause(condition, Type::Bool))?)
-            }
-            Some(condition) => format!(" ON ({})", self.seeing_from(first, || self.clause(condition, Type::Bool))?),
-            None if using.is_empty() => String::new(),
-            None => format!(" USING ({})", listed(using)),
-        };
-        let text = format!("{left}\n     {kind} {right}{condition}");
-        Some(if self.is_pretty { text } else { format!("({text})") })
     }
 }

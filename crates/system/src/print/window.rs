@@ -101,10 +101,40 @@ impl Printer<'_> {
         Some(simple(format!("{name}({})", args.into_iter().enumerate().map(arg).join(", ")), ty))
     }
 
+    fn ordered_set(&self, call: &ast::FuncCall) -> Option<Printed> {
+        let (name, args) = (*name_parts(&call.funcname).last()?, self.nodes(&call.args)?);
+        let key =
+            |key: &ast::Node| if let NodeEnum::SortBy(key) = key.node.as_ref()? { self.child(&key.node) } else { None };
+        let mut keys = call.agg_order.iter().map(|own| Some(key(own)?.ty)).collect::<Option<Vec<_>>>()?;
+        if name == "percentile_cont" && keys[0] != Type::Interval {
+            keys[0] = Type::Float8;
+        }
+        let (taken, ty) = match name {
+            "percentile_cont" | "percentile_disc" if args.first()?.ty.element().is_some() => {
+                (vec![Type::Float8.array()?], keys[0].array()?)
+            }
+            "percentile_cont" | "percentile_disc" | "mode" => (vec![Type::Float8], keys[0]),
+            "rank" | "dense_rank" => (keys.clone(), Type::Int8),
+            "percent_rank" | "cume_dist" => (keys.clone(), Type::Float8),
+            _ => return None,
+        };
+        let args = args.into_iter().zip(taken).map(|(arg, ty)| if name.starts_with("percentile") { self.converted(arg, ty) } else { self.typed(arg, ty) }.text).join(", ");
+        let order = self.order_by("ORDER BY ", &call.agg_order, &|key| match self.node(key)? {
+            key if name == "percentile_cont" && key.ty != keys[0] => {
+                Some(format!("({})", self.converted(key, keys[0]).text))
+            }
+            key => Some(key.text),
+        })?;
+        Some(simple(format!("{}({args}) WITHIN GROUP ({order})", quote_identifier(name)), ty))
+    }
+
     pub(super) fn whole_call(&self, call: &ast::FuncCall) -> Option<Printed> {
-        let own = call.over.as_ref().and_then(|_| self.window_function(call));
-        let mut printed = own.or_else(|| self.call(call)).filter(|_| !call.agg_within_group)?;
-        if call.agg_star || call.agg_distinct || !call.agg_order.is_empty() {
+        let mut printed = match call.over {
+            _ if call.agg_within_group => self.ordered_set(call)?,
+            Some(_) => self.window_function(call).or_else(|| self.call(call))?,
+            None => self.call(call)?,
+        };
+        if !call.agg_within_group && (call.agg_star || call.agg_distinct || !call.agg_order.is_empty()) {
             let (name, args) = printed.text.strip_suffix(')')?.split_once('(')?;
             let start = if call.agg_star {
                 "*"

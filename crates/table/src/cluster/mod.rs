@@ -7,7 +7,7 @@ mod nodes;
 mod settings;
 mod splits;
 
-use weft_catalog::{Catalog, SystemTable, txn_error};
+use weft_catalog::{Catalog, SystemTable};
 use weft_txn::{Decision, Gateway};
 use weft_types::{Oid, SqlError, SqlResult, TimestampTz, Value};
 
@@ -21,11 +21,10 @@ pub async fn cluster_rows(
     database: Oid,
     gateway: &Gateway,
 ) -> SqlResult<Vec<Vec<Value>>> {
-    let splits = async || gateway.splits().await.map_err(txn_error);
     Ok(match view {
-        SystemTable::Nodes => nodes::rows(gateway, &splits().await?),
+        SystemTable::Nodes => nodes::rows(gateway, &gateway.splits().await),
         SystemTable::Health => vec![nodes::health(gateway, &gateway.splits_as_saved().await)],
-        SystemTable::Splits => splits::rows(catalog, database, &splits().await?),
+        SystemTable::Splits => splits::rows(catalog, database, &gateway.splits().await),
         SystemTable::Hotspots => {
             hotspots::rows(catalog, database, &gateway.splits_as_saved().await, gateway.nodes().len())
         }

@@ -90,3 +90,15 @@ async fn an_advisory_lock_outlives_its_leader() {
     assert_eq!(rows(&holder, "SELECT pg_advisory_unlock(7)").await, ["t"]);
     rival.batch_execute("SELECT pg_advisory_lock(7)").await.unwrap();
 }
+
+#[tokio::test]
+async fn an_exported_snapshot_is_read_by_another_session() {
+    let cluster = start(1).await;
+    let (leader, other) = (cluster.connect(0).await.unwrap(), cluster.connect(0).await.unwrap());
+    rows(&other, "CREATE TABLE t AS SELECT 1 AS n").await;
+    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+    let name = rows(&leader, &format!("{begin}; SELECT pg_export_snapshot()")).await.concat();
+    rows(&other, "UPDATE t SET n = 2").await;
+    assert_eq!(rows(&other, &format!("{begin}; SET TRANSACTION SNAPSHOT '{name}'; TABLE t; COMMIT")).await, ["1"]);
+    assert_eq!(crate::sql_state(&other, &format!("BEGIN; SET TRANSACTION SNAPSHOT '{name}'")).await, "0A000");
+}
