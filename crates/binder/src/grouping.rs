@@ -40,6 +40,7 @@ impl Binder<'_> {
         let choices = select.group_clause.iter().map(|item| self.grouping_sets(item, outputs, &mut values));
         let sets = product(choices.collect::<SqlResult<_>>()?)?.into_iter();
         let sets = sets.map(|set| set.into_iter().sorted().dedup().collect::<Set>());
+        let values = values.into_iter().map(|(value, _)| value).collect();
         Ok(Grouping { values, sets: if select.group_distinct { sets.unique().collect() } else { sets.collect() } })
     }
 
@@ -47,7 +48,7 @@ impl Binder<'_> {
         &mut self,
         item: &ast::Node,
         outputs: &mut [Output],
-        values: &mut Vec<Scalar>,
+        values: &mut Vec<(Scalar, Option<usize>)>,
     ) -> SqlResult<Vec<Set>> {
         let mut each = |binder: &mut Self, items: &[ast::Node]| {
             let sets = items.iter().map(|item| binder.descend(|binder| binder.grouping_sets(item, outputs, values)));
@@ -74,9 +75,16 @@ impl Binder<'_> {
                 }
             }
             _ => {
-                let value = self.group_value(item, outputs)?;
-                let position = values.iter().position(|known| *known == value).unwrap_or_else(|| {
-                    values.push(value);
+                let (mut value, output) = self.group_value(item, outputs)?;
+                // Two outputs with one expression are two keys, since a set may have only one of them.
+                while let Some(output) = output
+                    && values.iter().any(|known| known.0 == value && known.1 != Some(output))
+                {
+                    value = Scalar { op: Op::Coalesce, args: vec![value.clone()], ..value };
+                    outputs[output].value = value.clone();
+                }
+                let position = values.iter().position(|known| known.0 == value).unwrap_or_else(|| {
+                    values.push((value, output));
                     values.len() - 1
                 });
                 Ok(vec![vec![position]])
@@ -84,13 +92,15 @@ impl Binder<'_> {
         }
     }
 
-    fn group_value(&mut self, item: &ast::Node, outputs: &mut [Output]) -> SqlResult<Scalar> {
+    /// With the position of the output that it stands for.
+    fn group_value(&mut self, item: &ast::Node, outputs: &mut [Output]) -> SqlResult<(Scalar, Option<usize>)> {
         // Unlike in ORDER BY, an input column hides an output column of the same name.
         let is_input = bare_name(item).is_some_and(|(name, _)| self.has_input_column(name));
         let position = if is_input { None } else { crate::select::find_output(item, outputs, "GROUP BY")? };
         let Some(position) = position else {
             let value = self.expression(item)?;
-            return self.grouped(value);
+            let position = outputs.iter().position(|output| output.value == value);
+            return Ok((self.grouped(value)?, position));
         };
         let value = self.grouped(outputs[position].value.clone())?;
         let level = self.level();
@@ -105,7 +115,7 @@ impl Binder<'_> {
             return Err(error.at(value.location));
         }
         outputs[position].value = value.clone();
-        Ok(value)
+        Ok((value, Some(position)))
     }
 
     pub(crate) fn grouping_call(&mut self, call: &ast::GroupingFunc) -> SqlResult<Scalar> {
