@@ -102,13 +102,18 @@ impl Binder<'_> {
         schema: Option<&str>,
         all: &'static [&'static Function],
     ) -> SqlResult<Vec<&'static Function>> {
-        let has_hstore = || self.environment.catalog.extension(self.scope().database, "hstore").is_some();
-        match schema {
-            None | Some("pg_catalog") => {
-                Ok(all.iter().copied().filter(|own| !own.needs_hstore() || has_hstore()).collect())
-            }
-            Some(name) => self.environment.catalog.find_schema(self.scope(), name).map(|_| Vec::new()),
-        }
+        let catalog = self.environment.catalog;
+        let place = schema
+            .filter(|&name| name != "pg_catalog")
+            .map(|name| catalog.find_schema(self.scope(), name).map(|_| name))
+            .transpose()?;
+        let is_there = |own: &&Function| match own.needed_extension() {
+            Some(needed) => catalog
+                .extension(self.scope().database, needed)
+                .is_some_and(|extension| place.is_none_or(|name| name == catalog.schema_name(extension.schema))),
+            None => place.is_none(),
+        };
+        Ok(all.iter().copied().filter(is_there).collect())
     }
 
     /// In the order in which one hides another.
@@ -144,13 +149,6 @@ impl Binder<'_> {
         let (schema, name) = name.rsplit_once('.').map_or((None, name), |(schema, name)| (Some(schema), name));
         let (catalog, builtins) = (self.environment.catalog, weft_functions::operators(name));
         let mut overloads = self.builtins_in(schema, builtins)?;
-        if let Some(schema) = schema.filter(|_| overloads.is_empty())
-            && catalog
-                .extension(self.scope().database, "hstore")
-                .is_some_and(|own| catalog.schema_name(own.schema) == schema)
-        {
-            overloads.extend(builtins.iter().filter(|own| own.needs_hstore()));
-        }
         let mut oids = vec![0; overloads.len()];
         for operator in catalog.find_operators(self.scope(), schema, name) {
             overloads.push(callee_function(catalog, &operator.function)?);

@@ -77,6 +77,11 @@ pub struct KeyColumn {
 }
 
 impl KeyColumn {
+    /// Whether an inverted index has an entry for each of its parts.
+    pub fn is_container(&self) -> bool {
+        matches!(self.ty.base(), Type::Jsonb | Type::TsVector | Type::Hstore) || self.ty.base().element().is_some()
+    }
+
     #[inline]
     pub fn order(&self) -> KeyOrder {
         KeyOrder { descending: self.descending, nulls_first: self.nulls_first }
@@ -136,6 +141,14 @@ impl Placement {
 }
 
 impl Index {
+    /// Whether the key's column at this position has one of `pg_trgm`'s classes.
+    pub fn has_trigrams(&self, position: usize) -> bool {
+        self.classes
+            .get(position)
+            .and_then(|class| class.operator_class.as_ref())
+            .is_some_and(|name| name.ends_with("_trgm_ops"))
+    }
+
     /// An unnamed, ordered index in a family of its own, with no storage yet.
     pub fn new(oid: Oid, key: Vec<KeyColumn>) -> Index {
         Index {

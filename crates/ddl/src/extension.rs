@@ -1,38 +1,11 @@
 //! Extensions are part of the program. Creating one records that a database uses it, and in which schema.
 
 use weft_catalog::{Extension, Meta, Privileges};
+use weft_functions::{AVAILABLE_EXTENSIONS, AvailableExtension};
 use weft_parser::{OptionList, OptionValue, ast};
 use weft_types::{SqlResult, sql_error};
 
 use crate::ddl::{Ddl, fail};
-
-pub struct AvailableExtension {
-    pub name: &'static str,
-    pub version: &'static str,
-    pub comment: &'static str,
-    /// Whether every database has it from the start.
-    pub is_installed: bool,
-}
-
-const fn available(
-    name: &'static str,
-    version: &'static str,
-    comment: &'static str,
-    is_installed: bool,
-) -> AvailableExtension {
-    AvailableExtension { name, version, comment, is_installed }
-}
-
-pub const AVAILABLE_EXTENSIONS: &[AvailableExtension] = &[
-    available("btree_gist", "1.8", "support for indexing common datatypes in GiST", false),
-    available("citext", "1.8", "data type for case-insensitive character strings", false),
-    available("hstore", "1.8", "data type for storing sets of (key, value) pairs", false),
-    available("pg_stat_statements", "1.12", "track execution statistics of all SQL statements executed", false),
-    available("pgcrypto", "1.4", "cryptographic functions", false),
-    available("plpgsql", "1.0", "PL/pgSQL procedural language", true),
-    available("uuid-ossp", "1.1", "generate universally unique identifiers (UUIDs)", false),
-    available("weft", "1.0", "the cluster's nodes and splits", true),
-];
 
 fn find(name: &str, options: &[&ast::DefElem]) -> SqlResult<&'static AvailableExtension> {
     let Some(found) = AVAILABLE_EXTENSIONS.iter().find(|extension| extension.name == name) else {

@@ -51,7 +51,6 @@ use weft_txn::Statement;
 use weft_types::{SqlError, SqlResult};
 
 use crate::ddl::Ddl;
-pub use crate::extension::{AVAILABLE_EXTENSIONS, AvailableExtension};
 pub use crate::jobs::Jobs;
 pub use crate::routine::fires_event_triggers;
 pub use crate::tags::{command_tag, needs_own_transaction};

@@ -124,10 +124,3 @@ fn json(map: Hstore) -> Vec<u8> {
     out.push(b'}');
     out
 }
-
-impl crate::Function {
-    /// Such a function exists only in a database that has the extension, where it makes some calls ambiguous.
-    pub fn needs_hstore(&self) -> bool {
-        self.returns == Type::Hstore || self.args.contains(&Type::Hstore)
-    }
-}

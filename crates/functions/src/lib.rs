@@ -25,6 +25,7 @@ mod compare;
 mod context;
 mod datetime;
 mod enumeration;
+mod extension;
 mod function;
 mod geometry;
 mod hash;
@@ -55,6 +56,7 @@ pub use cast::{Cast, CastContext, can_coerce, cast, cast_in, convert, typmod_coe
 pub use collate::sort_key;
 pub use compare::Comparison;
 pub use context::{Context, Session};
+pub use extension::{AVAILABLE_EXTENSIONS, AvailableExtension, PLPGSQL_COMMENT, extension_of};
 pub use function::{
     Body, Function, Host, Items, Pending, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility, WaitingFn,
 };
@@ -63,8 +65,9 @@ pub use instance::UserFunction;
 pub use json::{JsonConstruct, JsonQuery};
 pub use polymorphic::common_type;
 pub use range::range_constructors;
-pub use registry::{all_functions, declared_casts, extension_of, function, functions, install, operators};
+pub use registry::{all_functions, declared_casts, function, functions, install, operators};
 pub use resolve::{Call, Mismatch, Resolved, Source, resolve, resolve_operator};
 pub use search::document_vector;
 pub use system::{SERVER_VERSION, SERVER_VERSION_NUMBER};
 pub use text::limit_memory;
+pub use text::trigram;

@@ -75,18 +75,6 @@ pub fn install(declare: fn(&mut Declarations)) {
     INSTALLED.get_or_init(|| declare);
 }
 
-/// The extension that a built-in function belongs to in PostgreSQL, whose schema may therefore qualify it.
-pub fn extension_of(function: &str) -> Option<&'static str> {
-    match function {
-        "digest" | "hmac" | "gen_random_bytes" => Some("pgcrypto"),
-        _ if ["uuid_generate_", "uuid_ns_", "uuid_nil"].iter().any(|start| function.starts_with(start)) => {
-            Some("uuid-ossp")
-        }
-        _ if functions(function).first().is_some_and(|own| own.needs_hstore()) => Some("hstore"),
-        _ => None,
-    }
-}
-
 static DECLARATIONS: LazyLock<Declarations> = LazyLock::new(|| {
     let mut all = Declarations::default();
     crate::aggregate::declare(&mut all);

@@ -109,7 +109,24 @@ impl TableLeaf {
             "@@" | "@@@" if left.ty.base() == weft_types::Type::TsVector => ("@@", left, right),
             "@@" | "@@@" if right.ty.base() == weft_types::Type::TsVector => ("@@", right, left),
             name @ ("@>" | "?" | "?&" | "&&" | "?|") => (name, left, right),
+            // A collation may take other letters for the same.
+            name @ ("~~" | "~~*" | "%>" | "%>>") if function.id == function.origin => (name, left, right),
+            "%" if left.columns().next().is_some() => ("%", left, right),
+            "%" => ("%", right, left),
+            "<%" => ("%>", right, left),
+            "<<%" => ("%>>", right, left),
             _ => return None,
+        };
+        let needs_trigrams = operator.starts_with(['~', '%']);
+        let indexed = match (&indexed.op, &indexed.args[..]) {
+            (Op::Call(cast), [text])
+                if cast.syntax == weft_functions::Syntax::Cast
+                    && cast.args == [weft_types::Type::Varchar]
+                    && cast.returns == weft_types::Type::Text =>
+            {
+                text
+            }
+            _ => indexed,
         };
         let is_indexed = |key: &weft_catalog::KeyColumn| match self.derived.iter().find(|derived| derived.0 == key.slot)
         {
@@ -124,7 +141,9 @@ impl TableLeaf {
             .filter(is_usable)
             .filter(|_| operand.columns().next().is_none() && !operand.is_volatile());
         indexes.find_map(|index| {
-            let column = index.declared_key().iter().position(is_indexed)?;
+            let column = index.declared_key().iter().enumerate().position(|(position, key)| {
+                is_indexed(key) && if needs_trigrams { index.has_trigrams(position) } else { key.is_container() }
+            })?;
             Some(Narrowing { index: index.oid, column, operator, operand: operand.clone() })
         })
     }

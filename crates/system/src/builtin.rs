@@ -40,17 +40,6 @@ pub(crate) const ACCESS_METHODS: [(Oid, &str); 7] =
     [(HEAP, "heap"), (403, "btree"), (405, "hash"), (783, "gist"), (2742, "gin"), (3580, "brin"), (4000, "spgist")];
 pub(crate) const LANGUAGES: [(Oid, &str); 4] = [(12, "internal"), (13, "c"), (14, "sql"), (PLPGSQL, "plpgsql")];
 
-/// Each with its version and what it is for.
-pub(crate) const EXTENSIONS: [(&str, &str, &str); 7] = [
-    ("btree_gist", "1.8", "support for indexing common datatypes in GiST"),
-    ("citext", "1.8", "data type for case-insensitive character strings"),
-    ("hstore", "1.8", "data type for storing sets of (key, value) pairs"),
-    ("pgcrypto", "1.4", "cryptographic functions"),
-    ("plpgsql", "1.0", "PL/pgSQL procedural language"),
-    ("uuid-ossp", "1.1", "generate universally unique identifiers (UUIDs)"),
-    ("weft", "1.0", "views of the cluster"),
-];
-
 const FIRST_FUNCTION: Oid = 6_500;
 const FIRST_TRANSFER: Oid = 11_000;
 const FIRST_OPERATOR_CLASS: Oid = 14_000;
@@ -145,11 +134,19 @@ pub(crate) fn operator_classes() -> &'static [OperatorClass] {
         let scalars = Type::SCALARS.iter().copied().filter(|ty| ty.is_ordered() && ty.category() != Category::Range);
         let ordered = scalars.chain([AnyArray, AnyEnum, AnyRange, AnyMultirange]).map(|ty| ("btree", ty, "ops"));
         let patterns = [Text, Varchar, Bpchar].map(|ty| ("btree", ty, "pattern_ops"));
-        let inverted =
-            [("gin", AnyArray, "ops"), ("gin", Jsonb, "ops"), ("gin", Jsonb, "path_ops"), ("gin", TsVector, "ops")];
+        let inverted = [
+            ("gin", AnyArray, "ops"),
+            ("gin", Jsonb, "ops"),
+            ("gin", Jsonb, "path_ops"),
+            ("gin", TsVector, "ops"),
+            ("gin", Text, "trgm_ops"),
+        ];
         let class = |((method, ty, suffix), oid): ((&str, Type, &str), weft_types::Oid)| OperatorClass {
             oid,
-            name: format!("{}_{suffix}", ty.name().trim_start_matches("any")),
+            name: format!(
+                "{}_{suffix}",
+                if suffix == "trgm_ops" { method } else { ty.name().trim_start_matches("any") }
+            ),
             method: oid_in(&ACCESS_METHODS, method).unwrap_or_default(),
             ty,
             is_default: suffix == "ops",
@@ -175,5 +172,5 @@ pub(crate) fn operator_class(index: Option<&Index>, ty: Type, name: Option<&str>
     let method = if index.is_some_and(|index| index.kind == IndexKind::Inverted) { "gin" } else { "btree" };
     let classes = || operator_classes().iter().filter(|class| Some(class.method) == oid_in(&ACCESS_METHODS, method));
     let named = classes().find(|class| Some(&*class.name) == name);
-    named.or_else(|| classes().find(|class| class.ty == ty)).unwrap_or(&operator_classes()[0])
+    named.or_else(|| classes().find(|class| class.ty == ty && class.is_default)).unwrap_or(&operator_classes()[0])
 }

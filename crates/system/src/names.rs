@@ -20,6 +20,16 @@ impl Viewpoint {
         Type::from_oid(oid).or_else(|| self.type_by_oid(oid))
     }
 
+    pub fn has_function(&self, function: &weft_functions::Function) -> bool {
+        function.needed_extension().is_none_or(|needed| self.extension(self.scope.database, needed).is_some())
+    }
+
+    /// The extension's schema, if it is outside the search path.
+    pub fn hidden_schema_of(&self, extension: &str) -> Option<Oid> {
+        let schema = self.extension(self.scope.database, extension)?.schema;
+        (!self.search_schemas(&self.scope).contains(&schema)).then_some(schema)
+    }
+
     /// The extension that brought the type into this database.
     pub fn extension_of(&self, ty: Type) -> Option<&weft_catalog::Extension> {
         self.extension(self.scope.database, ty.extension()?).map(|extension| &**extension)

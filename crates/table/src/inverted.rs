@@ -1,16 +1,19 @@
 //! Inverted indexes. An entry is the family, the column's position, a term and the row's key; it has no cells.
 //!
 //! An array's terms are its elements, and a `tsvector`'s its lexemes. Those of a `jsonb` are, at any depth, its keys,
-//! its scalar members each with its key, and its other scalars. A search gives the rows that have the terms it needs, and the caller tests each against the operator.
+//! its scalar members each with its key, and its other scalars; an `hstore` is like a flat one. A text's are its trigrams, if
+//! its class says so. A search gives the rows that have the terms it needs, and the caller tests each against the operator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weft_catalog::{Index, Table, txn_error};
+use weft_functions::Context;
+use weft_functions::trigram::{self, Extent, Trigram};
 use weft_kv::{Columns, Key, Row, Span};
 use weft_txn::Statement;
 use weft_types::json::Contents;
 use weft_types::search::{Connective, Query, entries};
-use weft_types::{Encoding, KeyOrder, SqlResult, Value};
+use weft_types::{Encoding, Hstore, KeyOrder, SqlResult, Value};
 
 use crate::entries::{Edit, holds};
 use crate::keys::entry_key;
@@ -45,7 +48,27 @@ fn terms(value: &Value, is_search: bool) -> BTreeSet<Term> {
         Value::Array(array) => array.values().iter().filter(|element| !element.is_null()).map(term).collect(),
         Value::Jsonb(json) => json_terms(json, is_search),
         Value::Encoded(Encoding::TsVector, vector) => entries(vector).map(|entry| lexeme_term(entry.word)).collect(),
+        Value::Encoded(Encoding::Hstore, bytes) => {
+            let pairs = Hstore::from_bytes(bytes).unwrap_or_default().pairs();
+            pairs
+                .flat_map(|(key, value)| {
+                    [term_under(Some(&key), &value.map_or(Value::Null, Value::from)), term(&key.into())]
+                })
+                .collect()
+        }
         _ => BTreeSet::new(),
+    }
+}
+
+fn trigram_terms(trigrams: BTreeSet<Trigram>) -> BTreeSet<Term> {
+    trigrams.iter().map(|trigram| Key::from_slice(String::from_iter(trigram).as_bytes())).collect()
+}
+
+/// A `citext` too.
+fn text(value: &Value) -> &str {
+    match value {
+        Value::Encoded(_, bytes) => str::from_utf8(bytes).unwrap_or_default(),
+        other => other.as_str().unwrap_or_default(),
     }
 }
 
@@ -80,7 +103,13 @@ pub(crate) fn entry_keys(table: &Table, index: &Index, row: Option<&[Value]>) ->
     let Some(row) = row.filter(|row| holds(index, row)) else { return BTreeSet::new() };
     let (row_key, mut keys) = (entry_key(&table.primary, row).0, BTreeSet::new());
     for (position, column) in index.declared_key().iter().enumerate() {
-        let prefixes = terms(&row[column.slot], false).into_iter().map(|term| term_prefix(index, position, term));
+        let value = &row[column.slot];
+        let own = if index.has_trigrams(position) {
+            trigram_terms(trigram::of_text(text(value)))
+        } else {
+            terms(value, false)
+        };
+        let prefixes = own.into_iter().map(|term| term_prefix(index, position, term));
         keys.extend(prefixes.map(|prefix| prefix.into_iter().chain(row_key.iter().copied()).collect::<Key>()));
     }
     keys
@@ -105,6 +134,10 @@ pub enum InvertedSearch {
     Any,
     /// `@@`, with a `tsquery`.
     Query,
+    /// `LIKE` and `ILIKE`.
+    Pattern,
+    /// `%`, `%>` and `%>>`.
+    Similar(Extent),
 }
 
 /// The keys of rows. `None` stands for all.
@@ -166,6 +199,18 @@ impl Postings<'_> {
         Ok(found)
     }
 
+    async fn having_some(&self, terms: &BTreeSet<Term>, fewest: usize) -> SqlResult<Option<Vec<Key>>> {
+        if fewest == 0 {
+            return Ok(None);
+        }
+        let mut counts = BTreeMap::<Key, usize>::new();
+        for term in terms {
+            let rows = self.rows(term.clone(), false, usize::MAX).await?;
+            rows.into_iter().flatten().for_each(|row| *counts.entry(row).or_default() += 1);
+        }
+        Ok(Some(counts.into_iter().filter(|row| row.1 >= fewest).map(|row| row.0).collect()))
+    }
+
     /// Here too, a list is read further only while the shorter ones do not narrow the search.
     async fn meeting(&self, query: &Query) -> SqlResult<Found> {
         let has_choice = query.nodes().any(|node| matches!(node, Query::Join(own, _) if *own != Connective::Or));
@@ -209,6 +254,10 @@ impl InvertedSearch {
             "@>" | "?" | "?&" => Some(InvertedSearch::All),
             "&&" | "?|" => Some(InvertedSearch::Any),
             "@@" => Some(InvertedSearch::Query),
+            "~~" | "~~*" => Some(InvertedSearch::Pattern),
+            "%" => Some(InvertedSearch::Similar(Extent::Whole)),
+            "%>" => Some(InvertedSearch::Similar(Extent::Part)),
+            "%>>" => Some(InvertedSearch::Similar(Extent::Words)),
             _ => None,
         }
     }
@@ -221,8 +270,18 @@ impl InvertedSearch {
         index: &Index,
         column: usize,
         operand: &Value,
+        context: &Context,
     ) -> SqlResult<Option<Vec<Key>>> {
         let postings = Postings { statement, index, column };
+        if self == InvertedSearch::Pattern {
+            return Ok(postings
+                .having_all(&trigram_terms(trigram::of_pattern(text(operand))))
+                .await?
+                .map(Vec::from_iter));
+        } else if let InvertedSearch::Similar(extent) = self {
+            let terms = trigram_terms(trigram::of_text(text(operand)));
+            return postings.having_some(&terms, extent.fewest_shared(terms.len(), context)?).await;
+        }
         if let Value::Encoded(Encoding::TsQuery, bytes) = operand {
             let Some(query) = Query::from_bytes(bytes) else { return Ok(Some(Vec::new())) };
             return Ok(postings.meeting(&query).await?.map(Vec::from_iter));

@@ -9,7 +9,7 @@ use weft_functions::Volatility;
 use weft_parser::ast::{self, SortByDir, SortByNulls};
 use weft_parser::{Clause, NodeEnum, OptionList, name_parts};
 use weft_txn::Recall;
-use weft_types::{Category, NO_TYPMOD, Oid, SqlResult, Type, sql_error};
+use weft_types::{Category, NO_TYPMOD, Oid, SqlError, SqlResult, Type, sql_error};
 
 use super::column::{SYSTEM_COLUMNS, push_slot};
 use crate::ddl::{Ddl, fail, refuse, required};
@@ -19,23 +19,19 @@ const INDEX_COLUMNS_MAX: usize = 32;
 
 pub(crate) fn check_key_type(ty: Type, method: &str) -> SqlResult<()> {
     let is_supported = if method == "gin" {
-        matches!(ty.base(), Type::Jsonb | Type::TsVector) || ty.base().element().is_some_and(Type::is_ordered)
+        ty.is_ordered() || matches!(ty.base(), Type::Jsonb | Type::TsVector | Type::Hstore)
     } else {
         // The keys of figures serve no search, but they let an exclusion constraint find the rows to compare.
         ty.is_ordered()
             || (matches!(method, "gist" | "spgist" | "brin")
                 && matches!(ty.base(), Type::Point | Type::Box | Type::Polygon | Type::Circle))
     };
-    if !is_supported {
-        return Err(sql_error!(
-            UNDEFINED_OBJECT,
-            "data type {ty} has no default operator class for access method \"{method}\""
-        )
-        .hint(
-            "You must specify an operator class for the index or define a default operator class for the data type.",
-        ));
-    }
-    Ok(())
+    if is_supported { Ok(()) } else { Err(no_default_class(ty, method)) }
+}
+
+fn no_default_class(ty: Type, method: &str) -> SqlError {
+    sql_error!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"{method}\"")
+        .hint("You must specify an operator class for the index or define a default operator class for the data type.")
 }
 
 /// The items of a list of names or index elements.
@@ -64,10 +60,14 @@ pub(super) fn operator_class(element: &ast::IndexElem, ty: Type, method: &str) -
     let has_parameter = element.opclassopts.options().any(|option| !tuning.contains(&&*option.defname));
     refuse([(has_parameter, "a parameter of an operator class")])?;
     let (ty, stem) = (ty.base(), class.strip_suffix("_ops").unwrap_or_default());
-    let variant = ["_pattern", "_path", "_minmax", "_minmax_multi", "_bloom", "_inclusion"]
+    let variant = ["_pattern", "_path", "_minmax", "_minmax_multi", "_bloom", "_inclusion", "_trgm"]
         .into_iter()
         .find_map(|suffix| stem.strip_suffix(suffix));
     let is_accepted = match (variant.unwrap_or(stem), Type::from_name(variant.unwrap_or(stem))) {
+        (own @ ("gin" | "gist"), _) if own == method && variant.is_some() => {
+            matches!(ty, Type::Text | Type::Varchar | Type::Citext)
+        }
+        ("gin_hstore" | "gist_hstore", _) => ty == Type::Hstore,
         ("array", _) => ty.element().is_some(),
         ("enum", _) => ty.labels().is_some(),
         ("record", _) => ty.is_record(),
@@ -83,7 +83,7 @@ pub(super) fn operator_class(element: &ast::IndexElem, ty: Type, method: &str) -
     Ok(variant.map(|_| class.into()))
 }
 
-/// Every method is served by an ordered index, but for `gin`, and `gist` on a `tsvector`.
+/// Every method is served by an ordered index, but for `gin`, and `gist` on a `tsvector` or on trigrams.
 fn check_method(create: &ast::IndexStmt) -> SqlResult<()> {
     let method = create.access_method.as_str();
     if !matches!(method, "btree" | "hash" | "gin" | "gist" | "spgist" | "brin") {
@@ -188,7 +188,20 @@ impl Ddl<'_> {
         let is_virtual =
             read.filter_map(|slot| table.columns[slot].generated.as_ref()).any(|generated| generated.is_virtual);
         refuse([(is_virtual, "an index or key on a virtual generated column")])?;
-        let is_text_search = method == "gist" && index.key.iter().all(|key| key.ty.base() == Type::TsVector);
+        let is_text =
+            |(position, key): (usize, &KeyColumn)| key.ty.base() == Type::TsVector || index.has_trigrams(position);
+        let is_text_search = method == "gist" && index.key.iter().enumerate().all(is_text);
+        let lacks = |extension| self.catalog().extension(self.scope.database, extension).is_none();
+        for (position, key) in index.key.iter().enumerate() {
+            if index.has_trigrams(position) && lacks("pg_trgm") {
+                fail!(
+                    UNDEFINED_OBJECT,
+                    "operator class \"{method}_trgm_ops\" does not exist for access method \"{method}\""
+                );
+            } else if method == "gin" && !key.is_container() && !index.has_trigrams(position) && lacks("btree_gin") {
+                return Err(no_default_class(key.ty, method));
+            }
+        }
         let kind = if method == "gin" || is_text_search { IndexKind::Inverted } else { IndexKind::Ordered };
         Ok(Index { kind, is_unique: create.unique, nulls_not_distinct: create.nulls_not_distinct, ..index })
     }

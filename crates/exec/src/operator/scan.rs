@@ -144,7 +144,9 @@ impl ScanProgram {
     pub(super) async fn spans(&self, input: Input<'_>, env: &mut Env<'_>) -> SqlResult<Vec<Span>> {
         if let Some((index, column, search, operand)) = self.narrowing.as_deref() {
             let operand = operand.evaluate(Input::none(), env).await?;
-            if let Some(keys) = Box::pin(search.candidates(env.statement, index, *column, &operand)).await? {
+            if let Some(keys) =
+                Box::pin(search.candidates(env.statement, index, *column, &operand, env.context)).await?
+            {
                 return Ok(keys.iter().map(|key| Span::point(key)).collect());
             }
         }

@@ -6,6 +6,7 @@ mod like;
 mod regex;
 mod similar;
 mod string;
+pub mod trigram;
 mod unicode;
 
 use std::ops::Range;
@@ -28,6 +29,7 @@ pub(crate) fn declare(all: &mut Declarations) {
     like::declare(all);
     regex::declare(all);
     string::declare(all);
+    trigram::declare(all);
     unicode::declare(all);
 }
 

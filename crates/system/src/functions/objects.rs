@@ -89,8 +89,8 @@ pub(super) fn declare(all: &mut Declarations) {
             };
             Vec::from_iter(options.values().iter().filter_map(Value::as_str).map(row)).into_iter().map(Ok)
         };
-        set ["pg_available_extensions"] () -> Available = builtin::EXTENSIONS.into_iter()
-            .map(|(name, version, comment)| Ok(Available { name: Name(name.into()), default_version: version.into(), comment: comment.into() }));
+        set ["pg_available_extensions"] () -> Available = weft_functions::AVAILABLE_EXTENSIONS.iter()
+            .map(|own| Ok(Available { name: Name(own.name.into()), default_version: own.version.into(), comment: own.comment.into() }));
         set ["pg_get_keywords"] () -> Keyword = weft_types::keywords().map(|word| {
             Ok(Keyword { word: word.into(), catcode: b'R', barelabel: false, catdesc: "reserved".into(), baredesc: "requires AS".into() })
         });

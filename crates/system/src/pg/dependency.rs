@@ -3,7 +3,7 @@
 use weft_catalog::{Address, DependencyKind, Object, SystemView, TableKind, WEFT};
 use weft_types::{Oid, Type};
 
-use crate::builtin::{EXTENSIONS, PLPGSQL, PLPGSQL_EXTENSION, WEFT_EXTENSION, class};
+use crate::builtin::{PLPGSQL, PLPGSQL_EXTENSION, WEFT_EXTENSION, class};
 use crate::lookup::Viewpoint;
 use crate::table::Table;
 
@@ -69,7 +69,7 @@ pub(crate) fn comment(view: &Viewpoint, oid: Oid) -> Option<(Oid, &str)> {
 
 pub(super) fn descriptions(view: &Viewpoint, out: &mut Table) {
     for (oid, class) in [(PLPGSQL_EXTENSION, class::EXTENSION), (PLPGSQL, class::LANGUAGE)] {
-        out.push(row![objoid: oid, classoid: class, description: EXTENSIONS[2].2]);
+        out.push(row![objoid: oid, classoid: class, description: weft_functions::PLPGSQL_COMMENT]);
     }
     for object in view.own_objects() {
         for (class, oid, comment) in entries(object).into_iter().filter(|entry| entry.2.is_some()) {

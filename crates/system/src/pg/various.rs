@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use weft_catalog::{INFORMATION_SCHEMA, Object, PG_CATALOG, SUPERUSER_OID, WEFT};
+use weft_functions::{AVAILABLE_EXTENSIONS, AvailableExtension};
 use weft_types::search::Language;
 use weft_types::{Charset, RegKind};
 
@@ -57,8 +58,8 @@ pub(super) fn extensions(view: &Viewpoint, out: &mut Table) {
 }
 
 pub(super) fn available_extensions(view: &Viewpoint, out: &mut Table) {
-    for (name, version, comment) in builtin::EXTENSIONS {
-        let is_installed = matches!(name, "plpgsql" | "weft") || view.extension(view.scope.database, name).is_some();
+    for &AvailableExtension { name, version, comment, is_installed } in AVAILABLE_EXTENSIONS {
+        let is_installed = is_installed || view.extension(view.scope.database, name).is_some();
         out.push_known(row![
             name: name, default_version: version, version: version, installed_version: is_installed.then_some(version),
             installed: is_installed, superuser: false, trusted: true, relocatable: true, comment: comment,

@@ -51,17 +51,17 @@ impl Printer<'_> {
         let signatures = own(schema)
             .map(|own| signature(own.oid, own.left.into_iter().chain([own.right]).collect(), own.result, 0, false));
         let chosen = weft_functions::resolve_operator(
-            &weft_functions::operators(symbol).iter().copied().chain(signatures).collect_vec(),
+            &weft_functions::operators(symbol)
+                .iter()
+                .copied()
+                .filter(|own| self.view.has_function(own))
+                .chain(signatures)
+                .collect_vec(),
             types,
         )
         .ok()?;
-        if let Some(extension) = self.view.extension_of(Type::Hstore).filter(|_| chosen.needs_hstore())
-            && !self.view.is_type_visible(Type::Hstore)
-        {
-            return Some((
-                chosen,
-                format!("OPERATOR({}.{symbol})", quote_identifier(self.view.schema_name(extension.schema))),
-            ));
+        if let Some(schema) = chosen.needed_extension().and_then(|extension| self.view.hidden_schema_of(extension)) {
+            return Some((chosen, format!("OPERATOR({}.{symbol})", quote_identifier(self.view.schema_name(schema)))));
         }
         let is_visible = user_oid(chosen).is_none_or(|oid| own(None).any(|own| own.oid == oid));
         Some((
@@ -165,7 +165,12 @@ impl Printer<'_> {
             signature(own.oid, own.input_types().collect(), own.result, defaults, is_variadic)
         });
         let (overloads, types) = (
-            weft_functions::functions(name).iter().copied().chain(own).collect_vec(),
+            weft_functions::functions(name)
+                .iter()
+                .copied()
+                .filter(|own| view.has_function(own))
+                .chain(own)
+                .collect_vec(),
             given.iter().map(|own| own.ty).collect_vec(),
         );
         let resolved =
@@ -192,13 +197,10 @@ impl Printer<'_> {
         }
         let mut texts = args.into_iter().map(|own| own.text).collect_vec();
         texts.last_mut().filter(|_| call.func_variadic).into_iter().for_each(|last| last.insert_str(0, "VARIADIC "));
-        let extension =
-            weft_functions::extension_of(name).and_then(|extension| view.extension(view.scope.database, extension));
-        let shown = match (user_oid(resolved.function), extension) {
+        let hidden = weft_functions::extension_of(name).and_then(|extension| view.hidden_schema_of(extension));
+        let shown = match (user_oid(resolved.function), hidden) {
             (Some(oid), _) => view.routine_name(view.routine(oid)?),
-            (_, Some(extension)) if !view.search_schemas(&view.scope).contains(&extension.schema) => {
-                view.qualified_name(extension.schema, name)
-            }
+            (_, Some(schema)) => view.qualified_name(schema, name),
             _ => quote_identifier(name).into(),
         };
         Some(simple(format!("{shown}({})", texts.join(", ")), returns))

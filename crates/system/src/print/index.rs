@@ -47,12 +47,12 @@ impl Viewpoint {
                 text += &format!(" COLLATE {}", self.collation_name(collation));
             }
             let usual = &builtin::operator_class(Some(index), column.ty, None).name;
-            text.extend(
-                class
-                    .and_then(|class| class.operator_class.as_ref())
-                    .filter(|&name| name != usual)
-                    .map(|name| format!(" {name}")),
-            );
+            text.extend(class.and_then(|class| class.operator_class.as_ref()).filter(|&name| name != usual).map(
+                |name| match self.hidden_schema_of("pg_trgm").filter(|_| index.has_trigrams(position)) {
+                    Some(schema) => format!(" {}", self.qualified_name(schema, name)),
+                    None => format!(" {name}"),
+                },
+            ));
             text + match (key.descending, key.nulls_first) {
                 (false, false) => "",
                 (false, true) => " NULLS FIRST",
