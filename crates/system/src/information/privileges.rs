@@ -78,7 +78,7 @@ pub(super) fn of_usage(view: &Viewpoint, out: &mut Table, is_on_types: bool) {
             Object::Table(table) if is_on_types && table.kind == TableKind::Composite => {
                 row![udt_catalog: database, udt_schema: schema, udt_name: name, privilege_type: "TYPE USAGE"]
             }
-            Object::Sequence(_) if !is_on_types => named("SEQUENCE"),
+            Object::Sequence(own) if !is_on_types && own.meta.acl.is_some() => named("SEQUENCE"),
             _ if !is_on_types && view.domain(object.oid()).is_some() => named("DOMAIN"),
             _ => continue,
         };
