@@ -14,7 +14,7 @@ use weft_types::{SqlResult, Value};
 use crate::Plan;
 use crate::plan::with_stack_for;
 
-/// A plan for the row program serves other arguments too, for this many times as long as it took to make.
+/// A plan that scans nothing in bulk serves other arguments too, for this many times as long as it took to make.
 const LIFE_PER_COST: u32 = 400;
 
 pub(crate) struct Revisions {
@@ -97,7 +97,7 @@ impl Revisions {
         let (started, evidence) = (Instant::now(), Evidence { tables: &tables, arguments: &blank.arguments, context });
         let revised = with_stack_for(self.revisable.size(), || {
             let planned = self.revisable.plan(evidence, blank.preference)?;
-            SqlResult::Ok((first.revised(&planned)?, planned.is_bulk))
+            SqlResult::Ok((first.revised(&planned)?, planned.scans_in_bulk()))
         });
         // Whatever keeps a better plan from being made, the first is still right.
         let (plan, is_bulk) = revised.ok().unzip();

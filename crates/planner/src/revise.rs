@@ -38,6 +38,11 @@ pub enum Preference {
 }
 
 impl Planned {
+    /// Whether it reads some table as a whole, in batches.
+    pub fn scans_in_bulk(&self) -> bool {
+        self.nodes().iter().any(|own| matches!(&own.node, Node::Scan(scan) if scan.is_bulk))
+    }
+
     /// The nodes of the root, of the subplans and of the WITH queries.
     pub(crate) fn nodes(&self) -> Vec<&Physical> {
         let subplans = self.subplans.iter().flatten().map(|subplan| &subplan.plan);

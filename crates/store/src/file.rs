@@ -129,7 +129,7 @@ impl FileWriter<'_> {
 
     pub fn add_page(&self, page: Page, home: Option<(StorageId, Place)>) -> StoreResult<Arc<StoredPage>> {
         let slot = CacheSlot::new(home.map(|(storage, _)| storage));
-        let packed = lz4::block::compress(page.as_bytes(), None, false)?;
+        let packed = lz4_flex::block::compress(page.as_bytes());
         let stored = StoredPage { id: self.next_id(), summary: PageSummary::of(&page, packed.len()), slot };
         let stored = Arc::new(stored);
         let (head, tail) = packed.split_at(head_bytes(packed.len()));
@@ -270,7 +270,7 @@ fn read_page(
             packed =
                 [&packed, verified(&key, tail.value()).map_err(|_| damaged("fails its checksum"))?].concat().into();
         }
-        let bytes = lz4::block::decompress(&packed, Some(stored.summary.bytes as i32));
+        let bytes = lz4_flex::block::decompress(&packed, stored.summary.bytes as usize);
         Ok(Page::from_encoded(bytes.map_err(|_| damaged("does not unpack"))?.into()))
     })
 }

@@ -13,6 +13,8 @@ use crate::{StoreResult, View};
 const CHUNK_BYTES: usize = 1 << 20;
 /// A window takes at most this many rows from the write buffer, whose lock it holds meanwhile.
 const BUFFERED_ROWS_MAX: usize = 256;
+/// Whoever asks for so many rows is passing over a table, and would push the working set out of the cache.
+const BULK_ROWS_MIN: usize = 5_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScanSpec {
@@ -111,7 +113,9 @@ impl View {
         for run in layout.into_iter().flat_map(|layout| layout.current().iter().chain(layout.history_after(spec.at))) {
             let pages = run.overlapping(window);
             let Some(stored) = (if spec.reverse { pages.last() } else { pages.first() }) else { continue };
-            let (summary, page) = (&stored.summary, self.settled.reader.page(stored)?);
+            let (summary, reader) = (&stored.summary, &self.settled.reader);
+            let is_passing = spec.max_rows >= BULK_ROWS_MIN && run.place == Place::Blocks;
+            let page = if is_passing { reader.page_once(stored)? } else { reader.page(stored)? };
             if pages.len() > 1 {
                 let end: Key = key_after(&summary.last);
                 if spec.reverse { window.start = summary.first.clone() } else { window.end = end }

@@ -87,8 +87,10 @@ impl<'a> Evaluator<'a> {
     fn operands(&self, expression: &Expression, place: Place) -> SqlResult<Vec<Item>> {
         let mut items = Vec::new();
         self.evaluate(expression, &[], place, &mut items)?;
-        let unwrap =
-            |item: Item| if self.is_lax() && item.elements().is_some() { item.members().collect() } else { vec![item] };
+        if !self.is_lax() || !items.iter().any(Item::is_container) {
+            return Ok(items);
+        }
+        let unwrap = |item: Item| if item.elements().is_some() { item.members().collect() } else { vec![item] };
         Ok(items.into_iter().flat_map(unwrap).collect())
     }
 
