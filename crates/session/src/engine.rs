@@ -23,6 +23,8 @@ const SESSIONS_MAX: usize = 10_000;
 
 /// What a node takes before it does any work.
 const PROGRAM_BYTES: usize = 96 << 20;
+/// With less, even a query that spills fails.
+const WORKING_BYTES_MIN: usize = 128 << 20;
 
 pub struct EngineConfig {
     /// The superuser's password, on the node that founds the cluster.
@@ -70,8 +72,9 @@ impl Engine {
         weft_parser::limit_memory(memory_bytes);
         weft_functions::limit_memory(memory_bytes);
         // The rest is for the page cache and the write buffers.
-        let budget =
-            Arc::new(weft_exec::Budget::new(memory_bytes.saturating_sub(PROGRAM_BYTES).max(memory_bytes / 4) / 5 * 3));
+        let budget = Arc::new(weft_exec::Budget::new(
+            memory_bytes.saturating_sub(PROGRAM_BYTES).max(memory_bytes.min(WORKING_BYTES_MIN)) / 5 * 3,
+        ));
         let batch = Arc::new(DataFusionEngine::new(budget.clone())?);
         let executor = weft_exec::Engine::new(store.clone(), Some(batch.clone()), budget)
             .with_routines(Arc::<weft_routine::Library>::default());
