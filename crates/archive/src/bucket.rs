@@ -22,3 +22,8 @@ pub(crate) fn open_bucket(path: &str) -> Result<Arc<dyn ObjectStore>> {
     let bucket = AmazonS3Builder::from_env().with_bucket_name(name).with_client_options(options).build()?;
     Ok(Arc::new(PrefixStore::new(bucket, prefix)))
 }
+
+/// The library's message already holds those of its causes.
+pub(crate) fn bucket_error(error: object_store::Error) -> anyhow::Error {
+    anyhow::anyhow!("{error}")
+}

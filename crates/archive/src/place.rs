@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use futures::TryFutureExt;
+use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt};
 use tokio::task::spawn_blocking;
 
-use crate::bucket::open_bucket;
+use crate::bucket::{bucket_error, open_bucket};
 
 #[derive(Clone)]
 pub struct Place {
@@ -46,7 +47,7 @@ impl Place {
     /// The file appears whole or not at all, and is durable when this returns.
     pub(crate) async fn write(&self, file: &str, bytes: Bytes) -> Result<()> {
         let written = match &self.kind {
-            Kind::Bucket(bucket) => bucket.put(&file.into(), bytes.into()).await.map(drop).map_err(anyhow::Error::from),
+            Kind::Bucket(bucket) => bucket.put(&file.into(), bytes.into()).await.map(drop).map_err(bucket_error),
             Kind::Folder(folder) => {
                 let path = std::path::absolute(folder.join(file))?;
                 Ok(spawn_blocking(move || write_durably(&path, &bytes)).await?).and_then(|written| Ok(written?))
@@ -59,10 +60,8 @@ impl Place {
     pub(crate) async fn read(&self, file: &str, range: Option<Range<u64>>) -> Result<Bytes> {
         let read = match &self.kind {
             Kind::Bucket(bucket) => {
-                async {
-                    anyhow::Ok(bucket.get_opts(&file.into(), GetOptions::new().with_range(range)).await?.bytes().await?)
-                }
-                .await
+                let (path, options) = (file.into(), GetOptions::new().with_range(range));
+                bucket.get_opts(&path, options).and_then(GetResult::bytes).await.map_err(bucket_error)
             }
             Kind::Folder(folder) => {
                 let path = folder.join(file);
@@ -79,7 +78,7 @@ impl Place {
                 .list_with_delimiter(None)
                 .await
                 .map(|listed| listed.objects.iter().map(|object| object.location.to_string()).collect())
-                .map_err(anyhow::Error::from),
+                .map_err(bucket_error),
             Kind::Folder(folder) => match fs::read_dir(folder) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
                 entries => entries

@@ -60,7 +60,7 @@ fn terms(value: &Value, is_search: bool) -> BTreeSet<Term> {
     }
 }
 
-fn trigram_terms(trigrams: BTreeSet<Trigram>) -> BTreeSet<Term> {
+fn trigram_terms(trigrams: Vec<Trigram>) -> BTreeSet<Term> {
     trigrams.iter().map(|trigram| Key::from_slice(String::from_iter(trigram).as_bytes())).collect()
 }
 

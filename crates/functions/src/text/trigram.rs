@@ -1,7 +1,7 @@
 //! The `pg_trgm` extension. A word is letters and digits, and its trigrams are taken in lower case, with two spaces
 //! before it and one after.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use weft_types::{SqlError, SqlResult};
 
@@ -60,19 +60,36 @@ fn trigrams(characters: impl Iterator<Item = Option<char>>) -> impl Iterator<Ite
     })
 }
 
-pub fn of_text(text: &str) -> BTreeSet<Trigram> {
-    trigrams(text.chars().map(Some)).map(|(trigram, _)| trigram).collect()
+/// In the trigrams' order, and quicker to compare.
+#[inline]
+fn packed(trigram: &Trigram) -> u64 {
+    trigram.iter().fold(0, |packed, &character| packed << 21 | u64::from(character))
+}
+
+fn distinct(characters: impl Iterator<Item = Option<char>>) -> Vec<Trigram> {
+    let mut all = Vec::from_iter(trigrams(characters).map(|(trigram, _)| trigram));
+    all.sort_unstable_by_key(packed);
+    all.dedup();
+    all
+}
+
+fn has(sorted: &[Trigram], trigram: &Trigram) -> bool {
+    sorted.binary_search_by_key(&packed(trigram), packed).is_ok()
+}
+
+pub fn of_text(text: &str) -> Vec<Trigram> {
+    distinct(text.chars().map(Some))
 }
 
 /// Those that every text has which is LIKE the pattern, in any case.
-pub fn of_pattern(pattern: &str) -> BTreeSet<Trigram> {
+pub fn of_pattern(pattern: &str) -> Vec<Trigram> {
     let mut rest = pattern.chars();
     let characters = std::iter::from_fn(|| match rest.next()? {
         '%' | '_' => Some(None),
         '\\' => Some(rest.next()),
         literal => Some(Some(literal)),
     });
-    trigrams(characters).map(|(trigram, _)| trigram).collect()
+    distinct(characters)
 }
 
 fn ratio(shared: usize, all: usize) -> f32 {
@@ -103,7 +120,7 @@ impl Extent {
         let wanted = of_text(wanted);
         if self == Whole {
             let own = of_text(text);
-            let shared = wanted.intersection(&own).count();
+            let shared = wanted.iter().filter(|trigram| has(&own, trigram)).count();
             return ratio(shared, wanted.len() + own.len() - shared);
         }
         // The distinct trigrams so far by where each was last seen, so that every run that ends here is a tail of them.
@@ -111,8 +128,8 @@ impl Extent {
         let (mut best, mut has_gained) = (0.0, false);
         for (position, (trigram, word)) in trigrams(text.chars().map(Some)).enumerate() {
             positions.insert(trigram, position).and_then(|earlier| latest.remove(&earlier));
-            latest.insert(position, (wanted.contains(&trigram), word));
-            has_gained |= wanted.contains(&trigram);
+            latest.insert(position, (has(&wanted, &trigram), word));
+            has_gained |= has(&wanted, &trigram);
             if (self == Words && trigram[2] != ' ') || !std::mem::take(&mut has_gained) {
                 continue;
             }

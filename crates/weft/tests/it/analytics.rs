@@ -23,7 +23,7 @@ async fn cached_columns_follow_writes_snapshots_and_splits() {
     assert_eq!(rows(&reader, TOTAL).await, ["20000|20000"]);
     writer.batch_execute("UPDATE t SET other = 1 WHERE id = 5; ALTER TABLE t SPLIT AT VALUES (9000)").await.unwrap();
     let plan = explained(&reader, TOTAL).await;
-    assert!(plan.contains("cached=1 read=0") || plan.contains("Nodes: "), "{plan}");
+    assert!(plan.contains("cached=1 read=0"), "{plan}");
 
     assert_eq!(rows(&old, "BEGIN; SELECT n FROM t WHERE id = 1").await, ["1"]);
     let changes = [
