@@ -83,7 +83,7 @@ fn step(document: &Value, key: Option<&str>, index: Option<i32>) -> SqlResult<Op
     let at = |length| position(index?, length);
     Ok(match document {
         Value::Jsonb(document) => match document.root().contents() {
-            Contents::Object(mut entries) => entries.find(|entry| Some(entry.0) == key).map(|entry| binary(entry.1)),
+            Contents::Object(mut entries) => key.and_then(|key| entries.seek(key)).map(binary),
             Contents::Array(mut elements) => at(elements.clone().count()).and_then(|at| elements.nth(at)).map(binary),
             // A subscript takes a scalar for an array of one.
             _ => at(1).filter(|_| key.is_none()).map(|_| binary(document.root())),
@@ -191,7 +191,7 @@ fn number(node: Node, ty: Type) -> SqlResult<Option<Numeric>> {
 
 fn has_key(node: Node, key: &str) -> bool {
     match node.contents() {
-        Contents::Object(mut entries) => entries.any(|entry| entry.0 == key),
+        Contents::Object(mut entries) => entries.seek(key).is_some(),
         Contents::Array(mut elements) => elements.any(|element| element.as_str() == Some(key)),
         _ => node.as_str() == Some(key),
     }
@@ -208,8 +208,9 @@ fn contains_at_top(whole: Node, part: Node) -> bool {
 fn contains(whole: Node, part: Node) -> bool {
     match (whole.contents(), part.contents()) {
         // Both have their keys in the same order, so one pass finds them all.
-        (Contents::Object(mut entries), Contents::Object(mut wanted)) => wanted
-            .all(|(key, value)| entries.find(|entry| entry.0 == key).is_some_and(|entry| contains(entry.1, value))),
+        (Contents::Object(mut entries), Contents::Object(mut wanted)) => {
+            wanted.all(|(key, value)| entries.seek(key).is_some_and(|own| contains(own, value)))
+        }
         (Contents::Array(elements), Contents::Array(mut wanted)) => {
             wanted.all(|value| elements.clone().any(|element| contains(element, value)))
         }

@@ -61,6 +61,7 @@ pub struct Entries<'a>(Elements<'a>);
 impl<'a> Iterator for Elements<'a> {
     type Item = Node<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Node<'a>> {
         let length = match *self.0 {
             [NULL | FALSE | TRUE, ..] => 1,
@@ -79,7 +80,17 @@ impl<'a> Iterator for Entries<'a> {
     }
 }
 
+impl<'a> Entries<'a> {
+    /// Goes on to the entry with this key, without decoding the keys on the way.
+    #[inline]
+    pub fn seek(&mut self, key: &str) -> Option<Node<'a>> {
+        let mut pairs = std::iter::from_fn(|| self.0.next().zip(self.0.next()));
+        pairs.find(|(own, _)| own.0.get(HEADER_BYTES..) == Some(key.as_bytes())).map(|(_, value)| value)
+    }
+}
+
 impl<'a> Node<'a> {
+    #[inline]
     pub fn contents(self) -> Contents<'a> {
         let body = self.0.get(HEADER_BYTES..).unwrap_or_default();
         let elements = Elements(body.get(size_of::<u16>()..).unwrap_or_default());
@@ -156,6 +167,7 @@ fn write_entry((key, value): (&str, Node), out: &mut Vec<u8>) {
 }
 
 impl Jsonb {
+    #[inline]
     pub fn root(&self) -> Node<'_> {
         Node(&self.0)
     }

@@ -171,8 +171,8 @@ impl<'a> Evaluator<'a> {
             |what: &str| sql_error!(SQL_JSON_ARRAY_NOT_FOUND, "jsonpath {what} can only be applied to an array");
         let is_array = item.elements().is_some();
         match step {
-            Step::Key(key) => match item.entries().map(|mut entries| entries.find(|entry| entry.0 == key)) {
-                Some(Some((_, value))) => next(&Item::of(value)),
+            Step::Key(key) => match item.entries().map(|mut entries| entries.seek(key)) {
+                Some(Some(value)) => next(&Item::of(value)),
                 Some(None) => {
                     place.misfit(|| sql_error!(SQL_JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\""))
                 }

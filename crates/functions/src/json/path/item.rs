@@ -1,4 +1,4 @@
-use weft_types::json::{Contents, Node};
+use weft_types::json::{Contents, Entries, Node};
 use weft_types::{Jsonb, SqlResult, Style, TimeZone, Value, utf8};
 
 use crate::json::write_value;
@@ -37,7 +37,7 @@ impl Item {
         if let Contents::Array(elements) = self.contents()? { Some(elements) } else { None }
     }
 
-    pub fn entries(&self) -> Option<impl Iterator<Item = (&str, Node<'_>)>> {
+    pub fn entries(&self) -> Option<Entries<'_>> {
         if let Contents::Object(entries) = self.contents()? { Some(entries) } else { None }
     }
 
