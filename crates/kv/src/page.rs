@@ -174,11 +174,20 @@ impl Page {
     #[inline]
     fn lower_bound_of_short(&self, width: usize, wanted: u64) -> usize {
         let suffixes = &self.0[u32_at(&self.0, HEADER_BYTES + 4) as usize..];
-        let is_below = |row: usize| {
+        let number = |row: usize| {
             u64::from_be_bytes(suffixes[row * width..][..8].try_into().expect("eight bytes")) >> (64 - 8 * width)
-                < wanted
         };
+        let is_below = |row: usize| number(row) < wanted;
         let (mut low, mut count) = (0, self.len());
+        // Consecutive numbers are the commonest keys, and finding one at once saves the search's cache misses.
+        if count > 0
+            && let guess = wanted.wrapping_sub(number(0)) as usize
+            && (1..count).contains(&guess)
+            && number(guess) == wanted
+            && is_below(guess - 1)
+        {
+            return guess;
+        }
         while count > 1 {
             let half = count / 2;
             (low, count) = (std::hint::select_unpredictable(is_below(low + half), low + half, low), count - half);

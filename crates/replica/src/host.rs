@@ -228,6 +228,13 @@ impl Host {
         self.visit_now(key, |visit| visit.get_now(storage, key, at, columns))
     }
 
+    /// The same for several keys, if they lie in one split.
+    pub fn get_all_now(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> Option<Answer> {
+        self.visit_now(keys.first()?, |visit| {
+            keys.iter().all(|key| visit.span.contains(key)).then(|| visit.get_all_now(storage, keys, at, columns))?
+        })
+    }
+
     /// The same for a scan, if its span lies in one split.
     pub fn scan_now(&self, spec: &ScanSpec) -> Option<ScanChunk> {
         self.visit_now(&spec.span.start, |visit| visit.span.covers(&spec.span).then(|| visit.scan_now(spec))?)

@@ -1,11 +1,12 @@
 //! A session's advisory locks. The cluster knows only how strongly it holds each key; the counts are kept here.
 //!
-//! The lock table is in a leader's memory, and dies with it. Two rules keep a lock exclusive all the same:
+//! The lock table is in a leader's memory, and dies with it. Three rules keep a lock exclusive all the same:
 //! - Whoever is granted a lock first shows it in its activity, then asks every node for a session that holds it in a
 //!   conflicting mode, and gives it back if there is one. Of two holders, at least one sees the other.
-//! - A holder asks for its locks again at intervals, which restores them under a new leader. If another session has one,
-//!   because this node was cut off and taken for dead, the holder's session is ended.
+//! - A node that cannot be asked loses its lease instead, which fences its commits and ends its sessions that hold locks.
+//! - A holder asks for its locks again at intervals, which restores them under a new leader.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub(crate) struct Advisory {
     presence: Arc<Presence>,
     /// The keys that the cluster may hold more strongly than the session does.
     unsettled: Mutex<Vec<AdvisoryKey>>,
+    /// That of the node's lease when the locks were taken.
+    epoch: AtomicU64,
 }
 
 /// Takes back a request that is refused or cancelled.
@@ -64,9 +67,9 @@ impl Drop for Attempt<'_> {
 
 impl Advisory {
     pub fn new(gateway: &Gateway, presence: Arc<Presence>, database: Oid, process_id: i32) -> Arc<Advisory> {
-        let (cluster, unsettled) = (gateway.advisory_locks(process_id).into(), Mutex::default());
+        let (cluster, (unsettled, epoch)) = (gateway.advisory_locks(process_id).into(), Default::default());
         let advisory =
-            Arc::new(Advisory { gateway: gateway.clone(), database, process_id, cluster, presence, unsettled });
+            Arc::new(Advisory { gateway: gateway.clone(), database, process_id, cluster, presence, unsettled, epoch });
         tokio::spawn(keep_renewed(Arc::downgrade(&advisory)));
         advisory
     }
@@ -86,6 +89,9 @@ impl Advisory {
                 Err(TxnError::LockNotAvailable) => return Ok(false),
                 outcome => outcome.map_err(txn_error)?,
             }
+            let epoch = self.gateway.hold_lease().await.map_err(txn_error)?;
+            self.check_held()?;
+            self.epoch.store(epoch, Relaxed);
             {
                 let mut activity = self.presence.activity.lock();
                 activity.awaited_lock = None;
@@ -93,7 +99,7 @@ impl Advisory {
             }
             attempt.is_shown = true;
             let rivals = Message::Rivals { database: self.database, process_id: self.process_id, lock };
-            attempt.is_granted = rivals.broadcast::<()>(&self.gateway).await.is_empty();
+            attempt.is_granted = rivals.broadcast_or_depose::<()>(&self.gateway).await?.is_empty();
             if attempt.is_granted || !waits {
                 return Ok(attempt.is_granted);
             }
@@ -101,6 +107,15 @@ impl Advisory {
             self.weaken(&cluster).await?;
             tokio::time::sleep(RENEWAL_INTERVAL).await;
         }
+    }
+
+    /// Ends the session if others may have been granted its locks.
+    pub fn check_held(&self) -> SqlResult<()> {
+        if self.gateway.lease_epoch() == self.epoch.load(Relaxed) || self.presence.activity.lock().locks.is_empty() {
+            return Ok(());
+        }
+        self.presence.interrupt.note_lost_lock();
+        self.presence.interrupt.check()
     }
 
     /// Fails if another session has one of the locks.
@@ -154,6 +169,9 @@ async fn keep_renewed(advisory: Weak<Advisory>) {
     loop {
         tokio::time::sleep(RENEWAL_INTERVAL).await;
         let Some(advisory) = advisory.upgrade() else { return };
+        if advisory.check_held().is_err() {
+            return;
+        }
         // While no leader answers, nobody else is granted the locks either.
         if let Err(TxnError::LockTimeout | TxnError::Deadlock) = advisory.renew().await {
             return advisory.presence.interrupt.note_lost_lock();

@@ -10,9 +10,10 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weft_catalog::txn_error;
 use weft_system::{Activity, HeldLock};
 use weft_txn::Gateway;
-use weft_types::{Oid, TimestampTz};
+use weft_types::{Oid, SqlResult, TimestampTz};
 
 use crate::interrupt::Interrupt;
 use crate::{Block, Shutdown, Statistics};
@@ -122,11 +123,19 @@ fn encode(message: &impl Serialize) -> Bytes {
     postcard::to_stdvec(message).expect("messages can be serialized").into()
 }
 
+fn decode_all<N, T: DeserializeOwned>(answers: &[(N, Bytes)]) -> Vec<T> {
+    answers.iter().filter_map(|(_, answer)| postcard::from_bytes::<Vec<T>>(answer).ok()).flatten().collect()
+}
+
 impl Message {
     /// The answers of all live nodes, one after another.
     pub async fn broadcast<T: DeserializeOwned>(&self, gateway: &Gateway) -> Vec<T> {
-        let answers = gateway.broadcast(encode(self)).await;
-        answers.iter().filter_map(|(_, answer)| postcard::from_bytes::<Vec<T>>(answer).ok()).flatten().collect()
+        decode_all(&gateway.broadcast(encode(self)).await)
+    }
+
+    /// See [`Gateway::broadcast_or_depose`].
+    pub async fn broadcast_or_depose<T: DeserializeOwned>(&self, gateway: &Gateway) -> SqlResult<Vec<T>> {
+        Ok(decode_all(&gateway.broadcast_or_depose(encode(self)).await.map_err(txn_error)?))
     }
 
     /// Acts on a message for this node's sessions, and gives the answer.

@@ -75,6 +75,10 @@ impl Session {
         Ok(())
     }
 
+    fn check_advisory_locks(&self) -> SqlResult<()> {
+        self.shared.advisory.get().map_or(Ok(()), |advisory| advisory.check_held())
+    }
+
     pub(crate) fn inner_transaction(&mut self) -> &weft_txn::Transaction {
         self.transaction.inner.get_or_insert_with(|| {
             let inner = self.registration.engine.gateway.begin(self.active.isolation);
@@ -96,6 +100,7 @@ impl Session {
 
     /// The catalog as `statement` sees it, with the transaction's own changes.
     pub(crate) async fn catalog(&mut self, statement: &Statement) -> SqlResult<Arc<Catalog>> {
+        self.check_advisory_locks()?;
         let committed = self.engine().store.snapshot(statement).await?;
         let catalog = self.transaction.overlay.over(committed);
         if catalog.stamp() != self.catalog_stamp {
@@ -139,7 +144,7 @@ impl Session {
         }
         let has_loose_ends = self.shared.has_loose_ends.load(Acquire);
         let turn = if has_loose_ends { Box::pin(self.shared.turn_to_notify()).await } else { Ok(None) };
-        let _turn = turn.inspect_err(|_| self.rollback())?;
+        let _turn = self.check_advisory_locks().and(turn).inspect_err(|_| self.rollback())?;
         let result = match &self.transaction.inner {
             Some(inner) => inner.commit().await,
             None => Ok(None),

@@ -128,11 +128,29 @@ impl Statement {
         let mut found = Vec::with_capacity(keys.len());
         if keys.len() <= KEYS_ONE_BY_ONE {
             found.extend(keys.iter().map_while(|key| self.get_now(storage, key, columns)));
+        } else if let Some(answer) = self.get_unwritten_now(storage, keys, columns) {
+            found.extend(rows(answer)?);
         }
         if found.len() < keys.len() {
             found.append(&mut Box::pin(self.get_all(storage, &keys[found.len()..], columns)).await?);
         }
         Ok(found)
+    }
+
+    /// The rows, if the transaction has not touched their storage and this node has them all at hand.
+    fn get_unwritten_now(&self, storage: StorageId, keys: &[Key], columns: Columns) -> Option<Answer> {
+        let mut state = self.txn.state();
+        if keys.len() > KEYS_PER_REQUEST || state.buffer.storages.contains_key(&storage) {
+            return None;
+        }
+        let at = self.read_timestamp(&state, storage);
+        drop(state);
+        let answer = self.gateway().host().get_all_now(storage, keys, at, columns)?;
+        state = self.txn.state();
+        if !state.is_read_only {
+            keys.iter().for_each(|key| self.track_at(&mut state, Read::new(storage, Span::point(key), columns, at)));
+        }
+        Some(answer)
     }
 
     /// What the transaction wrote under each key before the sequence number, in memory or staged.

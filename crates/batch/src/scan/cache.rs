@@ -2,6 +2,9 @@
 //!
 //! A storage's keys are divided into segments, which do not overlap. Each column of a segment is what a read of that
 //! span gave at some timestamp, so columns that hold at one timestamp have the same rows.
+//!
+//! A full cache takes a column only in place of those that have not been used since it last turned that column away. If
+//! it gave up the oldest for any newcomer, a scan larger than the cache would drop each column just before its next use.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -16,11 +19,9 @@ use weft_kv::{Key, Span, StorageId, Timestamp};
 use super::column::Column;
 use super::source::Field;
 
-/// A full cache gives up only the columns that have been idle this long. If it gave up the oldest, a scan of a table
-/// larger than the cache would drop each column just before its next use.
-const IDLE: Duration = Duration::from_secs(20);
 /// How long a storage that nobody scans is remembered, since it may have been dropped.
 const FORGOTTEN: Duration = Duration::from_secs(1800);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -34,6 +35,8 @@ pub(crate) struct Entry {
 struct Segment {
     end: Key,
     entries: Vec<Entry>,
+    /// When each column was last turned away.
+    refused: Vec<(Field, Instant)>,
 }
 
 struct Storage {
@@ -47,6 +50,8 @@ struct State {
     storages: HashMap<StorageId, Storage>,
     bytes: usize,
     swept: Option<Instant>,
+    /// No entry was last used before this.
+    oldest_use: Option<Instant>,
 }
 
 pub(crate) struct Cache {
@@ -67,7 +72,9 @@ impl Cache {
     pub fn new(budget: Arc<Budget>) -> Arc<Cache> {
         let cache = Arc::new(Cache { budget, state: Mutex::default() });
         let weak = Arc::downgrade(&cache);
-        cache.budget.on_shortage(move |bytes| weak.upgrade().iter().for_each(|cache| cache.shed(bytes)));
+        cache.budget.on_shortage(move |bytes| {
+            weak.upgrade().iter().for_each(|cache| cache.shed(&mut cache.state.lock(), bytes, None))
+        });
         cache
     }
 
@@ -97,7 +104,10 @@ impl Cache {
             &mut state.storages.entry(storage).or_insert_with(|| Storage { segments: BTreeMap::new(), used }).segments;
         let before = segments.range::<Key, _>((Bound::Unbounded, Bound::Excluded(&span.end))).next_back();
         if before.is_none_or(|(_, segment)| segment.end <= span.start) {
-            segments.insert(span.start.clone(), Segment { end: span.end.clone(), entries: Vec::new() });
+            segments.insert(
+                span.start.clone(),
+                Segment { end: span.end.clone(), entries: Vec::new(), refused: Vec::new() },
+            );
         }
     }
 
@@ -109,19 +119,27 @@ impl Cache {
         self.refund(&mut state, bytes);
     }
 
-    /// Whether it would take so many more bytes.
-    pub fn has_room(&self, bytes: usize) -> bool {
+    /// Whether it would take this column, of at most so many bytes. It may make room for it.
+    pub fn admits(&self, storage: StorageId, span: &Span, field: &Field, bytes: usize) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let fits = |state: &State| state.bytes + bytes <= self.budget.limit() / 3 * 2 && self.budget.has_spare(bytes);
-        if state.swept.is_none_or(|swept| now - swept > IDLE / 20) {
-            let idle = if fits(&state) { FORGOTTEN } else { IDLE };
-            self.evict(&mut state, |entry| now - entry.used > idle);
+        if state.swept.is_none_or(|swept| now - swept > SWEEP_INTERVAL) {
+            self.evict(&mut state, |entry| now - entry.used > FORGOTTEN);
             state.storages.retain(|_, own| {
                 now - own.used <= FORGOTTEN || own.segments.values().any(|own| !own.entries.is_empty())
             });
             state.swept = Some(now);
         }
-        fits(&state)
+        let Some(Segment { refused, .. }) = state.segment(storage, span) else { return false };
+        let last_refused = refused.extract_if(.., |(own, _)| own == field).next().map(|(_, when)| when);
+        if !fits(&state) && last_refused > state.oldest_use {
+            self.shed(&mut state, bytes, last_refused);
+        }
+        let is_admitted = fits(&state);
+        if let Some(segment) = state.segment(storage, span).filter(|_| !is_admitted) {
+            segment.refused.push((field.clone(), now));
+        }
+        is_admitted
     }
 
     /// Notes that the columns hold at `at`, unless the cache has later ones or no such segment.
@@ -167,22 +185,18 @@ impl Cache {
     }
 
     /// Gives up the columns that were used longest ago, and a few more than asked so that it is asked seldom.
-    fn shed(&self, bytes: usize) {
-        let mut state = self.state.lock();
+    fn shed(&self, state: &mut State, bytes: usize, unused_since: Option<Instant>) {
         let entries = state.storages.values().flat_map(|own| own.segments.values()).flat_map(|own| &own.entries);
         let mut ages: Vec<(Instant, usize)> = entries.map(|entry| (entry.used, entry.column.bytes())).collect();
         ages.sort_unstable();
         let (wanted, mut freed) = (bytes + self.budget.limit() / 32, 0);
-        let last = ages
-            .into_iter()
-            .take_while(|age| {
-                freed += age.1;
-                freed - age.1 < wanted
-            })
-            .last();
-        if let Some((used, _)) = last {
-            self.evict(&mut state, |entry| entry.used <= used);
-        }
+        let is_kept = |&(used, bytes): &(Instant, usize)| {
+            freed += bytes;
+            freed - bytes >= wanted || unused_since.is_some_and(|since| used >= since)
+        };
+        let oldest_kept = ages.into_iter().find(is_kept).map(|(used, _)| used);
+        self.evict(state, |entry| oldest_kept.is_none_or(|kept| entry.used < kept));
+        state.oldest_use = oldest_kept;
     }
 }
 

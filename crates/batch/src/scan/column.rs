@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use foldhash::HashMap;
 use weft_types::{SqlResult, Type};
 
+use super::packed::Packed;
 use crate::decimal;
 use crate::error::from_arrow;
 use crate::members::integers;
@@ -23,11 +24,16 @@ pub(crate) enum Codes {
     Wide(Vec<u16>),
 }
 
+enum Values {
+    Plain(ArrayRef),
+    /// A dictionary, in which NULL is a value too.
+    Coded(ArrayRef, Codes),
+    Packed(Packed),
+}
+
 pub(crate) struct Column {
     pub rows: usize,
-    /// The dictionary, in which NULL is a value too, or without codes a value for each row.
-    pub values: ArrayRef,
-    pub codes: Option<Codes>,
+    values: Values,
     /// The values are the words of short NUMERIC cells, which need no offsets.
     is_decimal: bool,
     /// The least and the greatest value, if they are integers.
@@ -56,11 +62,30 @@ impl Rows<'_> {
         }
     }
 
+    #[inline]
+    pub fn map<T>(self, of_row: impl Fn(usize) -> T) -> Vec<T> {
+        match self {
+            Rows::Span(start, end) => (start..end).map(of_row).collect(),
+            Rows::Listed(rows) => rows.iter().map(|&row| of_row(row as usize)).collect(),
+        }
+    }
+
     fn codes<C: Copy + Into<u32>>(self, codes: &[C]) -> UInt32Array {
         match self {
             Rows::Span(start, end) => Vec::from_iter(codes[start..end].iter().map(|&code| code.into())).into(),
-            Rows::Listed(rows) => Vec::from_iter(rows.iter().map(|&row| codes[row as usize].into())).into(),
+            Rows::Listed(_) => self.map(|row| codes[row].into()).into(),
         }
+    }
+}
+
+impl Codes {
+    /// For each of the rows, what `entries` has at the position of its value.
+    pub fn look_up(&self, entries: &ArrayRef, rows: Rows) -> SqlResult<ArrayRef> {
+        let positions = match self {
+            Codes::Narrow(codes) => rows.codes(codes),
+            Codes::Wide(codes) => rows.codes(codes),
+        };
+        take(entries, &positions, None).map_err(from_arrow)
     }
 }
 
@@ -92,50 +117,50 @@ fn copy(array: &ArrayRef, rows: Range<usize>) -> SqlResult<ArrayRef> {
     Ok(make_array(copied.freeze()))
 }
 
+/// For a NUMERIC with only short cells, their words.
+fn decimal_words(ty: Type, array: &ArrayRef) -> Option<ArrayRef> {
+    let cells = (ty.base() == Type::Numeric).then(|| decimal::cells(array))??;
+    let words = Vec::from_iter(cells.iter().map(|&cell| i64::from_le_bytes(cell)));
+    Some(Arc::new(Int64Array::new(words.into(), array.nulls().cloned())))
+}
+
 impl Column {
     pub fn plain(ty: Type, array: ArrayRef) -> Column {
-        let cells = (ty.base() == Type::Numeric).then(|| decimal::cells(&array)).flatten();
-        let words = cells.map(|cells| Vec::from_iter(cells.iter().map(|&cell| i64::from_le_bytes(cell))));
-        let words = words.map(|words| Arc::new(Int64Array::new(words.into(), array.nulls().cloned())) as ArrayRef);
-        Column {
-            rows: array.len(),
-            is_decimal: words.is_some(),
-            values: words.unwrap_or(array),
-            codes: None,
-            bounds: None,
-        }
+        let (rows, words) = (array.len(), decimal_words(ty, &array));
+        Column { rows, is_decimal: words.is_some(), values: Values::Plain(words.unwrap_or(array)), bounds: None }
     }
 
-    /// Takes the time to find the bounds and a dictionary.
+    /// Takes the time to find the bounds, and a dictionary or else a packing.
     pub fn encoded(ty: Type, array: ArrayRef) -> SqlResult<Column> {
-        let plain = Column::plain(ty, array);
-        let (array, numbers) = (&plain.values, integers(&plain.values));
+        let (rows, words) = (array.len(), decimal_words(ty, &array));
+        let (is_decimal, array) = (words.is_some(), &words.unwrap_or(array));
+        let numbers = integers(array);
         let found = match (numbers.as_deref(), array.data_type()) {
             (Some(numbers), _) if array.null_count() == 0 => dictionary(numbers.iter()),
-            (Some(numbers), _) => dictionary((0..plain.rows).map(|row| array.is_valid(row).then_some(numbers[row]))),
+            (Some(numbers), _) => dictionary((0..rows).map(|row| array.is_valid(row).then_some(numbers[row]))),
             (_, DataType::Utf8) => dictionary(array.as_string::<i32>().iter()),
             (_, DataType::Binary) => dictionary(array.as_binary::<i32>().iter()),
             _ => None,
         };
         // What stands in for a NULL can only widen the bounds.
-        let numbers = numbers.filter(|_| !plain.is_decimal);
-        let bounds = numbers.and_then(|numbers| numbers.iter().copied().min().zip(numbers.iter().copied().max()));
-        Ok(match found {
-            Some((firsts, codes)) => {
-                let values = take(array, &UInt32Array::from(firsts), None).map_err(from_arrow)?;
-                Column { values, codes: Some(codes), bounds, ..plain }
-            }
-            None => Column { bounds, ..plain },
-        })
+        let numbers = numbers.as_deref().unwrap_or_default();
+        let bounds = numbers.iter().copied().min().zip(numbers.iter().copied().max());
+        let values = if let Some((firsts, codes)) = found {
+            Values::Coded(take(array, &UInt32Array::from(firsts), None).map_err(from_arrow)?, codes)
+        } else {
+            let packed = bounds.and_then(|bounds| Packed::new(array, numbers, bounds));
+            packed.map_or_else(|| Values::Plain(array.clone()), Values::Packed)
+        };
+        Ok(Column { rows, values, is_decimal, bounds: bounds.filter(|_| !is_decimal) })
     }
 
     pub fn bytes(&self) -> usize {
-        self.values.get_array_memory_size()
-            + match &self.codes {
-                Some(Codes::Narrow(codes)) => codes.len(),
-                Some(Codes::Wide(codes)) => 2 * codes.len(),
-                None => 0,
-            }
+        match &self.values {
+            Values::Plain(array) => array.get_array_memory_size(),
+            Values::Coded(entries, Codes::Narrow(codes)) => entries.get_array_memory_size() + codes.len(),
+            Values::Coded(entries, Codes::Wide(codes)) => entries.get_array_memory_size() + 2 * codes.len(),
+            Values::Packed(packed) => packed.bytes(),
+        }
     }
 
     fn restore(&self, values: ArrayRef) -> ArrayRef {
@@ -146,30 +171,35 @@ impl Column {
     }
 
     pub fn dictionary(&self) -> Option<ArrayRef> {
-        self.codes.as_ref().map(|_| self.restore(self.values.clone()))
+        if let Values::Coded(entries, _) = &self.values { Some(self.restore(entries.clone())) } else { None }
     }
 
-    /// For each of the rows, what `entries` has at the position of its value.
-    pub fn look_up(&self, entries: &ArrayRef, rows: Rows) -> SqlResult<ArrayRef> {
-        let positions = match (&self.codes, rows) {
-            (Some(Codes::Narrow(codes)), _) => rows.codes(codes),
-            (Some(Codes::Wide(codes)), _) => rows.codes(codes),
-            (None, Rows::Listed(rows)) => rows.to_vec().into(),
-            (None, Rows::Span(start, end)) => return copy(entries, start..end),
-        };
-        take(entries, &positions, None).map_err(from_arrow)
+    pub fn codes(&self) -> Option<&Codes> {
+        if let Values::Coded(_, codes) = &self.values { Some(codes) } else { None }
     }
 
     /// An array of its own, since an operator that holds an array is charged for all that it shares.
     pub fn gather(&self, rows: Rows) -> SqlResult<ArrayRef> {
-        self.look_up(&self.values, rows).map(|values| self.restore(values))
+        Ok(self.restore(match (&self.values, rows) {
+            (Values::Plain(array), Rows::Span(start, end)) => copy(array, start..end)?,
+            (Values::Plain(array), Rows::Listed(rows)) => {
+                take(array, &UInt32Array::from(rows.to_vec()), None).map_err(from_arrow)?
+            }
+            (Values::Coded(entries, codes), _) => codes.look_up(entries, rows)?,
+            (Values::Packed(packed), _) => packed.gather(rows),
+        }))
     }
 
     /// Like [`Column::gather`], for an array that is dropped at once.
     pub fn view(&self, rows: Rows) -> SqlResult<ArrayRef> {
-        match (&self.codes, rows) {
-            (None, Rows::Span(start, end)) => Ok(self.restore(self.values.slice(start, end - start))),
+        match (&self.values, rows) {
+            (Values::Plain(array), Rows::Span(start, end)) => Ok(self.restore(array.slice(start, end - start))),
             _ => self.gather(rows),
         }
+    }
+
+    /// Its values, if they are packed integers.
+    pub fn packed(&self) -> Option<&Packed> {
+        if let Values::Packed(packed) = &self.values { Some(packed).filter(|_| !self.is_decimal) } else { None }
     }
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod column;
+mod packed;
 mod select;
 mod source;
 
@@ -64,10 +65,10 @@ impl Scan {
             let rows = selection.rows().part(start..total.min(start + self.batch_rows));
             let array = |(output, computed): (&Scalar, &Option<(usize, ArrayRef)>)| match (
                 self.selector.columns.iter().position(|column| output.as_column() == Some(column.0)),
-                computed,
+                computed.as_ref().and_then(|(position, entries)| segment[*position].codes().zip(Some(entries))),
             ) {
                 (Some(position), _) => segment[position].gather(rows),
-                (_, Some((position, entries))) => segment[*position].look_up(entries, rows),
+                (_, Some((codes, entries))) => codes.look_up(entries, rows),
                 _ => self.selector.evaluate(output, &segment, rows),
             };
             let arrays = self.outputs.iter().zip(&computed).map(array).collect::<SqlResult<_>>()?;

@@ -6,7 +6,6 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::datatypes::{Int32Type, Int64Type};
 use weft_binder::{ColumnId, Op, Scalar};
 use weft_functions::Comparison;
 use weft_types::arrow::to_array;
@@ -74,6 +73,19 @@ impl Selection {
             Some(rows) => each_passing(rows, |row| passes(values[row as usize]), |position| kept.push(rows[position])),
         }
         self.listed = Some(kept);
+    }
+
+    /// Every row is written, and only one that passes is counted, which takes no branch either.
+    #[inline]
+    fn keep_rows(&mut self, passes: impl Fn(usize) -> bool) {
+        let (mut rows, mut count) = (self.listed.take().unwrap_or_else(|| (0..self.total as u32).collect()), 0);
+        for position in 0..rows.len() {
+            let row = rows[position];
+            rows[count] = row;
+            count += usize::from(passes(row as usize));
+        }
+        rows.truncate(count);
+        self.listed = Some(rows);
     }
 
     fn keep_where(&mut self, mut test: impl FnMut(Rows) -> SqlResult<BooleanArray>) -> SqlResult<()> {
@@ -181,7 +193,7 @@ impl Selector {
             tests.extend((share < KEPT_SHARE_MAX).then_some((share, Test::Member(column, ty, members))));
         }
         for (passes, codes) in
-            verdicts.iter().zip(segment).filter_map(|(passes, column)| passes.as_ref().zip(column.codes.as_ref()))
+            verdicts.iter().zip(segment).filter_map(|(passes, column)| passes.as_ref().zip(column.codes()))
         {
             match passes.count_set_bits() {
                 0 => return Ok(None),
@@ -210,17 +222,10 @@ impl Test<'_> {
             }
             Test::Coded(Codes::Wide(codes), passes) => selection.keep(codes, |code| passes[usize::from(code)]),
             // A NULL that is let through finds no match in the join.
-            Test::Member(column, ty, members) => {
-                let values = &column.values;
-                match (members.bitmap(), values.as_primitive_opt::<Int32Type>(), values.as_primitive_opt::<Int64Type>())
-                {
-                    (Some(bitmap), Some(narrow), _) => {
-                        selection.keep(narrow.values(), |value| bitmap.has(value.into()))
-                    }
-                    (Some(bitmap), _, Some(wide)) => selection.keep(wide.values(), |value| bitmap.has(value)),
-                    _ => selection.keep_where(|rows| members.test(ty, &column.view(rows)?))?,
-                }
-            }
+            Test::Member(column, ty, members) => match members.bitmap().zip(column.packed()) {
+                Some((bitmap, packed)) => selection.keep_rows(|row| bitmap.has(packed.get(row))),
+                None => selection.keep_where(|rows| members.test(ty, &column.view(rows)?))?,
+            },
         }
         Ok(())
     }

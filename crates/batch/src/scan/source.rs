@@ -252,11 +252,12 @@ impl Reader {
     fn decode(&self, pages: &Pages, fields: &[&Field]) -> SqlResult<Segment> {
         let column = |&field: &&Field| {
             let (ty, array) = field.array(&pages.slices)?;
-            let Some(at) = pages.at.filter(|_| self.cache.has_room(array.get_array_memory_size())) else {
+            let (storage, bytes) = (self.source.storage, array.get_array_memory_size());
+            let Some(at) = pages.at.filter(|_| self.cache.admits(storage, &pages.covered, field, bytes)) else {
                 return Ok(Arc::new(Column::plain(ty, array)));
             };
             let column = Arc::new(Column::encoded(ty, array)?);
-            self.cache.put(self.source.storage, &pages.covered, at, [(field, &column)].into_iter());
+            self.cache.put(storage, &pages.covered, at, [(field, &column)].into_iter());
             Ok(column)
         };
         fields.iter().map(column).collect()

@@ -40,6 +40,10 @@ impl Following {
         following
     }
 
+    pub fn is_pledged(&self) -> bool {
+        self.pledge.is_some()
+    }
+
     pub fn postpone_campaign(&mut self, host: &Host) {
         let period = ELECTION << self.failed_campaigns.saturating_sub(QUICK_POLLS).min(BACKOFFS_MAX);
         self.campaign_at = host.env.now() + period + host.env.random() % period;

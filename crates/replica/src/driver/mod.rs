@@ -104,6 +104,8 @@ pub struct Driver {
     host: Arc<Host>,
     log: Log,
     groups: BTreeMap<SplitId, Box<Group>>,
+    /// Removed replicas that have no group at present. An id is all that has to be remembered of them.
+    buried: BTreeSet<SplitId>,
     /// Groups that may have something to write, send or apply.
     stirred: BTreeSet<SplitId>,
     /// Groups that need ticks. The others cost nothing until a message, a request or a change of support wakes them.
@@ -140,6 +142,7 @@ impl Driver {
             log,
             recovered,
             groups: BTreeMap::new(),
+            buried: BTreeSet::new(),
             stirred: BTreeSet::new(),
             awake: BTreeSet::new(),
             outbox: Outbox::default(),
@@ -217,7 +220,9 @@ impl Driver {
     fn group(&mut self, split: SplitId) -> &mut Group {
         self.groups.entry(split).or_insert_with(|| {
             let log = GroupLog { hard_state: self.log.hard_state(split), ..GroupLog::default() };
-            Box::new(Group::new(&self.host, split, None, log))
+            let mut group = Box::new(Group::new(&self.host, split, None, log));
+            group.was_removed = self.buried.remove(&split);
+            group
         })
     }
 
@@ -313,6 +318,7 @@ impl Driver {
         if now >= self.next_closing {
             self.next_closing = now + CLOSE_INTERVAL;
             self.close_timestamps();
+            self.bury_removed();
         }
     }
 

@@ -109,7 +109,7 @@ impl Driver {
         drop(shared);
 
         // A replica that was removed has dropped entries that it acknowledged, so it may come back only by a snapshot.
-        if self.groups.get(&right_id).is_some_and(|group| group.was_removed) {
+        if self.buried.contains(&right_id) || self.groups.get(&right_id).is_some_and(|group| group.was_removed) {
             self.saving
                 .edits
                 .push(Edit::Clear { storage: None, span: right.shared.lock().state.descriptor.span.clone() });

@@ -204,6 +204,15 @@ impl Driver {
         }
     }
 
+    pub(super) fn bury_removed(&mut self) {
+        let (now, stirred) = (self.host.env.now(), &self.stirred);
+        let unused = self.groups.extract_if(.., |split, group| {
+            let is_quiet = !group.following.is_pledged() && now >= group.following.last_heard + REMOVAL_SILENCE;
+            group.was_removed && is_quiet && !group.is_installing && !stirred.contains(split) && !group.node.has_ready()
+        });
+        self.buried.extend(unused.map(|(split, _)| split));
+    }
+
     /// Leaves its rows, and gives their span.
     pub(super) fn forget_replica(&mut self, split: SplitId) -> Option<Span> {
         let replica = self.host.replicas.write().remove(&split)?;

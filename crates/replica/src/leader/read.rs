@@ -35,8 +35,7 @@ enum Admission {
 impl Visit<'_> {
     pub(super) async fn get(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> Served {
         self.begin_read(at, |intent| intent.changes_any(storage, keys, columns)).await?;
-        self.replica.meter.lock().get(storage, keys);
-        Ok(read_rows(self.host, &self.host.store.view(), storage, keys, at, columns)?)
+        Ok(self.get_begun(storage, keys, at, columns)?)
     }
 
     pub(super) async fn scan(&self, spec: &ScanSpec) -> Served {
@@ -52,6 +51,16 @@ impl Visit<'_> {
         self.replica.meter.lock().get(storage, keys);
         count_rows(self.host, storage, 1);
         self.host.store.view().row(storage, key, at, columns).ok()
+    }
+
+    pub fn get_all_now(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> Option<Answer> {
+        self.begin_read_now(at, |intent| intent.changes_any(storage, keys, columns))?;
+        self.get_begun(storage, keys, at, columns).ok()
+    }
+
+    fn get_begun(&self, storage: StorageId, keys: &[Key], at: Timestamp, columns: Columns) -> StoreResult<Answer> {
+        self.replica.meter.lock().get(storage, keys);
+        read_rows(self.host, &self.host.store.view(), storage, keys, at, columns)
     }
 
     pub fn scan_now(&self, spec: &ScanSpec) -> Option<ScanChunk> {

@@ -80,6 +80,16 @@ impl Gateway {
         }
     }
 
+    /// It changes when this node learns that the others have taken it for dead.
+    pub fn lease_epoch(&self) -> u64 {
+        self.lease().0
+    }
+
+    /// Takes the lease if need be, and gives its epoch.
+    pub async fn hold_lease(&self) -> TxnResult<u64> {
+        self.extend_lease(self.time().await?.latest).await.map(|()| self.lease_epoch())
+    }
+
     fn lease(&self) -> (u64, Timestamp) {
         let registry = self.0.registry.lock();
         (registry.epoch, registry.lease_end)

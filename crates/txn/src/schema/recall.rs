@@ -1,9 +1,10 @@
 //! Table locks: a statement's use of a table, and a schema change's recall of it.
 
+use bytes::Bytes;
 use futures::future::try_join_all;
 use smallvec::SmallVec;
-use weft_kv::{Columns, Row, Timestamp};
-use weft_replica::protocol::{GatewayRequest, GatewayResponse, Incarnation, Read, Recall, TxnId};
+use weft_kv::{Columns, NodeId, Row, Timestamp};
+use weft_replica::protocol::{GatewayRequest, GatewayResponse, Incarnation, Read, Recall, Service, TxnId};
 use weft_replica::timing::{HEARTBEAT, POLL};
 use weft_replica::within;
 
@@ -226,6 +227,23 @@ impl Gateway {
             };
             within(env, deadline.saturating_sub(env.now()), ended).await;
         }
+    }
+
+    /// Like [`Gateway::broadcast`], but a node that does not answer is waited out: it loses its lease, commits nothing
+    /// more under it, and finds that [`Gateway::lease_epoch`] has changed.
+    pub async fn broadcast_or_depose(&self, message: Bytes) -> TxnResult<Vec<(NodeId, Bytes)>> {
+        let mut answers = self.broadcast(message.clone()).await;
+        if answers.len() < self.host().directory().nodes.len() {
+            let (mut silent, _) = self.lease_holders().await?;
+            silent.retain(|holder| answers.iter().all(|(node, _)| *node != holder.node));
+            for holder in silent {
+                let request = GatewayRequest::Message(Service::Sessions, message.clone());
+                if let Some(GatewayResponse::Message(answer)) = self.tell(holder, request).await? {
+                    answers.push((holder.node, answer));
+                }
+            }
+        }
+        Ok(answers)
     }
 
     async fn lease_holders(&self) -> TxnResult<(Vec<Incarnation>, Timestamp)> {

@@ -1,6 +1,7 @@
 //! What sessions on different nodes see of one another.
 
 use futures::StreamExt;
+use rustix::process::Signal;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, NoTls};
@@ -89,6 +90,18 @@ async fn an_advisory_lock_outlives_its_leader() {
     assert_eq!(sql_state(&rival, "SET lock_timeout = 1200; SELECT pg_advisory_lock(7)").await, "55P03");
     assert_eq!(rows(&holder, "SELECT pg_advisory_unlock(7)").await, ["t"]);
     rival.batch_execute("SELECT pg_advisory_lock(7)").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_session_whose_advisory_lock_went_to_another_commits_nothing_more() {
+    let cluster = start(3).await;
+    let (holder, rival) = (cluster.connect(2).await.unwrap(), cluster.connect(0).await.unwrap());
+    holder.batch_execute("CREATE TABLE t (n int); SELECT pg_advisory_lock(7)").await.unwrap();
+    cluster.signal(2, Signal::STOP).unwrap();
+    rival.batch_execute("SELECT pg_advisory_lock(7); SELECT pg_advisory_unlock(7)").await.unwrap();
+    cluster.signal(2, Signal::CONT).unwrap();
+    assert!(holder.batch_execute("INSERT INTO t VALUES (1)").await.is_err());
+    assert_eq!(rows(&rival, "SELECT count(*) FROM t").await, ["0"]);
 }
 
 #[tokio::test]
