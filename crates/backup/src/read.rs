@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use weft_catalog::{Definitions, txn_error};
-use weft_kv::{Columns, Key, Page, PageBuilder, PageSlice, Span, Timestamp, key_after};
+use weft_kv::{Columns, Page, Span, Timestamp, compact, key_after};
 use weft_replica::Pin;
 use weft_store::VersionSpec;
 use weft_txn::{Gateway, Isolation, Staleness, Statement};
@@ -76,20 +76,8 @@ impl Streams {
             self.rest.push_front(Stream { storage, span: Span::new(next, &span.end), contents });
         }
         tokio::task::coop::consume_budget().await;
-        Ok(Some((Piece { next }, slices.into_iter().map(whole_page).collect())))
+        Ok(Some((Piece { next }, compact(&slices, Columns::ALL).collect())))
     }
-}
-
-fn whole_page(PageSlice { page, rows }: PageSlice) -> Page {
-    if rows.len() == page.len() {
-        return page;
-    }
-    let (mut builder, mut key) = (PageBuilder::new(Columns::ALL), Key::new());
-    for row in rows {
-        page.read_key(row, &mut key);
-        builder.push_from(&key, &page, row);
-    }
-    builder.finish()
 }
 
 async fn statement(gateway: &Gateway, at: Option<Timestamp>) -> SqlResult<Statement> {

@@ -16,7 +16,7 @@ mod write_batch;
 pub use commit_time::{PENDING_COMMIT_CELL, Stamp};
 pub use key::{Key, Span, StorageId, compare_keys, key_after, key_head, prefix_end};
 pub use page::{Column, Page, PageSlice, Values};
-pub use page_builder::PageBuilder;
+pub use page_builder::{PageBuilder, compact, repack};
 pub use row::{Cell, Cells, Columns, Row, RowBuilder};
 pub use version_map::{Entry, VersionMap};
 pub use write_batch::{Write, WriteBatch, WriteBatchBuilder};

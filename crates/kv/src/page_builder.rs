@@ -1,5 +1,5 @@
 use crate::page::{DIRECTORY_ENTRY_BYTES, HEADER_BYTES, LEADING_SECTIONS, MIXED_COUNTS, TOMBSTONE, VARIABLE_WIDTH};
-use crate::{Cells, Columns, Page, Timestamp};
+use crate::{Cells, Columns, Key, Page, PageSlice, Timestamp};
 
 /// Gathers rows, in ascending key order, into a [`Page`].
 pub struct PageBuilder {
@@ -85,18 +85,47 @@ impl PageBuilder {
     }
 }
 
+/// A page of just these rows and columns, or `None` if there are no rows. The slices are in key order.
+pub fn repack(slices: &[PageSlice], columns: Columns) -> Option<Page> {
+    let (mut builder, mut key) = (PageBuilder::new(columns), Key::new());
+    for PageSlice { page, rows } in slices {
+        for row in rows.clone() {
+            page.read_key(row, &mut key);
+            builder.push_from(&key, page, row);
+        }
+    }
+    (!builder.is_empty()).then(|| builder.finish())
+}
+
+/// Pages that hold nothing but these rows and columns. One that is wanted whole is not copied.
+pub fn compact(slices: &[PageSlice], columns: Columns) -> impl Iterator<Item = Page> {
+    let is_whole = move |PageSlice { page, rows }: &PageSlice| {
+        rows.len() == page.len() && (0..page.slots()).all(|slot| columns.contains(slot))
+    };
+    slices.chunk_by(move |left, right| !is_whole(left) && !is_whole(right)).filter_map(move |group| match group {
+        [only] if is_whole(only) => Some(only.page.clone()),
+        _ => repack(group, columns),
+    })
+}
+
 fn put_words(out: &mut [u8], words: [u32; 4]) {
     out[..16].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
 }
 
 /// The values of one column so far. Rows after the last value are filled in when it is written.
-#[derive(Default)]
 struct Section {
     data: Vec<u8>,
     ends: Vec<u32>,
     nulls: Vec<u32>,
     /// The length that all values share, or [`VARIABLE_WIDTH`].
     width: Option<u32>,
+}
+
+impl Default for Section {
+    /// Most pages that are built are the few rows of one scan, which then need not grow.
+    fn default() -> Section {
+        Section { data: Vec::with_capacity(256), ends: Vec::with_capacity(16), nulls: Vec::new(), width: None }
+    }
 }
 
 impl Section {

@@ -253,7 +253,7 @@ impl Host {
             Request::Split { split, span, operation } => {
                 let mut served = self.serve(split, &span, &operation).await;
                 if let (Ok(Answer::Chunk(chunk)), Operation::Scan(spec)) = (&mut served, &operation) {
-                    chunk.trim(spec.columns);
+                    chunk.trim(spec);
                 }
                 Response::Split(served)
             }

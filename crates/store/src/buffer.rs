@@ -86,15 +86,17 @@ impl Buffer {
     /// The first `limit` visible versions in `span`, deletions included, as a page; `None` if there is none.
     pub fn page(&self, spec: &ScanSpec, span: &Span, limit: usize) -> Option<Page> {
         let storages = self.may_be_newer(spec.storage, 0).then(|| self.storages.read())?;
-        let (rows, mut builder) = (storages.get(&spec.storage)?, PageBuilder::new(spec.columns));
+        let (rows, mut builder) = (storages.get(&spec.storage)?, None);
         let visible = |entry| Entry::at(&entry, spec.at).map(|(timestamp, row)| (entry.key, timestamp, row));
-        let push = |(key, timestamp, row)| builder.push(key, timestamp, row);
+        let push = |(key, timestamp, row)| {
+            builder.get_or_insert_with(|| PageBuilder::new(spec.columns)).push(key, timestamp, row)
+        };
         if spec.reverse {
             rows.descending(span).filter_map(visible).take(limit).collect::<Vec<_>>().into_iter().rev().for_each(push);
         } else {
             rows.ascending(span).filter_map(visible).take(limit).for_each(push);
         }
-        (!builder.is_empty()).then(|| builder.finish())
+        builder.map(|mut builder| builder.finish())
     }
 
     pub fn keys_changed_after(&self, storage: StorageId, span: &Span, since: Timestamp, keys: &mut Vec<Key>) {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use weft_kv::{Columns, Page, PageSlice, Span, SplitId, StorageId, Timestamp, key_after};
+use weft_kv::{Columns, Page, PageSlice, Span, SplitId, StorageId, Timestamp, key_after, repack};
 
 use crate::buffer::{Buffer, Packed};
 use crate::file::FileWriter;
 use crate::layout::{Layout, Layouts, Place, Run, StoredPage};
-use crate::merge::{PageCutter, merge, repack, slice};
+use crate::merge::{PageCutter, merge, slice};
 use crate::view::Settled;
 use crate::{Staged, Store, StoreResult, View};
 
@@ -192,7 +192,7 @@ impl<'a> Change<'a> {
                     let PageSlice { page, rows } = slice(self.writer.page(stored)?, span);
                     let outside =
                         [0..rows.start, rows.end..page.len()].map(|rows| PageSlice { page: page.clone(), rows });
-                    remnants.extend(outside.iter().filter_map(|rows| repack(rows, Columns::ALL)));
+                    remnants.extend(outside.into_iter().filter_map(|rows| repack(&[rows], Columns::ALL)));
                 }
                 self.writer.remove_page(stored.id)?;
             }

@@ -59,16 +59,6 @@ pub(crate) fn slice(page: Page, span: &Span) -> PageSlice {
     PageSlice { rows: start..page.lower_bound(&span.end).max(start), page }
 }
 
-/// A page of just these rows, or `None` if there are none.
-pub(crate) fn repack(slice: &PageSlice, columns: Columns) -> Option<Page> {
-    let (mut builder, mut key) = (PageBuilder::new(columns), Key::new());
-    for row in slice.rows.clone() {
-        slice.page.read_key(row, &mut key);
-        builder.push_from(&key, &slice.page, row);
-    }
-    (!builder.is_empty()).then(|| builder.finish())
-}
-
 /// Divides a stream of rows into pages. Cut only between keys.
 pub(crate) struct PageCutter {
     pub builder: PageBuilder,

@@ -1,12 +1,12 @@
-//! Range reads. A scan advances by *windows*: stretches of keys that each layer holds in one page. Where only one
-//! layer has rows, they are handed out as they are stored; otherwise the layers are merged into a new page.
+//! Range reads. A scan advances by *windows*: stretches of keys that each layer holds in one page. The rows that
+//! are visible there are handed out as slices of those pages, so nothing that is stored is copied.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use weft_kv::{Columns, Key, PageBuilder, PageSlice, Span, StorageId, Timestamp, key_after};
+use weft_kv::{Columns, Key, PageSlice, Span, StorageId, Timestamp, compact, key_after};
 
 use crate::layout::Place;
-use crate::merge::{merge, repack, slice};
+use crate::merge::{Found, merge, slice};
 use crate::{StoreResult, View};
 
 /// One call returns once it has looked at about this much, so that it neither holds a thread nor fills memory.
@@ -42,17 +42,22 @@ impl ScanChunk {
     }
 
     /// Drops the unwanted rows and columns that the slices share their pages with, before they cross the network.
-    pub fn trim(&mut self, columns: Columns) {
-        for slice in &mut self.slices {
-            let is_whole = slice.rows.len() == slice.page.len();
-            if !is_whole || !(0..slice.page.slots()).all(|slot| columns.contains(slot)) {
-                *slice = repack(slice, columns).expect("a slice has rows").into();
-            }
-        }
+    pub fn trim(&mut self, spec: &ScanSpec) {
+        let mut slices = std::mem::take(&mut self.slices);
+        spec.turn(&mut slices);
+        self.slices = compact(&slices, spec.columns).map(PageSlice::from).collect();
+        spec.turn(&mut self.slices);
     }
 }
 
 impl ScanSpec {
+    /// From key order to scan order, or back.
+    pub fn turn(&self, slices: &mut [PageSlice]) {
+        if self.reverse {
+            slices.reverse();
+        }
+    }
+
     /// Ends `window` at the `limit`th row of `rows`, in scan order, if it has that many.
     pub fn narrow(&self, window: &mut Span, rows: &PageSlice, limit: usize) {
         if rows.rows.len() < limit {
@@ -82,11 +87,17 @@ impl View {
         let (mut wanted, mut work) = (spec.max_rows, Work::default());
         while !rest.is_empty() && wanted > 0 && work.bytes < CHUNK_BYTES {
             let mut window = rest.clone();
-            if let Some(rows) = self.scan_window(spec, &mut window, wanted, &mut work)? {
-                spec.narrow(&mut window, &rows, wanted);
-                let rows = if rows.rows.len() > wanted { slice(rows.page, &window) } else { rows };
-                wanted -= rows.rows.len();
-                slices.push(rows);
+            let mut visible = self.scan_window(spec, &mut window, wanted, &mut work)?;
+            spec.turn(&mut visible);
+            for mut slice in visible {
+                spec.narrow(&mut window, &slice, wanted);
+                let (count, rows) = (wanted.min(slice.rows.len()), &mut slice.rows);
+                *rows = if spec.reverse { rows.end - count..rows.end } else { rows.start..rows.start + count };
+                wanted -= count;
+                slices.push(slice);
+                if wanted == 0 {
+                    break;
+                }
             }
             rest = spec.remainder(&rest, &window);
         }
@@ -97,14 +108,14 @@ impl View {
         Ok(ScanChunk { slices, covered, examined: work.rows })
     }
 
-    /// Narrows `window` from its far end, and gives the visible rows inside it.
+    /// Narrows `window` from its far end, and gives the visible rows inside it, in key order.
     fn scan_window(
         &self,
         spec: &ScanSpec,
         window: &mut Span,
         wanted: usize,
         work: &mut Work,
-    ) -> StoreResult<Option<PageSlice>> {
+    ) -> StoreResult<SmallVec<[PageSlice; 4]>> {
         // Asking for a few more than needed steps over a queue's deleted rows in fewer windows.
         let limit = wanted.saturating_add(8);
         // Each layer's page, and whether all its rows are live and visible.
@@ -143,14 +154,20 @@ impl View {
             }
         }
         if slices.len() <= 1 && is_clean {
-            return Ok(slices.pop());
+            return Ok(slices);
         }
-        let mut builder = PageBuilder::new(spec.columns);
-        merge(&slices, |key, versions| {
-            let visible = versions.iter().find(|found| found.timestamp <= spec.at);
-            visible.filter(|found| !found.is_deletion()).inspect(|found| found.copy_to(key, &mut builder));
+        let (mut visible, mut last_page) = (SmallVec::<[PageSlice; 4]>::new(), std::ptr::null());
+        merge(&slices, |_, versions| {
+            let newest = versions.iter().find(|found| found.timestamp <= spec.at);
+            if let Some(&Found { page, row, .. }) = newest.filter(|found| !found.is_deletion()) {
+                match visible.last_mut().filter(|last| std::ptr::eq(last_page, page) && last.rows.end == row) {
+                    Some(last) => last.rows.end += 1,
+                    None => visible.push(PageSlice { page: page.clone(), rows: row..row + 1 }),
+                }
+                last_page = page;
+            }
             Ok(())
         })?;
-        Ok((!builder.is_empty()).then(|| builder.finish().into()))
+        Ok(visible)
     }
 }

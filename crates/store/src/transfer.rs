@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weft_kv::{Columns, Page, Span, StorageId, Timestamp};
+use weft_kv::{Columns, Page, Span, StorageId, Timestamp, repack};
 
 use crate::layout::{Place, StoredPage};
-use crate::merge::{repack, slice};
+use crate::merge::slice;
 use crate::view::Settled;
 use crate::{Store, StoreResult};
 
@@ -52,7 +52,7 @@ impl Export {
             let next = if let Some((storage, place, stored)) = self.stored.pop_front() {
                 let page = self.settled.reader.page_once(&stored)?;
                 let is_whole = stored.summary.is_inside(&self.span);
-                let page = if is_whole { Some(page) } else { repack(&slice(page, &self.span), Columns::ALL) };
+                let page = if is_whole { Some(page) } else { repack(&[slice(page, &self.span)], Columns::ALL) };
                 let Some(page) = page else { continue };
                 ExportedPage { storage, place, page }
             } else if let Some(page) = self.buffered.pop() {

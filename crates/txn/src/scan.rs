@@ -92,9 +92,7 @@ impl Scan {
 }
 
 fn overlay(spec: &ScanSpec, chunk: &mut ScanChunk, own: &WriteBatch) {
-    if spec.reverse {
-        chunk.slices.reverse();
-    }
+    spec.turn(&mut chunk.slices);
     let mut own = own.iter().filter(|write| chunk.covered.contains(write.key)).peekable();
     let (mut builder, mut key) = (PageBuilder::new(spec.columns), Key::new());
     let push_own = |builder: &mut PageBuilder, write: Write<'_>| {

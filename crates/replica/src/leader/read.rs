@@ -71,8 +71,9 @@ impl Visit<'_> {
     fn scan_begun(&self, spec: &ScanSpec) -> StoreResult<ScanChunk> {
         let chunk = read_chunk(self.host, &self.host.store.view(), spec)?;
         self.replica.meter.lock().scan(spec.storage, chunk.examined, || {
-            let first = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.start)).min();
-            let last = chunk.slices.iter().map(|slice| slice.page.key(slice.rows.end - 1)).max();
+            let ends = || chunk.slices.first().into_iter().chain(chunk.slices.last());
+            let first = ends().map(|slice| slice.page.key(slice.rows.start)).min();
+            let last = ends().map(|slice| slice.page.key(slice.rows.end - 1)).max();
             first.zip(last).unwrap_or_else(|| (spec.span.start.clone(), spec.span.start.clone()))
         });
         Ok(chunk)
