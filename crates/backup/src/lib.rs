@@ -15,7 +15,9 @@ pub mod protocol;
 mod read;
 mod relocation;
 mod selection;
+mod template;
 
 pub use load::Load;
 pub use read::Read;
 pub use selection::Selection;
+pub use template::copy_database;

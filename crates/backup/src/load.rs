@@ -8,6 +8,7 @@ use weft_replica::Pin;
 use weft_txn::{Gateway, Isolation, TxnResult};
 use weft_types::{SqlError, SqlResult, SqlState, sql_error};
 
+use crate::Selection;
 use crate::protocol::{self, Part};
 use crate::relocation::{Rekeying, Relocation, check_target};
 
@@ -63,24 +64,31 @@ impl Load {
                 check_target(&*self.store.latest().await?, wanted.database.as_ref().map(|(_, new)| &**new))
             }
             (Part::Begin(wanted), None) => {
-                let pin = self.store.gateway().host().pin_present();
-                let relocation = Relocation::new(&self.store, wanted).await?;
-                persevere(|| mark(self.store.gateway(), &relocation.objects)).await?;
-                self.begun = Some((relocation, pin));
-                Ok(())
+                let (selection, name) = (Selection::new(&wanted)?, wanted.database.map(|(_, new)| new));
+                self.begin(Relocation::new(&self.store, selection, name, wanted.boundaries).await?).await
             }
-            (Part::Rows(old), Some((relocation, _)))
-                if let Some((storage, rekey)) = relocation.storages.get(&old).cloned() =>
-            {
-                self.wait_for_batches(BATCHES_AT_ONCE - 1).await?;
-                self.rows += pages.iter().map(|page| page.len() as u64).sum::<u64>();
-                let gateway = self.store.gateway().clone();
-                self.batches.spawn(async move { persevere(|| write(&gateway, storage, &rekey, &pages)).await });
-                Ok(())
-            }
+            (Part::Rows(old), _) => self.add(old, pages).await,
             (Part::End, Some(_)) => self.end().await,
-            _ => Err(sql_error!(PROTOCOL_VIOLATION, "a part of the restore is out of place")),
+            _ => Err(out_of_place()),
         }
+    }
+
+    pub(crate) async fn begin(&mut self, relocation: Relocation) -> SqlResult<()> {
+        let pin = self.store.gateway().host().pin_present();
+        persevere(|| mark(self.store.gateway(), &relocation.objects)).await?;
+        self.begun = Some((relocation, pin));
+        Ok(())
+    }
+
+    /// `old` is the storage that the pages come from.
+    pub(crate) async fn add(&mut self, old: StorageId, pages: Vec<Page>) -> SqlResult<()> {
+        let place = self.begun.as_ref().and_then(|(relocation, _)| relocation.storages.get(&old));
+        let (storage, rekey) = place.cloned().ok_or_else(out_of_place)?;
+        self.wait_for_batches(BATCHES_AT_ONCE - 1).await?;
+        self.rows += pages.iter().map(|page| page.len() as u64).sum::<u64>();
+        let gateway = self.store.gateway().clone();
+        self.batches.spawn(async move { persevere(|| write(&gateway, storage, &rekey, &pages)).await });
+        Ok(())
     }
 
     async fn wait_for_batches(&mut self, left: usize) -> SqlResult<()> {
@@ -92,7 +100,7 @@ impl Load {
         Ok(())
     }
 
-    async fn end(&mut self) -> SqlResult<()> {
+    pub(crate) async fn end(&mut self) -> SqlResult<()> {
         self.wait_for_batches(0).await?;
         let Some((relocation, _pin)) = self.begun.take() else { return Ok(()) };
         for key in &relocation.boundaries {
@@ -112,6 +120,10 @@ impl Load {
         self.notices = relocation.notices;
         Ok(())
     }
+}
+
+fn out_of_place() -> SqlError {
+    sql_error!(PROTOCOL_VIOLATION, "a part of the restore is out of place")
 }
 
 /// For work that may safely take effect twice.

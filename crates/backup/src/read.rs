@@ -80,7 +80,7 @@ impl Streams {
     }
 }
 
-async fn statement(gateway: &Gateway, at: Option<Timestamp>) -> SqlResult<Statement> {
+pub(crate) async fn statement(gateway: &Gateway, at: Option<Timestamp>) -> SqlResult<Statement> {
     let transaction = gateway.begin(Isolation::Serializable);
     transaction.set_read_only();
     at.into_iter().for_each(|at| transaction.set_staleness(Staleness::At(at)));

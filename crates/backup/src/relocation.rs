@@ -9,7 +9,6 @@ use weft_kv::{Key, StorageId};
 use weft_types::{Oid, SqlResult, sql_error};
 
 use crate::Selection;
-use crate::protocol::Wanted;
 
 pub(crate) type Rekeying = Arc<dyn Fn(&mut Key) + Send + Sync>;
 
@@ -17,7 +16,7 @@ pub(crate) struct Relocation {
     new_name: Option<String>,
     pub objects: Vec<Object>,
     /// For one database: what each role of the backup had set in it, under the role's OID here.
-    role_defaults: Vec<Role>,
+    pub role_defaults: Vec<Role>,
     /// By the id in the backup.
     pub storages: BTreeMap<StorageId, (StorageId, Rekeying)>,
     pub boundaries: Vec<Key>,
@@ -46,9 +45,13 @@ pub(crate) fn check_target(catalog: &Catalog, new_name: Option<&str>) -> SqlResu
 
 impl Relocation {
     /// A whole cluster keeps its OIDs. Storages always get new ids, since the old ones may hold leftovers here.
-    pub async fn new(store: &CatalogStore, wanted: Wanted) -> SqlResult<Relocation> {
-        let (selection, catalog) = (Selection::new(&wanted)?, store.latest().await?);
-        let new_name = wanted.database.map(|(_, new)| new);
+    pub async fn new(
+        store: &CatalogStore,
+        selection: Selection,
+        new_name: Option<String>,
+        old_boundaries: Vec<Key>,
+    ) -> SqlResult<Relocation> {
+        let catalog = store.latest().await?;
         check_target(&catalog, new_name.as_deref())?;
         let old_storages: Vec<_> = selection.storages().collect();
         let (storages, boundaries, notices, role_defaults) = Default::default();
@@ -70,7 +73,7 @@ impl Relocation {
             }
         }
         let families: BTreeSet<_> = old_storages.iter().map(|(_, span)| &span.start[..]).collect();
-        for key in wanted.boundaries {
+        for key in old_boundaries {
             if let Some((family, rest)) = key.split_first_chunk().filter(|(family, _)| families.contains(&family[..])) {
                 let family = Oid::from_be_bytes(*family);
                 relocation

@@ -19,15 +19,19 @@ impl Selection {
     /// The storage of the definitions themselves, which has to be read first.
     pub const DEFINITIONS: StorageId = Definitions::STORAGE;
 
-    /// What belonged to sessions or to running nodes is left out.
     pub fn new(wanted: &Wanted) -> SqlResult<Selection> {
-        let all = wanted.definitions.iter().map(Definitions::decode).collect::<SqlResult<Vec<_>>>()?;
+        let all = wanted.definitions.iter().map(Definitions::decode).collect::<SqlResult<_>>()?;
+        Selection::among(all, wanted.database.as_ref().map(|(name, _)| &**name))
+    }
+
+    /// What belonged to sessions or to running nodes is left out.
+    pub(crate) fn among(all: Vec<Object>, database: Option<&str>) -> SqlResult<Selection> {
         let mut catalog = Catalog::default();
         catalog.apply(&Vec::from_iter(all.iter().map(|object| (object.oid(), Some(object.clone())))));
         let roles = all.iter().filter_map(|object| catalog.role_by_oid(object.oid())).cloned().collect();
-        let mut objects = match &wanted.database {
+        let mut objects = match database {
             None => all,
-            Some((name, _)) => {
+            Some(name) => {
                 let missing = || sql_error!(INVALID_CATALOG_NAME, "the backup has no database \"{name}\" at that time");
                 let database = catalog.database(name).ok_or_else(missing)?;
                 [Object::Database(database.clone())]

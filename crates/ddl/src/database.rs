@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_catalog::{Database, Object, Schema};
 use weft_parser::{OptionList, OptionValue, ast};
 use weft_txn::Recall;
-use weft_types::{Oid, SqlError, SqlResult, sql_error};
+use weft_types::{Notice, Oid, SqlError, SqlResult, SqlState, sql_error};
 
 use crate::ddl::{Ddl, fail, required};
 use crate::options::check_tablespace;
@@ -43,8 +43,11 @@ impl Ddl<'_> {
     pub async fn create_database(&mut self, create: &ast::CreatedbStmt) -> SqlResult<()> {
         self.require_can_create_databases("create")?;
         let mut database = Database::new(self.new_id().await?, &create.dbname, self.scope.role);
+        let mut template = String::from("template1");
         for option in create.options.distinct_options()?.into_iter().filter(|option| option.value().is_some()) {
-            if option.defname == "owner" {
+            if option.defname == "template" {
+                template = option.text()?.into();
+            } else if option.defname == "owner" {
                 database.meta.owner = self.role_named(&option.text()?)?;
             } else if !configure(&mut database, option)? {
                 self.check_database_option(option)?;
@@ -52,26 +55,39 @@ impl Ddl<'_> {
         }
         self.require_can_become(database.meta.owner)?;
         self.check_database_name(&create.dbname)?;
+        // The two standard templates are empty, and so need not exist.
+        if !matches!(&*template, "template0" | "template1") || self.catalog().database(&template).is_some() {
+            return Box::pin(self.copy_database(&template, database)).await;
+        }
         let public = Schema::public(self.new_id().await?, database.oid);
         self.editor.put(database);
         self.editor.put(public);
         Ok(())
     }
 
-    /// Accepts only what describes the one kind of database there is: empty, UTF8, in the C locale.
+    async fn copy_database(&mut self, template: &str, database: Database) -> SqlResult<()> {
+        let source = required(&self.catalog().database_by_oid(self.database_named(template)?).cloned())?.clone();
+        if !source.is_template && !self.catalog().has_privileges_of(self.scope.role, source.meta.owner) {
+            fail!(INSUFFICIENT_PRIVILEGE, "permission denied to copy database \"{template}\"");
+        }
+        let notices = weft_backup::copy_database(self.store, template, database).await?;
+        self.notices.extend(notices.into_iter().map(|message| Notice::warning(SqlState::WARNING, message)));
+        Ok(())
+    }
+
+    /// Accepts only what describes the one kind of database there is: UTF8, in the C locale.
     fn check_database_option(&self, option: &ast::DefElem) -> SqlResult<()> {
         let (name, value) = (option.defname.as_str(), option.text()?);
         let letters = value.to_ascii_lowercase().replace(['-', '_'], "");
         match (name, letters.as_str()) {
-            ("template", "template0" | "template1")
-            | ("encoding", "utf8" | "unicode" | "6")
+            ("encoding", "utf8" | "unicode" | "6")
             | ("locale" | "lc_collate" | "lc_ctype" | "builtin_locale", "c" | "posix" | "c.utf8")
             | ("locale_provider", "libc" | "builtin")
-            | ("strategy", "wallog" | "filecopy") => return Ok(()),
-            ("template", _) => drop(self.database_named(&value)?),
-            _ => {}
+            | ("strategy", "wallog" | "filecopy") => Ok(()),
+            _ => {
+                Err(SqlError::unsupported(format_args!("CREATE DATABASE with {name} \"{value}\"")).at(option.location))
+            }
         }
-        Err(SqlError::unsupported(format_args!("CREATE DATABASE with {name} \"{value}\"")).at(option.location))
     }
 
     async fn take_database(&self, name: &str) -> SqlResult<Database> {

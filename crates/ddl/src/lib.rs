@@ -21,6 +21,7 @@ mod extension;
 mod jobs;
 mod label;
 mod locate;
+mod maintainer;
 mod maintenance;
 mod materialized;
 mod names;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{ColumnState, Persistence, Privileges, Relation, Table, TableKind, txn_error};
+use weft_catalog::{ColumnState, Persistence, Privileges, Relation, Scope, StoredSql, Table, TableKind, txn_error};
 use weft_exec::Plan;
 use weft_parser::NodeEnum;
 use weft_parser::ast::{self, ObjectType};
-use weft_table::{WriteKind, Writer};
+use weft_table::{Deferred, WriteKind, Writer};
 use weft_txn::Recall;
 use weft_types::{Oid, SqlResult, Value, sql_error};
 
 use crate::ddl::{Ddl, fail, refuse, required};
+use crate::maintainer::as_owner;
 use crate::options::{Holder, Parameters};
-
 use crate::table::{check_storage_clauses, into_clause, push_column, with_on_commit};
 use crate::view::{result_columns, view_query};
 
@@ -66,10 +66,13 @@ impl Ddl<'_> {
             ])?;
             table.kind = TableKind::Materialized { query, is_populated: !into.skip_data };
         }
-        let oid = table.oid;
+        let (oid, kind) = (table.oid, table.kind.clone());
         self.publish_table(table).await?;
         let (plan, arguments) = match self.prepared.take() {
             _ if into.skip_data => return Ok(None),
+            _ if let TableKind::Materialized { query, .. } = &kind => {
+                return self.fill_view(oid, query).await.map(Some);
+            }
             Some(prepared) => prepared,
             None => (weft_exec::plan(query, &self.request())?, Vec::new()),
         };
@@ -121,16 +124,23 @@ impl Ddl<'_> {
             self.lock(table.oid, Recall::Writers).await?;
             self.delete_rows(table).await?;
         }
-        if !refresh.skip_data {
-            self.scope.role = table.meta.owner;
-            self.fill(
-                table.oid,
-                &weft_exec::plan(&weft_parser::parse_statement(&query.text)?, &self.request())?,
-                Vec::new(),
-            )
-            .await?;
+        if refresh.skip_data { Ok(()) } else { self.fill_view(table.oid, query).await.map(drop) }
+    }
+
+    async fn fill_view(&mut self, oid: Oid, query: &StoredSql) -> SqlResult<u64> {
+        let owner = self.owner_standing(&*self.table(oid)?, false);
+        let own_scope = std::mem::replace(&mut self.scope, Scope::clone(&owner.scope));
+        let fill = async {
+            let plan = weft_exec::plan(&weft_parser::parse_statement(&query.text)?, &self.request())?;
+            self.fill(oid, &plan, Vec::new()).await
+        };
+        let deferred_triggers = || Deferred::of(&owner.context).map(Deferred::trigger_count);
+        let (before, count) = (deferred_triggers(), as_owner(&owner, fill).await);
+        self.scope = own_scope;
+        if count.is_ok() && deferred_triggers() > before {
+            fail!(INSUFFICIENT_PRIVILEGE, "cannot fire deferred trigger within security-restricted operation");
         }
-        Ok(())
+        count
     }
 }
 

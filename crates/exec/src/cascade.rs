@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use weft_catalog::{Relation, Table};
+use weft_catalog::Table;
 use weft_functions::Context;
 use weft_table::{TableTriggers, Watch, WriteKind, Writing};
 use weft_txn::Statement;
@@ -19,7 +19,7 @@ impl Writing for Request<'_> {
     }
 
     fn table_triggers(&self, table: &Arc<Table>) -> SqlResult<Box<dyn TableTriggers>> {
-        Ok(Box::new(CascadeTriggers(Triggers::new(&Relation::Table(table.clone()), self)?)))
+        Ok(Box::new(CascadeTriggers(Triggers::of_cascade(table, self)?)))
     }
 }
 

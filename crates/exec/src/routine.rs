@@ -52,6 +52,8 @@ pub struct Firing<'a> {
     pub new: &'a Value,
     /// The transition tables, old and new, as arrays of rows.
     pub tables: &'a [Value; 2],
+    /// It runs as the role of its call site, whoever the session acts as by then.
+    pub keeps_role: bool,
 }
 
 impl CallSite {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Callee, Relation, Trigger, TriggerTiming};
+use weft_catalog::{Callee, Deferral, Relation, Scope, Table, Trigger, TriggerTiming};
 use weft_functions::Context;
 use weft_txn::Statement;
 use weft_types::{Array, Oid, Record, SqlError, SqlResult, Type, Value, sql_error};
@@ -40,6 +40,7 @@ pub struct Triggers {
     /// The slot of each field of `row_type`.
     slots: Vec<usize>,
     all: Vec<Armed>,
+    is_cascade: bool,
 }
 
 /// An AFTER trigger that is due.
@@ -84,6 +85,16 @@ impl Operation {
 
 impl Triggers {
     pub fn new(relation: &Relation, request: &Request) -> SqlResult<Arc<Triggers>> {
+        Triggers::arm(relation, request, false)
+    }
+
+    /// A foreign key's action is its table's doing, and so fires them as the table's owner.
+    pub(crate) fn of_cascade(table: &Arc<Table>, request: &Request) -> SqlResult<Arc<Triggers>> {
+        let scope = &Scope { role: table.meta.owner, ..request.scope.clone() };
+        Triggers::arm(&Relation::Table(table.clone()), &Request { scope, ..*request }, true)
+    }
+
+    fn arm(relation: &Relation, request: &Request, is_cascade: bool) -> SqlResult<Arc<Triggers>> {
         let arm = |trigger: &Trigger| {
             let routine = if let Callee::Routine(oid) = trigger.function { request.catalog.routine(oid) } else { None };
             let site =
@@ -101,6 +112,7 @@ impl Triggers {
             row_type: if all.is_empty() { Type::Record } else { weft_binder::row_type(relation)? },
             slots: weft_binder::visible_slots(relation).collect(),
             all,
+            is_cascade,
         }))
     }
 
@@ -158,8 +170,18 @@ impl Triggers {
         }
         let site = site.as_ref().ok_or_else(|| SqlError::internal("a trigger's function is not in the catalog"))?;
         let Triggers { relation, schema, row_type, .. } = self;
-        let firing =
-            Firing { trigger, relation, schema, row_type: *row_type, operation: operation.name(), old, new, tables };
+        let keeps_role = self.is_cascade || trigger.deferral.is_some_and(Deferral::is_deferrable);
+        let firing = Firing {
+            trigger,
+            relation,
+            schema,
+            row_type: *row_type,
+            operation: operation.name(),
+            old,
+            new,
+            tables,
+            keeps_role,
+        };
         let call =
             Invocation { site, arguments: &[], firing: Some(&firing), statement: Some(&at.0.step()), context: at.1 };
         Ok(DEPTH.scope(trigger_depth() + 1, site.engine.routines()?.call(call)).await?.pop().unwrap_or_default())

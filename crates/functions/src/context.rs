@@ -2,6 +2,11 @@ use std::sync::Arc;
 
 use weft_types::{Notice, Oid, SqlResult, Style, TimestampTz, sql_error};
 
+/// For one role's functions that run on another's command: neither may choose what the other's names mean.
+pub const RESTRICTED_SEARCH_PATH: [&str; 2] = ["pg_catalog", "pg_temp"];
+
+pub type Acting = Box<dyn Send + Sync>;
+
 /// What stays fixed while a statement runs. The default belongs to no session, and serves for folding constants.
 #[derive(Clone)]
 pub struct Context {
@@ -29,6 +34,14 @@ pub trait Session: Send + Sync {
 
     /// `None` restores the default. Gives the new value as it shows.
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String>;
+    /// Until the result is dropped, the session acts as `role`, and may take on no other.
+    fn act_as(self: Arc<Self>, _role: Oid) -> Acting {
+        Box::new(())
+    }
+    /// The same with [`RESTRICTED_SEARCH_PATH`], and whatever is set meanwhile is undone.
+    fn restrict(self: Arc<Self>, role: Oid) -> SqlResult<Acting> {
+        Ok(self.act_as(role))
+    }
     fn notice(&self, notice: Notice);
     /// Fails once the statement is cancelled. A loop that may run long without an `await` must call it.
     fn check_interrupt(&self) -> SqlResult<()>;
@@ -53,11 +66,21 @@ pub trait Session: Send + Sync {
 
 impl Default for Context {
     fn default() -> Context {
-        Context { style: Style::default(), statement_start: TimestampTz(0), session: Arc::new(Detached) }
+        Context::of_user("")
     }
 }
 
-struct Detached;
+impl Context {
+    /// For work that outlives any session.
+    pub fn of_user(name: &str) -> Context {
+        let session = Arc::new(Detached { user: name.into() });
+        Context { style: Style::default(), statement_start: TimestampTz(0), session }
+    }
+}
+
+struct Detached {
+    user: String,
+}
 
 impl Session for Detached {
     fn database(&self) -> &str {
@@ -65,7 +88,7 @@ impl Session for Detached {
     }
 
     fn user(&self) -> String {
-        String::new()
+        self.user.clone()
     }
 
     fn backend_pid(&self) -> i32 {

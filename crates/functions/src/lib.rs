@@ -55,7 +55,7 @@ pub use batch::Operand;
 pub use cast::{Cast, CastContext, can_coerce, cast, cast_in, convert, typmod_coercion};
 pub use collate::sort_key;
 pub use compare::Comparison;
-pub use context::{Context, Session};
+pub use context::{Acting, Context, RESTRICTED_SEARCH_PATH, Session};
 pub use extension::{AVAILABLE_EXTENSIONS, AvailableExtension, PLPGSQL_COMMENT, extension_of};
 pub use function::{
     Body, Function, Host, Items, Pending, RowFn, SetFn, StartFn, Syntax, UserKind, Volatility, WaitingFn,

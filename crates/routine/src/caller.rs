@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 
 use weft_catalog::{Catalog, Routine, Scope};
 use weft_exec::{Engine, Request};
-use weft_functions::Context;
+use weft_functions::{Acting, Context};
 use weft_txn::{Savepoint, Statement};
-use weft_types::{SqlError, SqlResult, sql_error};
+use weft_types::{Oid, SqlError, SqlResult, sql_error};
 
 use crate::link::{Demand, Link, Outcome};
 
@@ -22,6 +22,8 @@ pub(crate) struct Caller<'a> {
     first_context: &'a Context,
     later_context: Option<Arc<Context>>,
     pub is_volatile: bool,
+    /// Holds the routine's role where the session cannot be asked to.
+    acting: Option<Acting>,
 }
 
 /// Where a block with handlers began.
@@ -52,6 +54,7 @@ impl<'a> Caller<'a> {
             first_context: context,
             later_context: None,
             is_volatile,
+            acting: None,
         };
         caller.catch_up();
         caller
@@ -149,12 +152,12 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
-    /// Takes on the role and the settings that `routine` was declared with.
-    pub async fn enter(&mut self, routine: &Routine) -> SqlResult<()> {
-        let role = routine.is_security_definer.then_some(routine.meta.owner);
+    /// Takes on the role, and the settings that `routine` was declared with.
+    pub async fn enter(&mut self, routine: &Routine, role: Option<Oid>) -> SqlResult<()> {
         if self.served().is_some() {
             return self.ask(Demand::Enter { role, settings: routine.settings.clone() }).await.map(drop);
         }
+        self.acting = role.map(|role| self.context().session.clone().act_as(role));
         let scope = Arc::make_mut(&mut self.scope);
         scope.role = role.unwrap_or(scope.role);
         for (name, value) in &routine.settings {
@@ -167,6 +170,7 @@ impl<'a> Caller<'a> {
     }
 
     pub async fn leave(&mut self) -> SqlResult<()> {
+        self.acting = None;
         if self.served().is_some() { self.ask(Demand::Leave).await.map(drop) } else { Ok(()) }
     }
 }

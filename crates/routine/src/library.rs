@@ -99,9 +99,12 @@ impl Library {
         let (site, routine) = (call.site, &*call.site.routine);
         let place = (&site.catalog, &site.scope, &site.engine);
         let mut caller = Caller::new(place, call.statement, call.context, routine.volatility == 'v');
-        let has_own_settings = routine.is_security_definer || !routine.settings.is_empty();
+        let is_other = |&role: &Oid| site.catalog.role_name(role) != call.context.session.current_user();
+        let planned_role = call.firing.filter(|firing| firing.keeps_role).map(|_| site.scope.role).filter(is_other);
+        let role = routine.is_security_definer.then_some(routine.meta.owner).or(planned_role);
+        let has_own_settings = role.is_some() || !routine.settings.is_empty();
         if has_own_settings {
-            Box::pin(caller.enter(routine)).await?;
+            Box::pin(caller.enter(routine, role)).await?;
         }
         let program = self.program(&call, &caller);
         let may_commit =

@@ -37,6 +37,8 @@ pub(crate) struct Cursor {
     position: i64,
     status: Arc<CursorStatus>,
     is_committed: bool,
+    /// An error leaves the query in no state to go on.
+    has_failed: bool,
     /// How many savepoints there were when it was declared.
     pub depth: usize,
 }
@@ -124,6 +126,30 @@ impl Cursor {
         Ok(self.current())
     }
 
+    /// Gives the rows of a FETCH, and how many it or a MOVE has come to.
+    async fn advance(
+        &mut self,
+        fetch: &ast::FetchStmt,
+        mut budget: Budget,
+        context: &Context,
+    ) -> SqlResult<(Rows, u64)> {
+        if self.has_failed {
+            return Err(sql_error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "portal \"{}\" cannot be run", self.status.name));
+        }
+        let (mut position, step, most) = self.route(fetch, context).await?;
+        let width = self.columns().len();
+        let (mut rows, mut count) = (Rows::new(width), 0);
+        while count < most
+            && let Some(row) = self.seek(position, most - count, context).await?
+        {
+            if !fetch.ismove {
+                budget.keep(&row[..width], &mut rows)?;
+            }
+            (position, count) = (position + step, count + 1);
+        }
+        Ok((rows, count))
+    }
+
     /// The first position that a FETCH goes to, its step, and how many rows it takes at most.
     async fn route(&mut self, fetch: &ast::FetchStmt, context: &Context) -> SqlResult<(i64, i64, u64)> {
         let count = fetch.how_many;
@@ -182,6 +208,7 @@ impl Session {
             position: 0,
             status: self.list_cursor(name, !has(NO_SCROLL), has(HOLD), has(BINARY)),
             is_committed: false,
+            has_failed: false,
             depth: self.transaction.savepoints.len(),
         };
         cursor.publish_position();
@@ -235,6 +262,7 @@ impl Session {
             position: 0,
             status: self.list_cursor(name, can_scroll, false, false),
             is_committed: false,
+            has_failed: false,
             depth,
         };
         cursor.publish_position();
@@ -248,25 +276,15 @@ impl Session {
         delivery: &Delivery<'_>,
         client: &mut dyn Client,
     ) -> SqlResult<Outcome> {
-        // An error leaves the query in no state to go on, so the cursor is put back only after success.
         let mut cursor = self.take_cursor(&fetch.portalname)?;
-        let (mut position, step, most) = cursor.route(fetch, &self.context).await?;
-        let width = cursor.columns().len();
-        let (mut rows, mut count) = (Rows::new(width), 0);
-        let mut budget = Budget(self.engine().memory_bytes());
-        while count < most
-            && let Some(row) = cursor.seek(position, most - count, &self.context).await?
-        {
-            if !fetch.ismove {
-                budget.keep(&row[..width], &mut rows)?;
-            }
-            (position, count) = (position + step, count + 1);
-        }
+        let advanced = cursor.advance(fetch, Budget(self.engine().memory_bytes()), &self.context).await;
+        cursor.has_failed = advanced.is_err();
         let formats =
             if cursor.status.is_binary && delivery.describes { &[crate::Format::Binary] } else { delivery.formats };
         cursor.publish_position();
         let (columns, delivery) = (cursor.columns().to_vec(), &Delivery { formats, ..*delivery });
         self.cursors.insert(fetch.portalname.clone(), cursor);
+        let (rows, count) = advanced?;
         if fetch.ismove {
             return Ok(Outcome::Complete(Tag::counted("MOVE", count)));
         }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use weft_catalog::{Catalog, Scope};
+use weft_functions::{Acting, RESTRICTED_SEARCH_PATH};
 use weft_system::{CursorStatus, PreparedStatus};
 use weft_txn::Gateway;
 use weft_types::{Notice, Oid, SqlResult, sql_error};
@@ -16,7 +17,7 @@ use crate::advisory::Advisory;
 use crate::interrupt::Interrupt;
 use crate::notify::Action;
 use crate::presence::Presence;
-use crate::settings::{ROLE, SESSION_USER, Settings};
+use crate::settings::{Changes, ROLE, SESSION_USER, Settings};
 
 pub(crate) struct Shared {
     pub database: String,
@@ -122,6 +123,22 @@ impl Shared {
     }
 }
 
+struct FormerRole(Arc<Shared>, Option<Oid>);
+
+impl Drop for FormerRole {
+    fn drop(&mut self) {
+        self.0.change().definer = self.1;
+    }
+}
+
+struct FormerSettings(Arc<Shared>, Changes);
+
+impl Drop for FormerSettings {
+    fn drop(&mut self) {
+        self.0.change().settings.changes = self.1.clone();
+    }
+}
+
 impl weft_functions::Session for Shared {
     fn database(&self) -> &str {
         &self.database
@@ -167,6 +184,17 @@ impl weft_functions::Session for Shared {
     fn set_setting(&self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult<String> {
         self.set(name, value, is_local, true)?;
         self.setting(name)
+    }
+
+    fn act_as(self: Arc<Self>, role: Oid) -> Acting {
+        let definer = self.change().definer.replace(role);
+        Box::new(FormerRole(self, definer))
+    }
+
+    fn restrict(self: Arc<Self>, role: Oid) -> SqlResult<Acting> {
+        let settings = FormerSettings(self.clone(), self.state.lock().settings.changes.clone());
+        self.set("search_path", Some(&RESTRICTED_SEARCH_PATH.join(", ")), true, true)?;
+        Ok(Box::new((settings, self.act_as(role))))
     }
 
     fn notice(&self, notice: Notice) {

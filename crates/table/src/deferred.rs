@@ -125,6 +125,11 @@ impl Deferred {
         due.update(|check| check.passed = Some(*round)).filter_map(|check| check.firing.clone()).collect()
     }
 
+    /// How many triggers it has put off so far.
+    pub fn trigger_count(&self) -> usize {
+        self.0.lock().checks.iter().filter(|check| check.firing.is_some()).count()
+    }
+
     /// With `None`, for all constraints.
     pub fn set(&self, constraints: Option<&[Oid]>, defers: bool) {
         let modes = &mut self.0.lock().modes;

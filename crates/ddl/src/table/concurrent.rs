@@ -4,7 +4,7 @@
 //! so each later write maintains it. The backfill then locks rows a batch at a time and writes their entries, which
 //! it may do twice, so any node can take the job over from the start.
 
-use weft_catalog::{Index, Scope, txn_error};
+use weft_catalog::{Index, txn_error};
 use weft_kv::{Columns, Key, Span, StorageId, key_after};
 use weft_parser::{Clause, ast};
 use weft_table::{Decoder, Derivations, fill_index};
@@ -13,6 +13,7 @@ use weft_types::{Oid, SqlError, SqlResult, SqlState};
 
 use crate::ddl::Ddl;
 use crate::jobs::Step;
+use crate::maintainer::restricted_scope;
 use crate::{Context, Jobs};
 
 const BATCH_ROWS: usize = 512;
@@ -124,11 +125,10 @@ impl Jobs {
     }
 
     async fn build(self, index: Oid) -> SqlResult<()> {
-        let (catalog, functions) = (self.store.latest().await?, weft_functions::Context::default());
+        let catalog = self.store.latest().await?;
         let table = catalog.whole_object(index).ok_or_else(dropped)?;
-        // The index's expressions may call the owner's functions, which must get no more than the owner's rights.
-        let scope =
-            Scope { role: table.meta().owner, ..Scope::of_system(catalog.database_of(table).unwrap_or_default()) };
+        let scope = restricted_scope(table.meta().owner, catalog.database_of(table).unwrap_or_default());
+        let functions = weft_functions::Context::of_user(catalog.role_name(scope.role));
         self.commit(&Claim(index), &scope, &functions).await?;
         let mut step = Backfill { index, resume: None, rows: BATCH_ROWS };
         let outcome = loop {

@@ -101,7 +101,7 @@ impl Ddl<'_> {
             }
             _ => {}
         }
-        self.edit_constraint(old.oid, |own| own.is_local |= table.bound.is_none())?;
+        self.edit_constraint(old.oid, |own| own.is_local |= table.bound.is_none() || is_new_table)?;
         if clause.skip_validation { Ok(()) } else { self.validate_constraint(oid, name, recurses).await }
     }
 
@@ -209,7 +209,9 @@ impl Ddl<'_> {
         self.edit_constraint(own.oid, |own| own.no_inherit = no_inherit)?;
         for &child in &table.heirs {
             if no_inherit {
-                self.settle_inheritance(child).await
+                let heir = self.take_table(child).await?;
+                let own = required(&heir.columns[column_slot(&heir, &column.name)?].not_null_constraint)?;
+                self.edit_constraint(own.oid, |own| own.is_local = true)
             } else {
                 self.pass_not_null(table.oid, &column.name, child, &[]).await
             }?;

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use weft_catalog::{Check, Column, ColumnState, Index, IndexKind, Scope, Shards, Table, txn_error};
+use weft_catalog::{Check, Column, ColumnState, Index, IndexKind, Shards, Table, txn_error};
 use weft_exec::{Expression, Request};
 use weft_kv::StorageId;
-use weft_routine::{Link, Standing};
 use weft_table::{Compile, Derivations, IndexBuild, TableScan, check_new_entries, fill_index};
 use weft_types::{NO_TYPMOD, Oid, SqlError, SqlResult, Type, Value, sql_error};
 
 use super::index::check_key_type;
 use crate::ddl::{Ddl, fail, refuse};
+use crate::maintainer::as_owner;
 use crate::options::shard_count;
 
 /// A slot that gets a new value in every row, computed from the old row.
@@ -147,9 +147,8 @@ impl Ddl<'_> {
             return Ok(());
         }
         let (name, statement) = (&new.name, self.statement.step());
-        let owner = self.owner_standing(new);
+        let owner = self.owner_standing(new, true);
         let derivations = Derivations::new(new, &Request::new(self.catalog(), &owner.scope, self.engine))?;
-        let (functions, link) = (owner.context.clone(), Link::new(owner, None, true));
         let computes = !work.fills.is_empty() || new.columns.iter().any(|column| column.derivation.is_some());
         let is_read = |slot| {
             work.not_null.contains(&slot)
@@ -164,7 +163,8 @@ impl Ddl<'_> {
         let in_schema = |error: SqlError| error.schema(self.catalog().schema_name(new.schema));
         while let Some(mut rows) = scan.next_in(spent).await? {
             self.reshape(old, new, &work.fills, &mut rows).await?;
-            link.serving(async { rows.iter_mut().try_for_each(|row| derivations.fill(row, &functions)) }).await?;
+            let fill = async { rows.iter_mut().try_for_each(|row| derivations.fill(row, self.functions)) };
+            as_owner(&owner, fill).await?;
             for row in &rows {
                 if let Some(&slot) = work.not_null.iter().find(|&&slot| row[slot].is_null()) {
                     let column = &new.columns[slot].name;
@@ -195,20 +195,6 @@ impl Ddl<'_> {
             build.finish().await.map_err(in_schema)?;
         }
         Ok(())
-    }
-
-    /// An index's functions are the owner's choice, so they get the owner's rights and nothing of another's session.
-    fn owner_standing(&self, table: &Table) -> Standing {
-        let role = table.meta.owner;
-        let mut context = if role == self.scope.role { self.functions.clone() } else { Default::default() };
-        context.style.clone_from(&self.functions.style);
-        Standing {
-            statement: self.statement.clone(),
-            catalog: self.catalog().clone(),
-            scope: Arc::new(Scope { role, ..Scope::clone(&self.scope) }),
-            context: Arc::new(context),
-            is_read_only: true,
-        }
     }
 
     /// Turns rows of `old` into rows of `new`.

@@ -1,7 +1,10 @@
 //! Types and collations.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use weft_catalog::{Object, PG_CATALOG, SUPERUSER_OID};
-use weft_types::{Category, Charset, Collation, NO_TYPMOD, RANGE_TYPES, Type};
+use weft_types::{Category, Charset, Collation, Label, NO_TYPMOD, RANGE_TYPES, Type, Value};
 
 use super::{collation_of, owner};
 use crate::builtin;
@@ -102,10 +105,31 @@ pub(super) fn labels(view: &Viewpoint, out: &mut Table) {
         .into_iter()
         .filter(|object| matches!(object, Object::DefinedType(ty) if ty.domain().is_none()))
     {
-        for (label, position) in object.defined_type().and_then(Type::labels).unwrap_or_default().iter().zip(1..) {
-            out.push(row![oid: label.oid, enumtypid: object.oid(), enumsortorder: position, enumlabel: &label.name]);
+        let labels = object.defined_type().and_then(Type::labels).unwrap_or_default();
+        for (label, order) in labels.iter().zip(sort_orders(labels)) {
+            out.push(row![oid: label.oid, enumtypid: object.oid(), enumsortorder: Value::Float4(order), enumlabel: &label.name]);
         }
     }
+}
+
+/// As if the labels were added in the order of their OIDs: each halfway between its neighbours, and all numbered anew
+/// when no number is left there.
+fn sort_orders(labels: &[Label]) -> impl Iterator<Item = f32> {
+    let mut orders = BTreeMap::<i64, f32>::new();
+    for label in labels.iter().sorted_by_key(|label| label.oid) {
+        let order = loop {
+            match (orders.range(..label.rank).next_back(), orders.range(label.rank..).next()) {
+                (Some((_, &low)), Some((_, &high))) if [low, high].contains(&low.midpoint(high)) => {
+                    orders.values_mut().zip(1..).for_each(|(order, position)| *order = position as f32);
+                }
+                (Some((_, low)), Some((_, &high))) => break low.midpoint(high),
+                (None, Some((_, high))) => break high - 1.0,
+                (low, None) => break low.map_or(1.0, |(_, low)| low + 1.0),
+            }
+        };
+        orders.insert(label.rank, order);
+    }
+    orders.into_values()
 }
 
 pub(super) fn ranges(view: &Viewpoint, out: &mut Table) {

@@ -95,6 +95,24 @@ async fn a_chain_restores_any_moment_into_a_cluster_of_another_size() {
 }
 
 #[tokio::test]
+async fn a_template_is_copied_whole_by_those_who_may() {
+    let cluster = start(1).await;
+    let client = cluster.connect(0).await.unwrap();
+    rows(&client, SCHEMA).await;
+    rows(&client, "ALTER TABLE singers SPLIT AT VALUES (20); CREATE ROLE maker CREATEDB").await;
+    let contents = rows(&client, CONTENTS).await;
+    rows(&client, "CREATE DATABASE twin TEMPLATE postgres OWNER maker").await;
+    let twin = connect_to(&cluster, "twin").await;
+    assert_eq!(rows(&twin, CONTENTS).await, contents);
+    assert_works(&twin).await;
+    assert_eq!(rows(&client, CONTENTS).await, contents);
+    rows(&client, "SET ROLE maker").await;
+    assert_eq!(sql_state(&client, "CREATE DATABASE other TEMPLATE postgres").await, "42501");
+    assert_eq!(sql_state(&client, "CREATE DATABASE other TEMPLATE nowhere").await, "3D000");
+    rows(&client, "CREATE DATABASE other TEMPLATE twin").await;
+}
+
+#[tokio::test]
 async fn a_damaged_or_unfinished_backup_restores_nothing() {
     let (cluster, place) = (start(1).await, tempfile::tempdir().unwrap());
     let (client, place) = (cluster.connect(0).await.unwrap(), place.path());
