@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -23,6 +24,9 @@ use crate::http::{self, Site};
 use crate::secrets::{self, PASSWORD_FILE};
 use crate::{client, metrics};
 
+/// The allocator's huge pages are faster, but their unused parts add some 60 MB, which a small node cannot spare.
+const HUGE_PAGES_MEMORY_MIN: ByteSize = ByteSize::gb(1);
+
 pub async fn run(config: Config) -> Result<()> {
     let mut stop = pin!(crate::stop_signal()?);
     let hangups = signal(SignalKind::hangup())?;
@@ -35,6 +39,10 @@ pub async fn run(config: Config) -> Result<()> {
         Resource::Nofile,
         Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
     )?;
+    if config.memory < HUGE_PAGES_MEMORY_MIN {
+        // SAFETY: this request takes only numbers. If it is refused, the node merely holds more.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) };
+    }
     let sql = TcpListener::from_std(listen(&config.listen, "SQL clients")?)?;
     let http = TcpListener::from_std(listen(&config.http_listen, "HTTP")?)?;
     let (host, port) = reachable_address(sql.local_addr()?, config.advertise.as_deref());

@@ -117,6 +117,7 @@ impl Ddl<'_> {
         for merged in table.constraints_mut().filter(|own| own.oid == old.oid) {
             (merged.is_local, merged.is_enforced, merged.is_valid) =
                 (is_local, old.is_enforced || new.is_enforced, old.is_valid || new.is_valid);
+            merged.comment = new.comment.clone().or(merged.comment.take());
         }
         self.redefine(table, Vec::new()).await.map(|()| false)
     }

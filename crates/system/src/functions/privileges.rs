@@ -1,7 +1,7 @@
 //! The `has_*_privilege` family, and functions of access lists.
 
 use itertools::iproduct;
-use weft_catalog::{AclKind, Column, PUBLIC, Privileges};
+use weft_catalog::{AclKind, Column, PUBLIC, Privileges, Relation};
 use weft_functions::declare::{AclItems, Declarations};
 use weft_functions::{Context, Function, Volatility, columns, declare};
 use weft_types::{Array, Oid, RegKind, SqlError, SqlResult, Type, Value, sql_error};
@@ -185,15 +185,21 @@ fn held(
         .filter(|column| column.state == weft_catalog::ColumnState::Visible);
     let of = |column: &Column| view.column_privileges(role, oid, column);
     let name = relation.as_ref().map_or("", |own| own.name());
+    let missing =
+        |wanted: &Value| sql_error!(UNDEFINED_COLUMN, "column \"{wanted}\" of relation \"{name}\" does not exist");
     Ok(match (target, &args[1]) {
         (Target::Object(AclKind::Sequence), _) if view.sequence(oid).is_none() => {
             return Err(sql_error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a sequence"));
         }
+        (Target::Column, wanted) if let Some(Relation::System(system)) = &relation => match wanted {
+            Value::Int2(number) => (1..=system.columns.len()).contains(&(*number as usize)).then_some(whole),
+            _ if system.columns.iter().any(|column| Some(column.0) == wanted.as_str()) => Some(whole),
+            _ => return Err(missing(wanted)),
+        },
         (Target::Column, _) if view.object(oid).is_none() => Some(whole),
         (Target::Column, Value::Int2(number)) => columns.find(|column| column.number == *number).map(of),
         (Target::Column, wanted) => {
-            let missing = || sql_error!(UNDEFINED_COLUMN, "column \"{wanted}\" of relation \"{name}\" does not exist");
-            Some(columns.find(|column| Some(&*column.name) == wanted.as_str()).map(of).ok_or_else(missing)?)
+            Some(columns.find(|column| Some(&*column.name) == wanted.as_str()).map(of).ok_or_else(|| missing(wanted))?)
         }
         (Target::AnyColumn, _) => Some(columns.map(of).fold(whole, |a, b| (a.0 | b.0, a.1 | b.1))),
         _ => Some(whole),

@@ -84,7 +84,7 @@ pub(super) fn classes(view: &Viewpoint, out: &mut Table) {
             Relation::Index(table, _) => table.index(oid).map_or(Row::default(), |index| persistence(table.persistence) + row![
                 relam: builtin::oid_in(&ACCESS_METHODS, &index.method).unwrap_or(403), relnatts: index.declared + index.include.len(),
                 relispartition: index.parent.is_some(), reloptions: options(&view.index_options(index)), reltuples: 0,
-                relhassubclass: !table.heirs.is_empty() && kind == 'I',
+                relhassubclass: table.heirs.iter().filter_map(|&heir| view.table(heir)).any(|heir| heir.all_indexes().any(|own| own.parent == Some(oid))),
             ]),
             Relation::Sequence(sequence) => persistence(sequence.persistence) + row![relnatts: 3, relpages: 1, reltuples: 1],
             Relation::View(own) => persistence(own.persistence) + row![
