@@ -20,8 +20,6 @@ use weft_types::{Oid, SqlResult};
 use crate::presence::{Message, Presence};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
-/// Longer than a session takes to find that it has to give a lock back.
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Advisory {
     gateway: Gateway,
@@ -118,13 +116,13 @@ impl Advisory {
         self.presence.interrupt.check()
     }
 
-    /// Fails if another session has one of the locks.
     async fn renew(&self) -> Result<(), TxnError> {
         let cluster = self.cluster.lock().await;
         let held = self.presence.activity.lock().locks.clone();
         let names = held.iter().map(|lock| (lock.is_shared, self.name(lock.key))).into_group_map();
         for (is_shared, names) in names {
-            cluster.regain(&names, is_shared, RENEWAL_PATIENCE).await?;
+            self.gateway.hold_lease().await?;
+            cluster.regain(&names, is_shared, RENEWAL_INTERVAL).await?;
         }
         Ok(())
     }
@@ -169,12 +167,10 @@ async fn keep_renewed(advisory: Weak<Advisory>) {
     loop {
         tokio::time::sleep(RENEWAL_INTERVAL).await;
         let Some(advisory) = advisory.upgrade() else { return };
+        // A failure passes: whoever has one of the locks meanwhile finds this session, and gives it back.
+        _ = advisory.renew().await;
         if advisory.check_held().is_err() {
             return;
-        }
-        // While no leader answers, nobody else is granted the locks either.
-        if let Err(TxnError::LockTimeout | TxnError::Deadlock) = advisory.renew().await {
-            return advisory.presence.interrupt.note_lost_lock();
         }
     }
 }

@@ -339,6 +339,9 @@ impl Ddl<'_> {
     pub(super) async fn settle_inheritance(&mut self, oid: Oid) -> SqlResult<()> {
         let (old, catalog) = (self.take_table(oid).await?, self.catalog().clone());
         let is_local = |was_local: bool, parents: usize| parents == 0 || (was_local && old.bound.is_none());
+        // Of all that a new partition declares, only its not-null constraints stay its own.
+        let not_null = old.columns.iter().filter_map(|column| Some(column.not_null_constraint.as_ref()?.oid));
+        let kept = Vec::from_iter(not_null.filter(|_| self.empty_table == Some(oid)));
         self.edit_table(oid, |table| {
             table
                 .columns
@@ -346,6 +349,7 @@ impl Ddl<'_> {
                 .for_each(|own| own.is_local = is_local(own.is_local, catalog.column_inheritance(&old, &own.name)));
             table
                 .constraints_mut()
+                .filter(|own| !kept.contains(&own.oid))
                 .for_each(|own| own.is_local = is_local(own.is_local, catalog.constraint_inheritance(&old, own)));
         })
     }

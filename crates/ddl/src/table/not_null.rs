@@ -101,7 +101,7 @@ impl Ddl<'_> {
             }
             _ => {}
         }
-        self.edit_constraint(old.oid, |own| own.is_local |= table.bound.is_none() || is_new_table)?;
+        self.edit_constraint(old.oid, |own| own.is_local |= table.bound.is_none())?;
         if clause.skip_validation { Ok(()) } else { self.validate_constraint(oid, name, recurses).await }
     }
 
