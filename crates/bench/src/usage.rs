@@ -1,5 +1,6 @@
 //! What a server has used, from `/proc` and its folder.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -16,15 +17,16 @@ pub fn cpu_seconds_of(processes: &[u32]) -> Result<f64> {
     // A backend that is just ending would be missed, or counted twice.
     std::thread::sleep(Duration::from_millis(100));
     let ticks = families(processes)?
-        .iter()
-        .flat_map(|(_, fields)| &fields[11..15])
+        .values()
+        .flat_map(|fields| &fields[11..15])
         .map(|field| field.parse::<u64>())
         .sum::<Result<u64, _>>()?;
     Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
 }
 
 /// The processes and their children, each with the fields of its `stat` that follow its name.
-fn families(processes: &[u32]) -> Result<Vec<(u32, Vec<String>)>> {
+/// They are keyed by id because `/proc` lists this process under three names.
+fn families(processes: &[u32]) -> Result<BTreeMap<u32, Vec<String>>> {
     let member = |stat: String| {
         let (head, rest) = stat.rsplit_once(") ")?;
         let (id, fields) = (head.split(' ').next()?.parse().ok()?, Vec::from_iter(rest.split(' ').map(String::from)));
@@ -45,7 +47,7 @@ pub fn resident_mb(process: u32, field: &str) -> Result<u64> {
 
 /// Of a process and its children, with the memory that they share counted once.
 pub fn family_resident_mb(process: u32) -> Result<u64> {
-    let shares = families(&[process])?.into_iter().filter_map(|(id, _)| kilobytes(id, "smaps_rollup", "Pss:").ok());
+    let shares = families(&[process])?.into_keys().filter_map(|id| kilobytes(id, "smaps_rollup", "Pss:").ok());
     Ok(shares.sum::<u64>() * 1024 / 1_000_000)
 }
 
