@@ -1,6 +1,6 @@
 //! The write buffer: every version applied since the last checkpoint, sorted, in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{RwLock, RwLockWriteGuard};
@@ -19,6 +19,8 @@ const STRIPES: usize = 32;
 #[derive(Default)]
 pub(crate) struct Buffer {
     storages: RwLock<BTreeMap<StorageId, VersionMap>>,
+    /// The system's own writes in the order of time. Every schema change asks which few of all its rows are new.
+    journal: RwLock<BTreeSet<(StorageId, Timestamp, Key)>>,
     bytes: AtomicUsize,
     /// For the storages of each remainder, no version is newer. It spares most validations a search.
     newest: [AtomicU64; STRIPES],
@@ -58,6 +60,11 @@ impl Buffer {
         let mut storages = self.storages.write();
         for (storage, writes) in batch.storages() {
             self.newest(storage).fetch_max(timestamp, Ordering::Release);
+            if storage < StorageId::FIRST_FREE {
+                let keys = writes.clone().map(|index| (storage, timestamp, Key::from_slice(batch.get(index).key)));
+                self.journal.write().extend(keys);
+                bytes += writes.len() * ENTRY_OVERHEAD_BYTES;
+            }
             if storages.entry(storage).or_default().try_insert_run(timestamp, batch, writes.clone()) {
                 continue;
             }
@@ -103,6 +110,11 @@ impl Buffer {
         if span.is_point() {
             let newest = self.get(storage, &span.start, Timestamp::MAX);
             return keys.extend(newest.filter(|newest| newest.timestamp > since).map(|_| span.start.clone()));
+        } else if storage < StorageId::FIRST_FREE {
+            let journal = self.journal.read();
+            let later =
+                journal.range((storage, since.saturating_add(1), Key::new())..).take_while(|own| own.0 == storage);
+            return keys.extend(later.map(|own| &own.2).filter(|key| span.contains(key)).cloned());
         }
         self.visit(storage, span, |entry| {
             let newest = entry.versions().next();

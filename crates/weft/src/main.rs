@@ -1,5 +1,6 @@
 //! The `weft` command.
 
+mod allocator;
 mod backup;
 mod certificate;
 mod check;
@@ -20,9 +21,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The deepest statement that the parser lets through needs this much. Untouched pages cost nothing.
 const STACK_BYTES: usize = 64 << 20;

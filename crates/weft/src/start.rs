@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -22,10 +21,7 @@ use crate::certificate::CertificateFiles;
 use crate::config::Config;
 use crate::http::{self, Site};
 use crate::secrets::{self, PASSWORD_FILE};
-use crate::{client, metrics};
-
-/// The allocator's huge pages are faster, but their unused parts add some 60 MB, which a small node cannot spare.
-const HUGE_PAGES_MEMORY_MIN: ByteSize = ByteSize::gb(1);
+use crate::{allocator, client, metrics};
 
 pub async fn run(config: Config) -> Result<()> {
     let mut stop = pin!(crate::stop_signal()?);
@@ -39,10 +35,7 @@ pub async fn run(config: Config) -> Result<()> {
         Resource::Nofile,
         Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
     )?;
-    if config.memory < HUGE_PAGES_MEMORY_MIN {
-        // SAFETY: this request takes only numbers. If it is refused, the node merely holds more.
-        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) };
-    }
+    allocator::fit_to(config.memory);
     let sql = TcpListener::from_std(listen(&config.listen, "SQL clients")?)?;
     let http = TcpListener::from_std(listen(&config.http_listen, "HTTP")?)?;
     let (host, port) = reachable_address(sql.local_addr()?, config.advertise.as_deref());
