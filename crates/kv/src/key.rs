@@ -120,6 +120,8 @@ pub struct StorageId(pub u64);
 
 impl StorageId {
     pub const FIRST_FREE: StorageId = StorageId(16);
+    /// The free ids below this hold the definitions of the others.
+    pub const FIRST_TABLE: StorageId = StorageId(32);
     /// From here up, they hold the staged writes of transactions.
     pub const FIRST_SHADOW: StorageId = StorageId(1 << 62);
 

@@ -13,9 +13,6 @@ use crate::protocol::{Operation, Rejection};
 use crate::staged::only_deletes;
 use crate::{Host, Load};
 
-/// The catalog's storages come first. DROP and TRUNCATE have to write to them.
-const FIRST_TABLE: StorageId = StorageId(2 * StorageId::FIRST_FREE.0);
-
 #[derive(Default)]
 pub struct Health {
     pub is_disk_full: AtomicBool,
@@ -94,7 +91,7 @@ impl Host {
 fn adds_rows(operation: &Operation) -> bool {
     match operation {
         Operation::Commit { intent, .. } => {
-            intent.writes.iter().any(|write| write.storage >= FIRST_TABLE && write.row.is_some())
+            intent.writes.iter().any(|write| write.storage >= StorageId::FIRST_TABLE && write.row.is_some())
         }
         Operation::Stage(flush) => !flush.writes.iter().all(|write| write.row.is_none_or(only_deletes)),
         _ => false,

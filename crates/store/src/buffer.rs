@@ -60,7 +60,7 @@ impl Buffer {
         let mut storages = self.storages.write();
         for (storage, writes) in batch.storages() {
             self.newest(storage).fetch_max(timestamp, Ordering::Release);
-            if storage < StorageId::FIRST_FREE {
+            if storage < StorageId::FIRST_TABLE {
                 let keys = writes.clone().map(|index| (storage, timestamp, Key::from_slice(batch.get(index).key)));
                 self.journal.write().extend(keys);
                 bytes += writes.len() * ENTRY_OVERHEAD_BYTES;
@@ -110,7 +110,7 @@ impl Buffer {
         if span.is_point() {
             let newest = self.get(storage, &span.start, Timestamp::MAX);
             return keys.extend(newest.filter(|newest| newest.timestamp > since).map(|_| span.start.clone()));
-        } else if storage < StorageId::FIRST_FREE {
+        } else if storage < StorageId::FIRST_TABLE {
             let journal = self.journal.read();
             let later =
                 journal.range((storage, since.saturating_add(1), Key::new())..).take_while(|own| own.0 == storage);

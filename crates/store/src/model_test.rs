@@ -41,7 +41,7 @@ impl Trial {
 
     fn storage(&mut self) -> StorageId {
         // One of the system's own, which the buffer keeps a journal of, and one of a user's.
-        StorageId(StorageId::FIRST_FREE.0 - self.rng.random_range(0..2))
+        StorageId(StorageId::FIRST_TABLE.0 - self.rng.random_range(0..2))
     }
 
     fn write(&mut self, store: &Store) {
